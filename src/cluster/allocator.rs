@@ -1,0 +1,176 @@
+//! The one way to a block, for the reconciler and the webhooks alike: agree in the ledger, then write.
+
+use std::{
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use kube::{Api, Client};
+use tokio::time::Instant;
+
+use super::{
+    index::Index,
+    lock,
+    namespaces::Namespaces,
+    offers::{Offers, Recipient},
+    store::{Store, StoreError},
+    survey::Survey,
+};
+use crate::{
+    model::{
+        geometry::Block,
+        holdings::{Holder, Overlap},
+        ledger::{Ledger, Refusal, Ticket},
+        namespace::Namespace,
+        values::Values,
+    },
+    telemetry::metrics::Metrics,
+};
+
+/// W: how long after its ledger write a namespace write may land. Sweeps outwait it.
+#[derive(Debug, Clone, Copy)]
+pub struct Window(pub Duration);
+
+impl Window {
+    /// The last moment to send a write agreed from now on. The rest of the window covers the 34 seconds
+    /// that the API server may spend on it.
+    pub fn send_by(self) -> Instant {
+        Instant::now() + self.0 / 3
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum AllocationError {
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// A block that is taken for one namespace.
+#[must_use = "a reservation must be committed or rolled back"]
+pub struct Reservation {
+    block: Block,
+    ticket: Ticket,
+    is_retry: bool,
+}
+
+impl Reservation {
+    pub fn block(&self) -> &Block {
+        &self.block
+    }
+
+    /// A write has landed or may yet, so the block stays taken. A retry gets it again.
+    pub fn commit(self) -> Block {
+        self.block
+    }
+}
+
+pub struct Allocator {
+    pub index: Arc<Index>,
+    pub store: Store,
+    pub namespaces: Namespaces,
+    pub metrics: Metrics,
+    pub window: Window,
+    offers: Mutex<Offers>,
+    survey: Survey,
+}
+
+impl Allocator {
+    /// Also starts the tasks that keep it current.
+    pub fn start(client: &Client, home: &str, window: Window, metrics: Metrics) -> Arc<Self> {
+        let (index, namespaces) = (Arc::new(Index::default()), Namespaces::new(client));
+        let (store, owner) =
+            Store::new(Api::namespaced(client.clone(), home), index.clone(), metrics.clone());
+        let (survey, surveyor) = Survey::new(namespaces.clone());
+        let allocator =
+            Arc::new(Self { index, store, namespaces, metrics, window, offers: Mutex::default(), survey });
+        tokio::spawn(owner);
+        tokio::spawn(surveyor);
+        let this = allocator.clone();
+        tokio::spawn(async move {
+            this.index.follow(&this.namespaces, &this.metrics, |seen| this.witness(seen)).await;
+        });
+        allocator
+    }
+
+    /// The ledger, if this replica knows enough to decide anything.
+    pub fn ready(&self) -> Result<Arc<Ledger>, StoreError> {
+        let ledger = self.store.ledger()?;
+        if self.index.is_synced() { Ok(ledger) } else { Err(StoreError::Unsynced) }
+    }
+
+    fn witness(&self, namespace: Option<&Namespace>) {
+        let mut offers = lock(&self.offers);
+        match (namespace, self.store.ledger()) {
+            (Some(namespace), Ok(ledger)) => {
+                offers
+                    .witness(namespace, ledger.geometry())
+                    .into_iter()
+                    .for_each(|ticket| self.store.confirm(ticket));
+            }
+            // A block that was used unseen must not be offered again as unused.
+            _ => *offers = Offers::default(),
+        }
+    }
+
+    pub async fn reserve(&self, namespace: &Namespace, pool: &str) -> Result<Reservation, AllocationError> {
+        let recipient =
+            Recipient { name: namespace.name.clone(), uid: namespace.uid.clone(), pool: Some(pool.into()) };
+        let offer = lock(&self.offers).open(recipient);
+        let (ticket, name, pool) = (offer.ticket, namespace.name.clone(), pool.to_owned());
+        let outcome = self.store.edit(move |ledger, holdings| {
+            let block = ledger.reserve(ticket, &name, &pool, offer.uids, holdings)?;
+            Ok((block, ledger.config().clone()))
+        });
+        let (block, config) =
+            outcome.await?.inspect_err(|_: &Refusal| drop(lock(&self.offers).close(ticket)))?;
+        if let Some(number) = config.geometry.number_of(block.uids) {
+            lock(&self.offers).bind(ticket, number, &config.geometry);
+        }
+        Ok(Reservation { block, ticket, is_retry: offer.is_retry })
+    }
+
+    /// For a reservation whose every write was refused for certain. One that an earlier attempt left in
+    /// doubt stays taken all the same.
+    pub async fn roll_back(&self, Reservation { ticket, is_retry, .. }: Reservation) {
+        if is_retry {
+            return;
+        }
+        lock(&self.offers).close(ticket);
+        // If this write fails, a sweep releases the block instead.
+        if self.store.update(move |ledger, holdings| ledger.roll_back(ticket, holdings)).await.is_ok() {
+            self.metrics.rollbacks.inc();
+        }
+    }
+
+    /// Takes the blocks that `wanted` has and `present` lacks. Returns a conflict that the index had not shown.
+    pub async fn claim(&self, wanted: &Holder, present: &Values) -> Result<Option<Overlap>, AllocationError> {
+        if self.ready()?.gained(present, &wanted.values).is_empty() {
+            return Ok(None);
+        }
+        // Without a uid, as a retry is a claim of its own.
+        let name = wanted.namespace.name.clone();
+        let ticket =
+            lock(&self.offers).open(Recipient { name: name.clone(), uid: "".into(), pool: None }).ticket;
+        let (present, values) = (present.clone(), wanted.values.clone());
+        let outcome = self.store.edit(move |ledger, holdings| {
+            let claimed = ledger.claim(ticket, &name, &present, &values, holdings)?;
+            Ok::<_, Refusal>((claimed, ledger.config().clone()))
+        });
+        let outcome = outcome.await;
+        if let Ok(Ok((claimed, config))) = &outcome
+            && let (false, Some(number)) = (claimed.contested, claimed.blocks.min())
+        {
+            lock(&self.offers).bind(ticket, number, &config.geometry);
+            return Ok(None);
+        }
+
+        // A contested claim may guard earlier writes too, so only a sweep ends it.
+        lock(&self.offers).close(ticket);
+        let (claimed, config) = outcome??;
+        let listed = self.survey.holders(claimed.blocks.clone(), config.clone()).await?;
+        claimed.check_rivals(&listed, &config.geometry)?;
+        Ok(listed.conflict(wanted, &config.geometry))
+    }
+}

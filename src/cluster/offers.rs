@@ -1,0 +1,127 @@
+//! The blocks that this replica has handed to writers and has not yet seen on a namespace. A retry finds
+//! its block here, and a block that shows up is confirmed to the ledger.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::model::{
+    geometry::Geometry,
+    ids::IdRange,
+    ledger::Ticket,
+    namespace::{Name, Namespace},
+};
+
+/// Past this the oldest half is forgotten, which costs each of them one more block at most.
+const MOST_OFFERS: usize = 8192;
+
+/// Whom a block is for.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Recipient {
+    /// Empty while the API server has yet to generate it.
+    pub name: Name,
+    /// Empty for a namespace that is being created.
+    pub uid: Box<str>,
+    /// None for a claim.
+    pub pool: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Offer {
+    pub ticket: Ticket,
+    pub uids: Option<IdRange>,
+    /// An earlier write under this ticket may still land.
+    pub is_retry: bool,
+    recipient: Recipient,
+    number: Option<u32>,
+    serial: u64,
+}
+
+#[derive(Default)]
+pub struct Offers {
+    by_ticket: HashMap<Ticket, Offer>,
+    by_recipient: HashMap<Recipient, Ticket>,
+    by_number: BTreeMap<u32, Ticket>,
+    /// What the numbers refer to.
+    geometry: Option<Geometry>,
+    opened: u64,
+}
+
+impl Offers {
+    /// The recipient's open offer, or a new one.
+    pub fn open(&mut self, recipient: Recipient) -> Offer {
+        if let Some(offer) =
+            self.by_recipient.get(&recipient).and_then(|ticket| self.by_ticket.get_mut(ticket))
+        {
+            offer.is_retry = true;
+            return offer.clone();
+        }
+        if self.by_ticket.len() >= MOST_OFFERS {
+            let is_old = |offer: &&Offer| self.opened - offer.serial > MOST_OFFERS as u64 / 2;
+            let old: Vec<Ticket> = self.by_ticket.values().filter(is_old).map(|offer| offer.ticket).collect();
+            old.into_iter().for_each(|ticket| drop(self.close(ticket)));
+        }
+        self.opened += 1;
+        let ticket = Ticket(rand::random());
+        if !recipient.name.is_empty() && recipient.pool.is_some() {
+            self.by_recipient.insert(recipient.clone(), ticket);
+        }
+        let offer =
+            Offer { ticket, uids: None, is_retry: false, recipient, number: None, serial: self.opened };
+        self.by_ticket.insert(ticket, offer.clone());
+        offer
+    }
+
+    /// Notes the block that the ledger gave.
+    pub fn bind(&mut self, ticket: Ticket, number: u32, geometry: &Geometry) {
+        self.renumber(geometry);
+        let Some(offer) = self.by_ticket.get_mut(&ticket) else { return };
+        offer.uids = geometry.block_uids(number);
+        if let Some(previous) = offer.number.replace(number) {
+            self.by_number.remove(&previous);
+        }
+        if let Some(displaced) = self.by_number.get(&number).copied() {
+            self.close(displaced);
+        }
+        self.by_number.insert(number, ticket);
+    }
+
+    pub fn close(&mut self, ticket: Ticket) -> Option<Offer> {
+        let offer = self.by_ticket.remove(&ticket)?;
+        self.by_recipient.remove(&offer.recipient);
+        offer.number.and_then(|number| self.by_number.remove(&number));
+        Some(offer)
+    }
+
+    /// Closes the offers whose blocks `namespace` holds. Returns those under which no write can still land.
+    pub fn witness(&mut self, namespace: &Namespace, geometry: &Geometry) -> Vec<Ticket> {
+        if self.by_number.is_empty() {
+            return Vec::new();
+        }
+        self.renumber(geometry);
+        let held = geometry.held_by([&namespace.written.values()]);
+        let span = held
+            .min()
+            .zip(held.max())
+            .into_iter()
+            .flat_map(|(first, last)| self.by_number.range(first..=last));
+        let seen: Vec<Ticket> =
+            span.filter(|&(&number, _)| held.contains(number)).map(|(_, &ticket)| ticket).collect();
+        let is_spent = |Offer { recipient, is_retry, .. }: &Offer| match (&*recipient.uid, &*recipient.name) {
+            ("", name) => !is_retry && (name.is_empty() || name == &*namespace.name),
+            // Patches carry a version, so once one has landed no other can.
+            (uid, _) => uid == &*namespace.uid,
+        };
+        seen.into_iter()
+            .filter_map(|ticket| self.close(ticket))
+            .filter(is_spent)
+            .map(|offer| offer.ticket)
+            .collect()
+    }
+
+    fn renumber(&mut self, geometry: &Geometry) {
+        if self.geometry.as_ref() != Some(geometry) {
+            self.geometry = Some(geometry.clone());
+            let stale: Vec<Ticket> = self.by_number.values().copied().collect();
+            stale.into_iter().for_each(|ticket| drop(self.close(ticket)));
+        }
+    }
+}

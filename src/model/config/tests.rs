@@ -1,0 +1,103 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::model::fixtures::{config, seeded};
+
+const CLEAN: &str = "\
+apiVersion: nsalloc.dev/v1
+kind: Config
+mcs:
+  range: s0:/2
+  labelsPerBlock: 5
+pools:
+  - name: default
+    uidRange: 1000000000-1999999999/10000
+    default: true
+quarantine: 24h
+onConflict: refuse
+";
+
+fn meaning(text: &str) -> Config {
+    Config { text: String::new(), ..config(text) }
+}
+
+#[test]
+fn a_file_as_people_type_it_means_the_same_as_the_clean_one() {
+    for text in [
+        CLEAN.replace('\n', "\r\n"),
+        format!("\u{feff}{CLEAN}"),
+        format!("---\n{CLEAN}"),
+        format!("# ours\n{}", CLEAN.replace('\n', "  # note\n")),
+        CLEAN.replace(": 5", ": \"5\"").replace("true", "'true'"),
+        CLEAN.replace("1000000000-1999999999/10000", "1_000_000_000-1_999_999_999/10_000"),
+        CLEAN.replace("1000000000-1999999999/10000", "' 1000000000 - 1999999999 / 10000 '"),
+        r#"{"pools": [{"name": "default", "uidRange": "1000000000-1999999999/10000", "default": true}]}"#
+            .into(),
+    ] {
+        assert_eq!(meaning(&text), meaning(CLEAN), "{text}");
+    }
+}
+
+#[test]
+fn openshifts_form_means_one_pool_named_default() {
+    let allocator = "securityAllocator: {uidAllocatorRange: 1000000000-1999999999/10000, \
+                     mcsAllocatorRange: 's0:/2', mcsLabelsPerProject: 5}";
+    let whole = "apiVersion: openshiftcontrolplane.config.openshift.io/v1\n\
+                 kind: OpenShiftControllerManagerConfig\nleaderElection: {name: x}\n";
+    let zeroes = "securityAllocator: {uidAllocatorRange: '', mcsAllocatorRange: '', mcsLabelsPerProject: 0}";
+    for text in [allocator, &format!("{whole}{allocator}"), whole, zeroes, &Config::openshift_defaults().text]
+    {
+        assert_eq!(meaning(text), meaning(CLEAN), "{text}");
+    }
+}
+
+#[test]
+fn an_error_names_the_key_the_value_and_the_line() {
+    let second = |pool: &str| CLEAN.replace("quarantine", &format!("  - {{{pool}}}\nquarantine"));
+    for (text, expected) in [
+        (CLEAN.replace("quarantine", "quarantene"), r#"line 10: unknown key "quarantene""#),
+        (CLEAN.replace("uidRange", "uidrange"), r#"line 8: unknown key "pools[0].uidrange""#),
+        (CLEAN.replace("/10000", ""), r#"line 8: pools[0].uidRange "1000000000-1999999999": expected START"#),
+        (CLEAN.replace(": 5", ": 0"), r#"line 5: mcs.labelsPerBlock "0": expected a whole number from 1"#),
+        (CLEAN.replace("24h", "24"), r#"line 10: quarantine "24": expected a duration"#),
+        (CLEAN.replace("refuse", "deny"), r#"line 11: onConflict "deny": expected refuse or warn"#),
+        (CLEAN.replace("/v1", "/v2"), r#"line 1: apiVersion "nsalloc.dev/v2": expected nsalloc.dev/v1"#),
+        (CLEAN.replace("name: default", "name: a b"), r#"pools[0].name "a b": expected a label value"#),
+        (CLEAN.replace(": 5", ": 6"), "needs 599995 levels, but mcs.range s0:/2,1024 has 523776"),
+        (CLEAN.replace("/10000", "/100"), "make 10000000 blocks, and the limit is 1048576"),
+        (CLEAN.replace("default: true", "firstOffset: 100000"), "firstOffset 100000 of \"default\" is past"),
+        (second("name: b, uidRange: 1-9/1"), "overlap those of \"default\"; use mcsOffset 500000"),
+        (
+            second("name: b, uidRange: 1999999999-2000000000/1"),
+            "uidRange 1999999999-2000000000/1 of \"b\" overlaps",
+        ),
+        (second("name: b, uidRange: 1-9/1, default: true"), "both have default: true"),
+        (second("name: default, uidRange: 1-9/1"), "two pools have the name \"default\""),
+        (format!("{CLEAN}quarantine: 1h\n"), "duplicate mapping key: quarantine"),
+        (format!("{CLEAN}securityAllocator: {{}}\n"), "unknown key"),
+        ("pools: []".into(), "at least one pool"),
+        ("pools: [".into(), "not valid YAML"),
+        (String::new(), "the configuration: expected a map"),
+        ("#".repeat(70_000), "70000 bytes long"),
+    ] {
+        let error = Config::parse(&text).unwrap_err().to_string();
+        assert!(error.contains(expected), "expected {expected:?} in {error:?}");
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn a_damaged_file_is_refused_in_one_line_or_gives_usable_pools(at in 0..CLEAN.len(), cut in 0..4_usize, typed in "(?s).{0,2}") {
+        let text = format!("{}{typed}{}", &CLEAN[..at], CLEAN.get(at + cut..).unwrap_or_default());
+        match Config::parse(&text) {
+            Ok(Config { geometry, .. }) => {
+                let last = geometry.block_count() - 1;
+                let values = geometry.block(last).unwrap().written.values();
+                prop_assert_eq!(geometry.held_by([&values]).iter().collect::<Vec<_>>(), [last]);
+            }
+            Err(error) => prop_assert!(!error.to_string().contains(char::is_control)),
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! The ledger: where writers agree before they write. The namespaces are the truth; this can be rebuilt.
+//!
+//! ```text
+//!            reserve                  sweep: unheld                 sweep: rested
+//!   free ───────────────▶ taken ─────────────────────▶ resting ─────────────────────▶ free
+//!        ◀── roll back ──       ◀── held or claimed ──
+//! ```
+//!
+//! Invariant: while a write may still give a block to a namespace, the block is taken and a pending
+//! entry names it. So a taken block with no such entry is either held, which a consistent list shows,
+//! or safe to claim.
+
+mod claim;
+mod codec;
+mod reconfigure;
+mod reserve;
+mod sweep;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
+
+pub use codec::{DecodeError, Encoded};
+pub use sweep::Loose;
+
+use super::{
+    config::Config,
+    geometry::{Blocks, Geometry, NoPool, Section},
+    namespace::Name,
+    pool::Pool,
+};
+
+/// Keeps the ledger within a ConfigMap. Claims get half, so that they cannot crowd out reservations.
+const MOST_PENDING: usize = 2048;
+
+/// Names one reservation or claim. Drawn at random by the writer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ticket(pub u64);
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error(transparent)]
+    NoPool(#[from] NoPool),
+    #[error(
+        "pool {pool:?} is full; {}extend its uidRange or add a pool",
+        next_free.map_or(String::new(), |at| format!("resting blocks come free from {}, or ", humantime::format_rfc3339_seconds(at)))
+    )]
+    Full { pool: String, next_free: Option<SystemTime> },
+    #[error("the ledger is being rebuilt, which takes about a minute")]
+    Rebuilding,
+    #[error("too many namespaces are being written at once")]
+    Crowded,
+    #[error("another namespace is being given the same block at this moment")]
+    Contended,
+}
+
+/// A write that may still land.
+#[derive(Debug, Clone, PartialEq)]
+struct Pending {
+    /// Empty while the API server has yet to generate it.
+    name: Name,
+    blocks: Blocks,
+    /// It was there when the current sweep began, and has not been renewed.
+    suspect: bool,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Ledger {
+    config: Arc<Config>,
+    taken: Blocks,
+    /// Taken when the current sweep began, and not reserved or claimed since.
+    suspect: Blocks,
+    /// Resting blocks that wait for the older generation to leave.
+    young: Blocks,
+    /// Resting blocks that come free one quarantine after `rotated_at`.
+    old: Blocks,
+    rotated_at: SystemTime,
+    /// By pool: the offset at which the search for a free block starts.
+    cursors: BTreeMap<String, u32>,
+    pending: BTreeMap<Ticket, Pending>,
+    /// Names the current sweep.
+    epoch: Option<u64>,
+    /// The record of pending writes was lost. Nothing is handed out until a sweep has outwaited them.
+    rebuilding: bool,
+}
+
+/// One pool's blocks by state. The four add up to the pool.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Usage {
+    pub taken: u64,
+    pub resting: u64,
+    pub free: u64,
+    /// Unused, but below `firstOffset`.
+    pub set_aside: u64,
+    pub next_free: Option<SystemTime>,
+}
+
+impl Ledger {
+    /// A first ledger. Picking starts past the highest held block, since a gap below it may be a deleted
+    /// tenant's.
+    pub fn new(config: Arc<Config>, held: &Blocks) -> Self {
+        let mut ledger = Self {
+            config,
+            taken: held.clone(),
+            suspect: Blocks::new(),
+            young: Blocks::new(),
+            old: Blocks::new(),
+            rotated_at: SystemTime::UNIX_EPOCH,
+            cursors: BTreeMap::new(),
+            pending: BTreeMap::new(),
+            epoch: None,
+            rebuilding: false,
+        };
+        ledger.skip_past(held);
+        ledger
+    }
+
+    /// What replaces a lost ledger, from a copy of any age. Its resting blocks count as taken, so that
+    /// they rest afresh.
+    pub fn rebuilt(&self) -> Self {
+        Self { rebuilding: true, ..Self::new(self.config.clone(), &self.in_use()) }
+    }
+
+    pub fn config(&self) -> &Arc<Config> {
+        &self.config
+    }
+
+    pub fn geometry(&self) -> &Geometry {
+        &self.config.geometry
+    }
+
+    pub fn is_rebuilding(&self) -> bool {
+        self.rebuilding
+    }
+
+    pub fn has_taken(&self, blocks: &Blocks) -> bool {
+        blocks.is_subset(&self.taken)
+    }
+
+    /// Records blocks that namespaces hold.
+    pub fn take(&mut self, blocks: &Blocks) {
+        self.taken |= blocks;
+        self.young -= blocks;
+        self.old -= blocks;
+    }
+
+    /// The one write made under `ticket` has landed, so its entry guards nothing any more.
+    pub fn confirm(&mut self, ticket: Ticket) {
+        self.pending.remove(&ticket);
+    }
+
+    pub fn usages(&self) -> impl Iterator<Item = (&Pool, Usage)> {
+        self.geometry().sections().map(|section| (section.pool, self.usage(section)))
+    }
+
+    pub fn usage(&self, section: Section<'_>) -> Usage {
+        let count = |blocks: &Blocks| blocks.range_cardinality(section.numbers());
+        let (taken, young, old) = (count(&self.taken), count(&self.young), count(&self.old));
+        let aside = section.number(0)..section.number(section.pool.first_offset);
+        let used_aside: u64 = [&self.taken, &self.young, &self.old]
+            .iter()
+            .map(|blocks| blocks.range_cardinality(aside.clone()))
+            .sum();
+        let set_aside = u64::from(section.pool.first_offset) - used_aside;
+        let quarantines = [(old, 1), (young, 2)].into_iter().find(|&(blocks, _)| blocks > 0);
+        Usage {
+            taken,
+            resting: young + old,
+            free: u64::from(section.pool.uids.blocks()) - taken - young - old - set_aside,
+            set_aside,
+            next_free: quarantines.map(|(_, count)| self.rotated_at + self.config.quarantine * count),
+        }
+    }
+
+    fn in_use(&self) -> Blocks {
+        &self.taken | &self.young | &self.old
+    }
+
+    /// Takes `blocks` for a write that is about to be made.
+    fn begin_write(&mut self, ticket: Ticket, name: &Name, blocks: Blocks) {
+        self.take(&blocks);
+        self.suspect -= &blocks;
+        self.pending.insert(ticket, Pending { name: name.clone(), blocks, suspect: false });
+    }
+
+    fn skip_past(&mut self, blocks: &Blocks) {
+        for section in self.config.geometry.sections() {
+            if let Some(highest) = blocks.range(section.numbers()).next_back() {
+                let cursor = self.cursors.entry(section.pool.name.clone()).or_default();
+                *cursor = (*cursor).max(section.offset(highest) + 1);
+            }
+        }
+    }
+}

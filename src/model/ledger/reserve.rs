@@ -1,0 +1,80 @@
+//! Picking a block, and giving it back.
+
+use super::{Ledger, MOST_PENDING, Refusal, Ticket};
+use crate::model::{
+    geometry::{Block, Blocks, Section},
+    holdings::Holdings,
+    ids::IdRange,
+    namespace::Name,
+};
+
+impl Ledger {
+    /// Takes a block of `pool` for the namespace `name`.
+    ///
+    /// A ticket that is still pending gets its block again. So does one that a sweep has ended, if the
+    /// caller names that block as `unused`: reserved by it, and not seen on any namespace since. Either
+    /// way, retries do not drain the pool.
+    pub fn reserve(
+        &mut self,
+        ticket: Ticket,
+        name: &Name,
+        pool: &str,
+        unused: Option<IdRange>,
+        holdings: &Holdings,
+    ) -> Result<Block, Refusal> {
+        if self.rebuilding {
+            return Err(Refusal::Rebuilding);
+        }
+        let config = self.config.clone();
+        let section = config.geometry.choose(Some(pool))?;
+        let is_unheld =
+            |&number: &u32| section.numbers().contains(&number) && !holdings.is_held(&section.block(number));
+        let number = match self.pending.get(&ticket) {
+            Some(pending) => pending.blocks.min().filter(is_unheld).ok_or(Refusal::Contended)?,
+            None if self.pending.len() >= MOST_PENDING => return Err(Refusal::Crowded),
+            None => {
+                let unused = unused.and_then(|uids| config.geometry.number_of(uids));
+                match unused.filter(|&number| !self.taken.contains(number)).filter(is_unheld) {
+                    Some(number) => number,
+                    None => self.pick(section, is_unheld)?,
+                }
+            }
+        };
+        self.begin_write(ticket, name, Blocks::from([number]));
+        Ok(section.block(number))
+    }
+
+    /// Next fit: the first free block from the cursor on, going round once.
+    fn pick(&mut self, section: Section<'_>, is_unheld: impl Fn(&u32) -> bool) -> Result<u32, Refusal> {
+        let (pool, usage) = (section.pool, self.usage(section));
+        let full = || Refusal::Full { pool: pool.name.clone(), next_free: usage.next_free };
+        if usage.free == 0 {
+            return Err(full());
+        }
+        let (first, end) = (pool.first_offset, pool.uids.blocks());
+        let cursor = self.cursors.get(&pool.name).map_or(first, |&cursor| cursor.clamp(first, end));
+        let number = (cursor..end)
+            .chain(first..cursor)
+            .map(|offset| section.number(offset))
+            .filter(|&number| [&self.taken, &self.young, &self.old].iter().all(|used| !used.contains(number)))
+            .find(is_unheld)
+            .ok_or_else(full)?;
+        self.cursors.insert(pool.name.clone(), section.offset(number) + 1);
+        Ok(number)
+    }
+
+    /// Frees a freshly picked block, once every write under `ticket` has been refused for certain.
+    pub fn roll_back(&mut self, ticket: Ticket, holdings: &Holdings) {
+        let Some(ended) = self.pending.remove(&ticket) else { return };
+        let is_wanted = self.pending.values().any(|other| !other.blocks.is_disjoint(&ended.blocks));
+        let is_held = ended
+            .blocks
+            .iter()
+            .filter_map(|number| self.geometry().block(number))
+            .any(|block| holdings.is_held(&block));
+        if !is_wanted && !is_held {
+            self.taken -= &ended.blocks;
+            self.suspect -= &ended.blocks;
+        }
+    }
+}

@@ -1,0 +1,222 @@
+use std::time::Duration;
+
+use proptest::prelude::*;
+
+use super::*;
+use crate::model::{
+    fixtures::{config, namespace, seeded, values},
+    geometry::MOST_BLOCKS,
+    holdings::Holdings,
+    values::Values,
+};
+
+const THREE_BLOCKS: &str = "pools: [{name: p, uidRange: 100-129/10}]\nquarantine: 10s";
+
+fn ledger(text: &str) -> Ledger {
+    Ledger::new(Arc::new(config(text)), &Blocks::new())
+}
+
+fn at(seconds: u64) -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(seconds)
+}
+
+/// Reserves for a namespace named after the ticket, and gives the block's first UID.
+fn reserve(ledger: &mut Ledger, ticket: u64) -> Result<u32, Refusal> {
+    let block =
+        ledger.reserve(Ticket(ticket), &format!("n{ticket}").into(), "p", None, &Holdings::default())?;
+    Ok(block.uids.first())
+}
+
+fn claim(ledger: &mut Ledger, ticket: u64, name: &str, range: &str) -> Result<bool, Refusal> {
+    let wanted = values([range, "", ""]);
+    let claimed =
+        ledger.claim(Ticket(ticket), &name.into(), &Values::default(), &wanted, &Holdings::default())?;
+    Ok(claimed.contested)
+}
+
+fn sweep(ledger: &mut Ledger, held: &[u32], now: u64) {
+    let mark = ledger.mark(now, at(now));
+    ledger.release(mark, &held.iter().collect(), at(now)).unwrap();
+}
+
+/// Taken, resting, free.
+fn counts(ledger: &Ledger) -> (u64, u64, u64) {
+    let usage = ledger.usage(ledger.geometry().section("p").unwrap());
+    (usage.taken, usage.resting, usage.free)
+}
+
+#[test]
+fn picking_goes_round_the_pool() {
+    let mut ledger = ledger(THREE_BLOCKS);
+    assert_eq!(reserve(&mut ledger, 1), Ok(100));
+    ledger.roll_back(Ticket(1), &Holdings::default());
+    assert_eq!([2, 3, 4].map(|ticket| reserve(&mut ledger, ticket)), [Ok(110), Ok(120), Ok(100)]);
+    assert_eq!(reserve(&mut ledger, 5), Err(Refusal::Full { pool: "p".into(), next_free: None }));
+}
+
+#[test]
+fn picking_skips_held_blocks_and_those_set_aside() {
+    let mut ledger = ledger("pools: [{name: p, uidRange: 100-139/10, firstOffset: 1}]");
+    let holdings = Holdings::from_iter([namespace("a", ["115/1", "", "s0:c5,c0"])]);
+    let mut pick = |ticket| {
+        ledger.reserve(Ticket(ticket), &"b".into(), "p", None, &holdings).map(|block| block.uids.first())
+    };
+    assert_eq!(pick(1), Ok(130));
+    assert!(matches!(pick(2), Err(Refusal::Full { .. })));
+}
+
+#[test]
+fn a_retry_gets_the_same_block_before_and_after_a_sweep() {
+    let mut ledger = ledger(THREE_BLOCKS);
+    assert_eq!([1, 1].map(|ticket| reserve(&mut ledger, ticket)), [Ok(100), Ok(100)]);
+    sweep(&mut ledger, &[], 100);
+    let unused = "100/10".parse().ok();
+    let block = ledger.reserve(Ticket(1), &"n1".into(), "p", unused, &Holdings::default()).unwrap();
+    assert_eq!((Some(block.uids), counts(&ledger)), (unused, (1, 0, 2)));
+}
+
+#[test]
+fn a_block_that_is_held_or_claimed_is_not_rolled_back() {
+    let mut ledger = ledger(THREE_BLOCKS);
+    reserve(&mut ledger, 1).unwrap();
+    ledger.roll_back(Ticket(1), &Holdings::from_iter([namespace("a", ["100/1", "", ""])]));
+    reserve(&mut ledger, 2).unwrap();
+    claim(&mut ledger, 3, "n2", "110/10").unwrap();
+    ledger.roll_back(Ticket(2), &Holdings::default());
+    assert_eq!(counts(&ledger), (2, 0, 1));
+}
+
+#[test]
+fn each_released_block_rests_a_whole_quarantine() {
+    let mut ledger = ledger(THREE_BLOCKS);
+    ledger.take(&Blocks::from([0, 1, 2]));
+    sweep(&mut ledger, &[1, 2], 100);
+    assert_eq!(reserve(&mut ledger, 1), Err(Refusal::Full { pool: "p".into(), next_free: Some(at(110)) }));
+    for (now, expected) in [(109, (1, 2, 0)), (110, (1, 1, 1)), (119, (1, 1, 1)), (120, (1, 0, 2))] {
+        sweep(&mut ledger, &[2], now);
+        assert_eq!(counts(&ledger), expected, "at {now}");
+    }
+    assert!(!ledger.is_sweep_due(at(1000)));
+}
+
+#[test]
+fn a_sweep_spares_what_was_claimed_after_its_mark() {
+    let mut ledger = ledger(THREE_BLOCKS);
+    ledger.take(&Blocks::from([0, 1]));
+    let mark = ledger.mark(1, at(100));
+    assert_eq!(claim(&mut ledger, 1, "a", "100/10"), Ok(true));
+    assert_eq!(ledger.release(mark, &Blocks::new(), at(100)), Some(1));
+    assert_eq!(claim(&mut ledger, 2, "b", "100/10"), Err(Refusal::Contended));
+}
+
+#[test]
+fn a_sweep_that_was_overtaken_releases_nothing() {
+    let mut ledger = ledger(THREE_BLOCKS);
+    let first = ledger.mark(1, at(100));
+    reserve(&mut ledger, 1).unwrap();
+    ledger.mark(2, at(100));
+    assert_eq!(ledger.release(first, &Blocks::new(), at(100)), None);
+}
+
+#[test]
+fn a_pending_claim_keeps_out_every_name_but_its_own() {
+    let mut ledger = ledger(THREE_BLOCKS);
+    assert_eq!(claim(&mut ledger, 1, "a", "105/10"), Ok(false));
+    assert_eq!(claim(&mut ledger, 2, "b", "110/10"), Err(Refusal::Contended));
+    assert_eq!(claim(&mut ledger, 3, "a", "105/10"), Ok(true));
+    assert_eq!(claim(&mut ledger, 4, "", "120/10"), Ok(false));
+    assert_eq!(claim(&mut ledger, 5, "", "120/10"), Err(Refusal::Contended));
+}
+
+#[test]
+fn a_rebuilt_ledger_waits_for_a_sweep_and_then_picks_past_the_highest_held_block() {
+    let mut rebuilt = ledger(THREE_BLOCKS).rebuilt();
+    assert_eq!(reserve(&mut rebuilt, 1), Err(Refusal::Rebuilding));
+    assert_eq!(claim(&mut rebuilt, 1, "a", "100/10"), Err(Refusal::Rebuilding));
+    sweep(&mut rebuilt, &[1], 100);
+    assert_eq!(reserve(&mut rebuilt, 1), Ok(120));
+}
+
+#[test]
+fn a_change_is_refused_only_where_it_touches_blocks_in_use() {
+    const P: &str = "{name: p, uidRange: 100-129/10}";
+    const Q: &str = "{name: q, uidRange: 200-229/10, mcsOffset: 100}";
+    for (text, refusal) in [
+        (format!("pools: [{Q}, {P}]"), None),
+        (format!("pools: [{P}]"), None),
+        (format!("pools: [{P}, {{name: q, uidRange: 300-399/5, mcsOffset: 50}}]"), None),
+        ("pools: [{name: p, uidRange: 100-199/10}]".into(), None),
+        ("pools: [{name: p, uidRange: 100-119/10, firstOffset: 1}]".into(), None),
+        (
+            "pools: [{name: p, uidRange: 100-109/10}]".into(),
+            Some("cannot shrink to 100-109/10, which drops 110/10"),
+        ),
+        ("pools: [{name: p, uidRange: 90-129/10}]".into(), Some("from 100-129/10 to 90-129/10")),
+        ("pools: [{name: p, uidRange: 100-129/5}]".into(), Some("from 100-129/10 to 100-129/5")),
+        (
+            "pools: [{name: p, uidRange: 100-129/10, mcsOffset: 1}]".into(),
+            Some("mcsOffset cannot change from 0 to 1"),
+        ),
+        (format!("pools: [{P}]\nmcs: null"), Some("with labelsPerBlock 5 to null")),
+        (format!("pools: [{P}]\nmcs: {{labelsPerBlock: 1}}"), Some("with labelsPerBlock 1")),
+        (format!("pools: [{Q}]"), Some("cannot be removed or renamed")),
+    ] {
+        let mut ledger = ledger(&format!("pools: [{P}, {Q}]"));
+        ledger.take(&Blocks::from([0, 1]));
+        sweep(&mut ledger, &[0], 100);
+        let before = ledger.clone();
+        match (ledger.reconfigure(&Arc::new(config(&text))), refusal) {
+            (Ok(()), None) => assert!(matches!(counts(&ledger), (1, 1, _)), "{text}"),
+            (Err(error), Some(expected)) => {
+                assert!(error.to_string().contains(expected), "{error}");
+                assert_eq!(ledger, before);
+            }
+            (outcome, _) => panic!("{text}: {outcome:?}"),
+        }
+    }
+}
+
+#[test]
+fn the_largest_ledger_fits_a_config_map() {
+    let text = format!("mcs: null\npools: [{{name: p, uidRange: 1-{MOST_BLOCKS}/1}}]\n");
+    let mut ledger = ledger(&format!("{text}{}", "#".repeat(64 * 1024 - text.len())));
+    let count = ledger.geometry().block_count();
+    [ledger.taken, ledger.young, ledger.old] = [0, 1, 2].map(|first| (first..count).step_by(3).collect());
+    for ticket in 0..MOST_PENDING as u64 {
+        let blocks = (1..=4).map(|run| count - 1 - 3 * run).collect();
+        ledger.begin_write(Ticket(u64::MAX - ticket), &"n".repeat(63).into(), blocks);
+    }
+    ledger.suspect = ledger.taken.clone();
+    let Encoded { data, binary_data } = ledger.encode().unwrap();
+    let size =
+        data.values().map(String::len).chain(binary_data.values().map(|bytes| bytes.0.len())).sum::<usize>();
+    assert!(size < 1 << 20, "{size} bytes");
+}
+
+#[test]
+fn a_newer_format_is_told_from_damage() {
+    let mut encoded = ledger(THREE_BLOCKS).encode().unwrap();
+    encoded.binary_data.get_mut("taken").unwrap().0.pop();
+    assert!(matches!(Ledger::decode(&encoded, None), Err(DecodeError::Damaged { key: "taken", .. })));
+    encoded.data.insert("format".into(), "2".into());
+    assert_eq!(Ledger::decode(&encoded, None), Err(DecodeError::Newer(2)));
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn any_ledger_reads_back_as_written(steps in prop::collection::vec((0..6_u8, 0..20_u32), 0..40)) {
+        let mut ledger = ledger("pools: [{name: p, uidRange: 100-299/10}]\nquarantine: 3s");
+        for ((step, n), now) in steps.into_iter().zip(0..) {
+            match step {
+                0 | 1 => drop(reserve(&mut ledger, n.into())),
+                2 => drop(claim(&mut ledger, now + 100, &format!("n{n}"), &format!("{}/15", 100 + n * 10))),
+                3 => ledger.roll_back(Ticket(n.into()), &Holdings::default()),
+                4 => drop(ledger.mark(now, at(now))),
+                _ => sweep(&mut ledger, &[n], now),
+            }
+        }
+        prop_assert_eq!(Ledger::decode(&ledger.encode().unwrap(), None), Ok(ledger));
+    }
+}

@@ -1,0 +1,24 @@
+//! Every rule, as pure functions: no I/O, no clock, no randomness.
+//!
+//! ```text
+//! ids, level ──▶ values ──▶ namespace ──▶ holdings ──┬─▶ decision
+//!     └──▶ mcs, pool ──▶ geometry ──▶ config ────────┴─▶ ledger
+//! ```
+
+pub mod config;
+pub mod decision;
+pub mod geometry;
+pub mod holdings;
+pub mod ids;
+mod intervals;
+pub mod ledger;
+pub mod level;
+pub mod mcs;
+pub mod namespace;
+pub mod pool;
+pub mod problem;
+pub mod text;
+pub mod values;
+
+#[cfg(test)]
+pub mod fixtures;

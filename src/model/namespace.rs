@@ -1,0 +1,48 @@
+//! The little of a Namespace that nsalloc reads.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+
+use super::values::Written;
+
+pub const POOL_LABEL: &str = "nsalloc.dev/pool";
+pub const SHARED_ANNOTATION: &str = "nsalloc.dev/shared";
+
+pub type Name = Arc<str>;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+pub struct Namespace {
+    pub name: Name,
+    /// Tells apart namespaces that had the same name at different times.
+    pub uid: Box<str>,
+    pub version: Box<str>,
+    pub written: Written,
+    pub pool: Option<Box<str>>,
+    pub shared: bool,
+    pub terminating: bool,
+}
+
+fn entry<'a>(map: Option<&'a BTreeMap<String, String>>, key: &str) -> Option<&'a str> {
+    map?.get(key).map(String::as_str)
+}
+
+impl From<&ObjectMeta> for Namespace {
+    fn from(meta: &ObjectMeta) -> Self {
+        let (annotations, labels) = (meta.annotations.as_ref(), meta.labels.as_ref());
+        Self {
+            name: meta.name.as_deref().unwrap_or_default().into(),
+            uid: meta.uid.as_deref().unwrap_or_default().into(),
+            version: meta.resource_version.as_deref().unwrap_or_default().into(),
+            written: Written::from_fn(|key| entry(annotations, key.annotation())),
+            pool: entry(labels, POOL_LABEL).filter(|name| !name.is_empty()).map(Into::into),
+            shared: entry(annotations, SHARED_ANNOTATION) == Some("true"),
+            terminating: meta.deletion_timestamp.is_some(),
+        }
+    }
+}
+
+/// Orders two `resourceVersion`s of one object. They are decimal numbers with no leading zero.
+pub fn is_newer(version: &str, than: &str) -> bool {
+    (version.len(), version) > (than.len(), than)
+}

@@ -1,0 +1,57 @@
+//! What can be wrong with one namespace. Each message gives the values and the way out.
+
+use super::{
+    geometry::NoPool, holdings::Overlap, ids::IdRange, ledger::Refusal, namespace::SHARED_ANNOTATION,
+    text::joined, values::Malformed,
+};
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Problem {
+    #[error("{}; correct or remove it", joined(.0, "; "))]
+    Malformed(Vec<Malformed>),
+    #[error(
+        "{} overlaps {:?}; give one of them other values, or annotate one with {SHARED_ANNOTATION}=true",
+        .0.value, .0.other
+    )]
+    Overlap(Overlap),
+    #[error("{0} includes root (UID 0); give it a range that starts above 0")]
+    IncludesRoot(IdRange),
+    #[error(transparent)]
+    NoPool(#[from] NoPool),
+    #[error(transparent)]
+    Ledger(#[from] Refusal),
+    #[error("its values could not be written, and nsalloc keeps trying: {0}")]
+    WriteFailed(String),
+}
+
+impl Problem {
+    pub const REASONS: [&str; 7] =
+        ["MalformedValue", "Conflict", "IncludesRoot", "NoPool", "PoolFull", "Waiting", "WriteFailed"];
+
+    /// Whether reporting `other` after this would tell nothing new. A server's error text may differ on
+    /// every attempt.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self == other || matches!((self, other), (Self::WriteFailed(_), Self::WriteFailed(_)))
+    }
+
+    /// The pool in which the namespace waits for room.
+    pub fn full_pool(&self) -> Option<&str> {
+        match self {
+            Self::Ledger(Refusal::Full { pool, .. }) => Some(pool),
+            _ => None,
+        }
+    }
+
+    /// The Event's reason.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Malformed(_) => "MalformedValue",
+            Self::Overlap(_) => "Conflict",
+            Self::IncludesRoot(_) => "IncludesRoot",
+            Self::NoPool(_) | Self::Ledger(Refusal::NoPool(_)) => "NoPool",
+            Self::Ledger(Refusal::Full { .. }) => "PoolFull",
+            Self::Ledger(_) => "Waiting",
+            Self::WriteFailed(_) => "WriteFailed",
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! The metrics. Gauges of state are computed when they are scraped, so they cannot drift.
+
+use std::{fmt::Display, ops::Deref, sync::Arc};
+
+use prometheus::{
+    Gauge, GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
+    TextEncoder, core::Collector,
+};
+
+use crate::{
+    controller::board::Summary,
+    model::{ledger::Ledger, problem::Problem},
+};
+
+#[derive(Debug, Clone, Copy)]
+pub enum Category {
+    Watch,
+    Ledger,
+    Write,
+    Sweep,
+    Lease,
+    Event,
+    Config,
+}
+
+impl Category {
+    const LABELS: [&str; 7] = ["watch", "ledger", "write", "sweep", "lease", "event", "config"];
+
+    fn label(self) -> &'static str {
+        Self::LABELS[self as usize]
+    }
+}
+
+#[derive(Clone)]
+pub struct Metrics(Arc<Instruments>);
+
+pub struct Instruments {
+    pub leader: IntGauge,
+    pub allocation_duration: Histogram,
+    pub rollbacks: IntCounter,
+    pub sweeps: IntCounter,
+    pub ledger_writes: IntCounter,
+    errors: IntCounterVec,
+    registry: Registry,
+}
+
+impl Deref for Metrics {
+    type Target = Instruments;
+
+    fn deref(&self) -> &Instruments {
+        &self.0
+    }
+}
+
+/// What a scrape reads of the replica.
+#[derive(Default)]
+pub struct Scrape {
+    pub ledger: Option<Arc<Ledger>>,
+    pub is_config_in_force: bool,
+    pub board: Summary,
+}
+
+fn add<C: Collector + Clone + 'static>(
+    registry: &Registry,
+    collector: prometheus::Result<C>,
+) -> prometheus::Result<C> {
+    let collector = collector?;
+    registry.register(Box::new(collector.clone()))?;
+    Ok(collector)
+}
+
+fn float(count: impl TryInto<u32>) -> f64 {
+    count.try_into().unwrap_or(u32::MAX).into()
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        let counter = |name, help| add(&registry, IntCounter::new(name, help));
+        let errors = Opts::new("nsalloc_errors_total", "Failed operations, by category.");
+        let errors = add(&registry, IntCounterVec::new(errors, &["category"]))?;
+        // A series that starts at zero lets `increase` see the first error.
+        Category::LABELS.iter().for_each(|label| drop(errors.with_label_values(&[label])));
+        let duration = HistogramOpts::new(
+            "nsalloc_allocation_duration_seconds",
+            "Time from first seeing that a namespace needs values to giving them.",
+        );
+        let duration =
+            duration.buckets(vec![0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0, 120.0, 600.0]);
+        Ok(Self(Arc::new(Instruments {
+            leader: add(&registry, IntGauge::new("nsalloc_leader", "1 while this replica leads."))?,
+            allocation_duration: add(&registry, Histogram::with_opts(duration))?,
+            rollbacks: counter(
+                "nsalloc_rollbacks_total",
+                "Reservations given up because their write was refused.",
+            )?,
+            sweeps: counter("nsalloc_sweeps_total", "Completed sweeps.")?,
+            ledger_writes: counter("nsalloc_ledger_writes_total", "Successful writes of the ledger.")?,
+            errors,
+            registry,
+        })))
+    }
+
+    /// Counts and logs a failure.
+    pub fn error(&self, category: Category, error: impl Display) {
+        self.count_error(category);
+        tracing::warn!(category = category.label(), "{error}");
+    }
+
+    /// For a failure that is reported as an Event.
+    pub fn count_error(&self, category: Category) {
+        self.errors.with_label_values(&[category.label()]).inc();
+    }
+
+    pub fn render(
+        &self,
+        Scrape { ledger, is_config_in_force, board }: &Scrape,
+    ) -> prometheus::Result<String> {
+        let state = Registry::new();
+        let gauge = |name, help, value| add(&state, Gauge::new(name, help)).map(|gauge| gauge.set(value));
+        let gauges = |name, help, labels| add(&state, GaugeVec::new(Opts::new(name, help), labels));
+        let with = |reason| float(board.problems.get(reason).copied().unwrap_or(0));
+
+        gauge(
+            "nsalloc_config_in_force",
+            "1 while the ConfigMap's configuration is the one in force.",
+            float(*is_config_in_force),
+        )?;
+        gauge("nsalloc_namespaces_waiting", "Namespaces that wait for values.", float(board.waiting))?;
+        gauge(
+            "nsalloc_longest_wait_seconds",
+            "How long the first of them has waited.",
+            board.longest_wait.as_secs_f64(),
+        )?;
+        gauge(
+            "nsalloc_conflicts",
+            "Namespaces that overlap another and are not marked shared.",
+            with("Conflict"),
+        )?;
+        let problems =
+            gauges("nsalloc_problems", "Namespaces with a problem, by its Event's reason.", &["reason"])?;
+        Problem::REASONS.iter().for_each(|reason| problems.with_label_values(&[reason]).set(with(reason)));
+
+        let blocks = gauges("nsalloc_blocks", "Blocks by pool and state.", &["pool", "state"])?;
+        for (pool, usage) in ledger.iter().flat_map(|ledger| ledger.usages()) {
+            let states = [
+                ("taken", usage.taken),
+                ("resting", usage.resting),
+                ("free", usage.free),
+                ("set_aside", usage.set_aside),
+            ];
+            for (state, count) in states {
+                blocks.with_label_values(&[pool.name.as_str(), state]).set(float(count));
+            }
+        }
+        TextEncoder::new().encode_to_string(&[state.gather(), self.registry.gather()].concat())
+    }
+}
