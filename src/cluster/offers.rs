@@ -57,7 +57,9 @@ impl Offers {
         if self.by_ticket.len() >= MOST_OFFERS {
             let is_old = |offer: &&Offer| self.opened - offer.serial > MOST_OFFERS as u64 / 2;
             let old: Vec<Ticket> = self.by_ticket.values().filter(is_old).map(|offer| offer.ticket).collect();
-            old.into_iter().for_each(|ticket| drop(self.close(ticket)));
+            for ticket in old {
+                self.close(ticket);
+            }
         }
         self.opened += 1;
         let ticket = Ticket(rand::random());
@@ -121,7 +123,9 @@ impl Offers {
         if self.geometry.as_ref() != Some(geometry) {
             self.geometry = Some(geometry.clone());
             let stale: Vec<Ticket> = self.by_number.values().copied().collect();
-            stale.into_iter().for_each(|ticket| drop(self.close(ticket)));
+            for ticket in stale {
+                self.close(ticket);
+            }
         }
     }
 }

@@ -209,7 +209,9 @@ impl Owner {
             }
             if !jobs.is_empty() {
                 let written = self.commit(&mut jobs, false).await;
-                jobs.into_iter().for_each(|job| job.finish(written.clone()));
+                for job in jobs {
+                    job.finish(written.clone());
+                }
             }
         }
     }

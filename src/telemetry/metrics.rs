@@ -80,7 +80,9 @@ impl Metrics {
         let errors = Opts::new("nsalloc_errors_total", "Failed operations, by category.");
         let errors = add(&registry, IntCounterVec::new(errors, &["category"]))?;
         // A series that starts at zero lets `increase` see the first error.
-        Category::LABELS.iter().for_each(|label| drop(errors.with_label_values(&[label])));
+        for label in Category::LABELS {
+            errors.with_label_values(&[label]);
+        }
         let duration = HistogramOpts::new(
             "nsalloc_allocation_duration_seconds",
             "Time from first seeing that a namespace needs values to giving them.",
@@ -139,7 +141,9 @@ impl Metrics {
         )?;
         let problems =
             gauges("nsalloc_problems", "Namespaces with a problem, by its Event's reason.", &["reason"])?;
-        Problem::REASONS.iter().for_each(|reason| problems.with_label_values(&[reason]).set(with(reason)));
+        for reason in Problem::REASONS {
+            problems.with_label_values(&[reason]).set(with(reason));
+        }
 
         let blocks = gauges("nsalloc_blocks", "Blocks by pool and state.", &["pool", "state"])?;
         for (pool, usage) in ledger.iter().flat_map(|ledger| ledger.usages()) {
