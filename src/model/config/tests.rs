@@ -1,3 +1,5 @@
+use std::{fs, path::Path};
+
 use proptest::prelude::*;
 
 use super::*;
@@ -82,6 +84,30 @@ fn an_error_names_the_key_the_value_and_the_line() {
     ] {
         let error = Config::parse(&text).unwrap_err().to_string();
         assert!(error.contains(expected), "expected {expected:?} in {error:?}");
+    }
+}
+
+#[test]
+fn each_example_gives_a_new_namespace_the_block_that_it_describes() {
+    let examples = [
+        ("low-uids.yaml", None, 1997, "100000/1000, s0:c1,c0"),
+        ("openshift-defaults.yaml", None, 100_000, "1000000000/10000, s0:c1,c0"),
+        ("room-for-backups.yaml", None, 100_000, "1500000000/10000, s0:c707,c429"),
+        ("several-pools.yaml", None, 100_000, "1000000000/10000, s0:c1,c0"),
+        ("several-pools.yaml", Some("ci"), 2000, "2000000000/10000, s0:c1000,c500"),
+        ("several-pools.yaml", Some("low"), 1997, "100000/1000, s0:c1010,c455"),
+    ];
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("config");
+    for (file, label, blocks, first) in examples {
+        let Config { geometry, .. } = config(&fs::read_to_string(folder.join(file)).unwrap());
+        let section = geometry.choose(label).unwrap();
+        let block = section.block(section.number(section.pool.first_offset));
+        assert_eq!(section.pool.uids.blocks(), blocks, "{file}");
+        assert_eq!(block.written.values().to_string(), first, "{file}");
+    }
+    for entry in fs::read_dir(folder).unwrap() {
+        let name = entry.unwrap().file_name();
+        assert!(examples.iter().any(|&(file, ..)| name == file), "config/{} has no row", name.display());
     }
 }
 

@@ -1,0 +1,62 @@
+image:
+  # No image is published: build one, push it, and name it here.
+  repository: nsalloc
+  # The chart's appVersion if empty.
+  tag: ""
+  # Takes the place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The text of config.yaml, as in `--set-file config=config/several-pools.yaml`.
+# Empty leaves the ConfigMap nsalloc-config to you, and nsalloc waits for it.
+config: |
+  apiVersion: nsalloc.dev/v1
+  kind: Config
+  pools:
+    - name: default
+      uidRange: 1000000000-1999999999/10000
+
+# Allocate although the cluster serves OpenShift's rangeallocations.
+takeOver: false
+
+log:
+  # text or json
+  format: text
+  # error, warn, info or debug
+  level: info
+
+replicas: 2
+resources:
+  requests:
+    cpu: 20m
+    memory: 64Mi
+priorityClassName: ""
+nodeSelector:
+  kubernetes.io/os: linux
+tolerations: []
+affinity: {}
+podAnnotations: {}
+podLabels: {}
+podDisruptionBudget:
+  enabled: true
+
+# Use "[::]" where pods have IPv6 addresses.
+listenAddress: 0.0.0.0
+metrics:
+  port: 8080
+# These two need the Prometheus Operator. Their labels are for its selectors.
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+
+networkPolicy:
+  enabled: false
+  # Who may scrape, as NetworkPolicy peers. Empty allows everyone.
+  metricsFrom: []
+  # Where the API server listens. nsalloc connects to nothing else.
+  apiServerPorts: [443, 6443]
