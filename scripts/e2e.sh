@@ -1,0 +1,41 @@
+#!/usr/bin/env bash
+# Runs tests/e2e, or the given command (try `bash`), on a throwaway single-node cluster. Needs root or sudo.
+# The cluster has namespaces of its own: it has no route out, keeps its files in memory, and ends as one.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+as_root=()
+((EUID == 0)) || as_root=(sudo)
+
+install_packages() {
+  local entry missing=()
+  for entry in buildah containerd runc prometheus openssl curl iptables ip:iproute2 \
+    /usr/lib/cni/bridge:containernetworking-plugins; do
+    PATH=$PATH:/usr/sbin command -v "${entry%:*}" >/dev/null || missing+=("${entry#*:}")
+  done
+  # The other busybox needs libraries that its image would lack.
+  dpkg-query --show --showformat '${Status}' busybox-static 2>/dev/null | grep --quiet 'ok installed' ||
+    missing+=(busybox-static)
+  ((${#missing[@]})) || return 0
+  "${as_root[@]}" apt-get update --quiet
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install --quiet --yes --no-install-recommends "${missing[@]}"
+}
+
+install_packages
+assets=$(scripts/tools.sh)
+# The usual KUBEBUILDER_ASSETS has only a control plane.
+[[ -x $assets/kubelet && -x $assets/kube-scheduler ]] || assets=$(KUBEBUILDER_ASSETS='' scripts/tools.sh)
+
+if (($# == 0)); then
+  test=$(cargo test --workspace --locked --test e2e --no-run --message-format json-render-diagnostics |
+    sed -n 's|.*"executable":"\([^"]*/deps/e2e-[^"]*\)".*|\1|p')
+  set -- "$test" --nocapture
+fi
+
+exec "${as_root[@]}" env --ignore-environment PATH=/usr/sbin:/usr/bin:/sbin:/bin TERM="${TERM:-dumb}" \
+  KUBEBUILDER_ASSETS="$assets" \
+  TOOLCHAIN="$(rustc --print sysroot)" \
+  CARGO_HOME="${CARGO_HOME:-$HOME/.cargo}" \
+  CARGO_TARGET_DIR="$(realpath "${CARGO_TARGET_DIR:-target}")" \
+  scripts/e2e-isolate.sh scripts/e2e-node.sh "$@"
