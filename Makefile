@@ -1,0 +1,37 @@
+export CARGO_TARGET_DIR ?= $(CURDIR)/target
+
+.PHONY: demo e2e test lint manifests test-install tools
+.NOTPARALLEL:
+
+# nsalloc on a throwaway control plane.
+demo: tools
+	cargo build --workspace --locked --bins --examples
+	@"$(CARGO_TARGET_DIR)/debug/examples/demo"
+
+# Every test, those against a real API server included.
+test: tools
+	cargo test --workspace --locked --no-fail-fast
+
+# The image and the chart on a real kubelet, with a real Prometheus. Needs Debian, and root or sudo.
+e2e:
+	scripts/e2e.sh
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --workspace --locked --all-targets -- -D warnings
+	cargo clippy --workspace --locked --test e2e -- -D warnings
+	shellcheck .ci/run scripts/*.sh
+	scripts/lint-manifests.sh
+	scripts/actionlint.sh
+
+# The kustomize base, from the chart.
+manifests:
+	scripts/render-manifests.sh >manifests/nsalloc.yaml
+
+# Each way to `cargo install` gives a binary that allocates.
+test-install: tools
+	scripts/test-install.sh
+
+# The Kubernetes programs: from KUBEBUILDER_ASSETS, or else installed under .tools/.
+tools:
+	@scripts/tools.sh >/dev/null

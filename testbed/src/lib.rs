@@ -1,0 +1,42 @@
+//! Throwaway Kubernetes control planes, for nsalloc's tests and its demo.
+//!
+//! ```text
+//!   Replica ──▶ (Proxy) ──▶ kube-apiserver ──▶ etcd
+//!   Admin ──────────────────▶
+//! ```
+//!
+//! Everything listens on loopback, and is killed and removed when it is dropped.
+
+#![allow(
+    clippy::expect_used,
+    clippy::missing_panics_doc,
+    clippy::must_use_candidate,
+    clippy::panic,
+    clippy::unwrap_used,
+    reason = "test code: a panic is how it reports a failure"
+)]
+
+mod admin;
+mod cluster;
+mod events;
+mod install;
+mod kubeconfig;
+mod port;
+mod process;
+mod programs;
+mod proxy;
+mod replica;
+mod values;
+mod wait;
+
+pub use admin::Admin;
+pub use cluster::{ADMIN, Cluster, NSALLOC, Options, USERS};
+pub use install::{CONFIG, DEFAULT_CONFIG, HOME, LEDGER};
+pub use kubeconfig::Kubeconfig;
+pub use port::Port;
+pub use process::{Finished, Signal};
+pub use programs::search_path;
+pub use proxy::{Action, Proxy, Request};
+pub use replica::Replica;
+pub use values::{GROUPS, LEVEL, RANGE, Values};
+pub use wait::{eventually, eventually_eq};

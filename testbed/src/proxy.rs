@@ -1,0 +1,161 @@
+//! Stands between a replica and the real API server, so that a test can choose the moment of a race
+//! and the fate of a reply.
+
+use std::{
+    io,
+    sync::{Arc, Mutex},
+};
+
+use axum::{
+    Json, Router,
+    body::{Body, Bytes},
+    extract::State,
+    http::{Method, StatusCode, header},
+    response::{IntoResponse, Response},
+    serve::ListenerExt,
+};
+use futures::{FutureExt, future::BoxFuture};
+use serde_json::json;
+use tokio::{net::TcpListener, task::JoinHandle};
+
+use crate::{Cluster, Kubeconfig, NSALLOC, Port, Replica};
+
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub method: Method,
+    /// Without the query.
+    pub path: String,
+    pub body: Bytes,
+}
+
+impl Request {
+    /// The namespace that this request patches, if it does.
+    pub fn patched_namespace(&self) -> Option<&str> {
+        let name = self.path.strip_prefix("/api/v1/namespaces/")?;
+        (self.method == Method::PATCH && !name.contains('/')).then_some(name)
+    }
+
+    pub fn writes_ledger(&self) -> bool {
+        self.method == Method::PUT && self.path.ends_with("/configmaps/nsalloc-ledger")
+    }
+}
+
+/// What becomes of a request. To delay one, a hook takes its time.
+#[derive(Debug, Clone, Copy)]
+pub enum Action {
+    Pass,
+    /// Answer with this status. The API server sees nothing.
+    Answer(u16),
+    /// Let the API server act on it, and then break the connection.
+    DropReply,
+}
+
+type Hook = Arc<dyn Fn(Request) -> BoxFuture<'static, Action> + Send + Sync>;
+
+struct Shared {
+    upstream: kube::Client,
+    hook: Mutex<Option<Hook>>,
+    seen: Mutex<Vec<Request>>,
+}
+
+pub struct Proxy {
+    shared: Arc<Shared>,
+    server: JoinHandle<()>,
+    port: Port,
+    token: String,
+}
+
+impl Proxy {
+    pub async fn start(cluster: &Cluster) -> Self {
+        let upstream = cluster.anonymous_client().await;
+        let shared = Arc::new(Shared { upstream, hook: Mutex::default(), seen: Mutex::default() });
+        let port = Port::reserve();
+        let listener = TcpListener::bind(port.address()).await.unwrap();
+        let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+        let router = Router::new().fallback(handle).with_state(shared.clone());
+        let server = tokio::spawn(async { axum::serve(listener, router).await.unwrap() });
+        Self { shared, server, port, token: cluster.token(NSALLOC) }
+    }
+
+    /// Starts `nsalloc run` behind this proxy.
+    pub fn spawn(&self, args: &[&str]) -> Replica {
+        Replica::spawn(Kubeconfig::new(&format!("http://{}", self.port.address()), None, &self.token), args)
+    }
+
+    /// From now on `hook` decides on every request, in place of any earlier hook.
+    pub fn hook<F>(&self, hook: impl Fn(Request) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = Action> + Send + 'static,
+    {
+        *self.shared.hook.lock().unwrap() = Some(Arc::new(move |request| hook(request).boxed()));
+    }
+
+    /// A hook for only the next request that `matches`. The future that is returned waits for `act`.
+    pub fn once<M, A>(&self, matches: M, act: A) -> impl Future<Output = ()> + use<M, A>
+    where
+        M: Fn(&Request) -> bool + Send + Sync + 'static,
+        A: Future<Output = Action> + Send + 'static,
+    {
+        let (done, acted) = tokio::sync::oneshot::channel();
+        let slot = Mutex::new(Some((act, done)));
+        self.hook(move |request| {
+            let taken = slot.lock().unwrap().take_if(|_| matches(&request));
+            async {
+                let Some((act, done)) = taken else { return Action::Pass };
+                let action = act.await;
+                let _ = done.send(());
+                action
+            }
+        });
+        async {
+            let acted = tokio::time::timeout(crate::wait::PATIENCE, acted).await;
+            acted.expect("the request comes").expect("the hook does not fail");
+        }
+    }
+
+    /// How many of the requests so far match.
+    pub fn count(&self, matches: impl Fn(&Request) -> bool) -> usize {
+        self.shared.seen.lock().unwrap().iter().filter(|request| matches(request)).count()
+    }
+
+    pub fn patches_of(&self, namespace: &str) -> usize {
+        self.count(|request| request.patched_namespace() == Some(namespace))
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.server.abort();
+    }
+}
+
+async fn handle(State(shared): State<Arc<Shared>>, incoming: axum::extract::Request) -> Response {
+    // A task of its own, because a request that is on its way still lands after its sender has died.
+    tokio::spawn(relay(shared, incoming)).await.ok().flatten().unwrap_or_else(broken_connection)
+}
+
+async fn relay(shared: Arc<Shared>, incoming: axum::extract::Request) -> Option<Response> {
+    let (mut head, body) = incoming.into_parts();
+    let body = axum::body::to_bytes(body, usize::MAX).await.ok()?;
+    let request = Request { method: head.method.clone(), path: head.uri.path().into(), body: body.clone() };
+    shared.seen.lock().unwrap().push(request.clone());
+    let hook = shared.hook.lock().unwrap().clone();
+    let action = match hook {
+        Some(hook) => hook(request).await,
+        None => Action::Pass,
+    };
+    if let Action::Answer(code) = action {
+        let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "message": "the proxy says no"});
+        return Some((StatusCode::from_u16(code).unwrap(), Json(status)).into_response());
+    }
+    head.headers.remove(header::HOST);
+    let reply = shared.upstream.send(axum::http::Request::from_parts(head, body.into())).await.ok()?;
+    matches!(action, Action::Pass).then(|| reply.map(Body::new))
+}
+
+/// The server closes the connection when a body fails.
+fn broken_connection() -> Response {
+    let failure = futures::stream::iter([Err::<Bytes, _>(io::Error::from(io::ErrorKind::ConnectionReset))]);
+    // Should the head get out first, it must not read as a success or as a refusal.
+    (StatusCode::BAD_GATEWAY, Body::from_stream(failure)).into_response()
+}

@@ -1,0 +1,60 @@
+//! The binary, against a real API server. Each test has a control plane of its own, which is dear, so
+//! one test makes several related checks.
+//!
+//! A cluster starts with five namespaces: Kubernetes' four and nsalloc's. They take offsets 0 to 4.
+
+#![allow(clippy::panic, clippy::unwrap_used, reason = "test code: a panic is how it reports a failure")]
+
+mod allocation;
+mod cli;
+mod config;
+mod failover;
+mod installation;
+mod ledger;
+mod pools;
+mod problems;
+mod rollback;
+
+use std::collections::BTreeMap;
+
+use testbed::{Cluster, DEFAULT_CONFIG, Proxy, Replica, Values};
+
+/// For tests that wait for a sweep.
+const SHORT_WINDOW: &str = "--window=3s";
+
+/// A cluster whose first five namespaces have been served.
+async fn running(config: &str, args: &[&str]) -> (Cluster, Replica) {
+    let cluster = Cluster::installed(config).await;
+    let replica = cluster.run(args).await;
+    cluster.all_served().await;
+    (cluster, replica)
+}
+
+/// Likewise, with the replica behind a proxy.
+async fn proxied(args: &[&str]) -> (Cluster, Proxy, Replica) {
+    let cluster = Cluster::installed(DEFAULT_CONFIG).await;
+    let proxy = Proxy::start(&cluster).await;
+    let replica = proxy.spawn(args).ready().await;
+    cluster.all_served().await;
+    (cluster, proxy, replica)
+}
+
+/// Compares text, which is enough for values that are whole blocks.
+#[track_caller]
+fn assert_distinct(all: &BTreeMap<String, Values>) {
+    let mut holders = BTreeMap::new();
+    for (name, values) in all {
+        for value in values.annotations() {
+            if let Some(other) = holders.insert(value, name) {
+                panic!("{name} and {other} both have {value:?}");
+            }
+        }
+    }
+}
+
+#[track_caller]
+fn assert_unchanged(before: &BTreeMap<String, Values>, after: &BTreeMap<String, Values>) {
+    for (name, values) in before.iter().filter(|(_, values)| !values.annotations().is_empty()) {
+        assert_eq!(after.get(name), Some(values), "{name} changed");
+    }
+}
