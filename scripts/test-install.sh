@@ -3,16 +3,22 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-# A debug build in the usual target folder reuses the compiled dependencies.
-export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$PWD/target}
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
+
+# Debug builds in a copy of the target folder reuse the compiled dependencies.
+cargo test --workspace --locked --test cluster --no-run
+mkdir -p "$scratch/target/debug"
+cp -a "${CARGO_TARGET_DIR:-target}"/debug/{.fingerprint,build,deps} "$scratch/target/debug"
+cp "${CARGO_TARGET_DIR:-target}/CACHEDIR.TAG" "$scratch/target"
 
 # install_and_allocate NAME SOURCE...
 install_and_allocate() {
   local root=$scratch/$1 test=allocation::a_bare_namespace_gets_openshifts_values
   shift
-  CARGO_INCREMENTAL=0 cargo install --locked --debug --root "$root" "$@"
+  # Otherwise cargo takes the build of one source for that of another, and compiles nothing.
+  cargo clean --locked --package nsalloc --target-dir "$scratch/target"
+  cargo install --locked --debug --target-dir "$scratch/target" --root "$root" "$@"
   NSALLOC_BIN=$root/bin/nsalloc cargo test --workspace --locked --test cluster -- --exact "$test" | tee "$root/log"
   # A filter that matches no test would pass too.
   grep --quiet ' 1 passed' "$root/log"
