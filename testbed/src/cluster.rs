@@ -15,6 +15,8 @@ use crate::{Admin, Kubeconfig, Port, Replica, eventually, process::Process, prog
 
 pub const ADMIN: &str = "admin";
 pub const NSALLOC: &str = "system:serviceaccount:nsalloc-system:nsalloc";
+/// The account of an installation in the namespace `second`.
+pub const SECOND: &str = "system:serviceaccount:second:nsalloc";
 /// They have no permissions until a test grants some.
 pub const USERS: [&str; 3] = ["alice", "bob", "carol"];
 
@@ -144,7 +146,11 @@ impl Site {
         // Elliptic-curve keys: the API server's own RSA ones take it far longer to make.
         let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let accounts = rcgen::KeyPair::generate().unwrap();
-        let groups = [(ADMIN, "system:masters"), (NSALLOC, "system:serviceaccounts")];
+        let groups = [
+            (ADMIN, "system:masters"),
+            (NSALLOC, "system:serviceaccounts"),
+            (SECOND, "system:serviceaccounts"),
+        ];
         let users = groups.into_iter().chain(USERS.map(|user| (user, "tenants")));
         let tokens: Vec<_> =
             users.map(|(user, group)| format!("{},{user},{user},{group}", site.token(user))).collect();

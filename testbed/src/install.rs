@@ -1,13 +1,15 @@
 //! Putting into a cluster what nsalloc needs there.
 
-use k8s_openapi::api::{core::v1::ConfigMap, rbac::v1::ClusterRoleBinding};
+use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
 use kube::{
     Api,
-    api::{DeleteParams, Patch, PatchParams, PostParams},
+    api::{DeleteParams, ListParams, Patch, PatchParams},
 };
 use serde_json::json;
 
-use crate::{Admin, Cluster, NSALLOC, eventually};
+use crate::{Admin, Cluster, eventually};
+
+const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../manifests/chart");
 
 pub const HOME: &str = "nsalloc-system";
 pub const CONFIG: &str = "nsalloc-config";
@@ -23,25 +25,31 @@ pools:
 ";
 
 impl Cluster {
-    /// Makes the namespace, the ConfigMap and the RBAC. The only place that knows how.
+    /// Makes the namespace and the ConfigMap, and applies the chart. No pod runs, as there is no node.
     pub async fn install(&self, namespace: &str, config: Option<&str>) {
         self.create(namespace).await;
         if let Some(config) = config {
             self.set_config_in(namespace, config).await;
         }
-        let binding = serde_json::from_value(json!({
-            "metadata": {"name": namespace},
-            "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
-            "subjects": [{"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": NSALLOC}],
-        }));
-        Api::<ClusterRoleBinding>::all(self.client())
-            .create(&PostParams::default(), &binding.unwrap())
-            .await
-            .unwrap();
+        self.apply_chart(namespace, &[]).await;
+    }
+
+    /// `values` are as for Helm's `--set`.
+    pub async fn apply_chart(&self, namespace: &str, values: &[&str]) {
+        let mut args = vec!["template", "nsalloc", CHART, "--namespace", namespace, "--set=config="];
+        args.extend(values.iter().flat_map(|value| ["--set", value]));
+        let manifests = self.kubeconfig().helm(&args).await.success();
+        self.kubectl("apply --server-side --validate=false -f -", &manifests).await;
 
         // The authorizer learns of a binding a moment after it is stored.
-        let own = Api::<ConfigMap>::namespaced(self.kubeconfig_of(NSALLOC).client().await, namespace);
-        eventually("nsalloc's permissions", async || own.get_opt(CONFIG).await).await;
+        let account =
+            self.kubeconfig_of(&format!("system:serviceaccount:{namespace}:nsalloc")).client().await;
+        let own = ListParams::default().fields(&format!("metadata.name={CONFIG}"));
+        eventually("nsalloc's permissions", async || {
+            Api::<Namespace>::all(account.clone()).get(namespace).await?;
+            Api::<ConfigMap>::namespaced(account.clone(), namespace).list(&own).await
+        })
+        .await;
     }
 }
 

@@ -65,6 +65,10 @@ impl Kubeconfig {
         self.run(&programs::kubernetes("kubectl"), args, input).await
     }
 
+    pub async fn helm(&self, args: &[&str]) -> Finished {
+        self.run(&programs::kubernetes("helm"), args, "").await
+    }
+
     /// Runs an nsalloc command that is expected to end.
     pub async fn nsalloc(&self, args: &[&str]) -> Finished {
         self.run(&programs::nsalloc(), args, "").await

@@ -30,7 +30,7 @@ mod values;
 mod wait;
 
 pub use admin::Admin;
-pub use cluster::{ADMIN, Cluster, NSALLOC, Options, USERS};
+pub use cluster::{ADMIN, Cluster, NSALLOC, Options, SECOND, USERS};
 pub use install::{CONFIG, DEFAULT_CONFIG, HOME, LEDGER};
 pub use kubeconfig::Kubeconfig;
 pub use port::Port;

@@ -1,6 +1,6 @@
 //! One allocator per cluster.
 
-use testbed::{Cluster, DEFAULT_CONFIG, HOME, Values};
+use testbed::{Cluster, DEFAULT_CONFIG, HOME, NSALLOC, Replica, SECOND, Values};
 
 use crate::{SHORT_WINDOW, running};
 
@@ -9,8 +9,12 @@ async fn a_second_installation_refuses_to_allocate_and_names_the_first() {
     let (cluster, first) = running(DEFAULT_CONFIG, &[]).await;
     // Stopped, so that whatever is allocated from here on is the second's doing.
     first.stop().await;
+    // The second chart takes over the ClusterRoleBinding.
+    cluster
+        .kubectl(&format!("create clusterrolebinding first --clusterrole=nsalloc --user={NSALLOC}"), "")
+        .await;
     cluster.install("second", Some("pools: [{name: own, uidRange: 5000-9999/100}]")).await;
-    let second = cluster.spawn(&["--namespace", "second", SHORT_WINDOW]);
+    let second = Replica::spawn(cluster.kubeconfig_of(SECOND), &["--namespace", "second", SHORT_WINDOW]);
     second.await_answer("/readyz", 503, &[HOME]).await;
     second.await_log(HOME).await;
     assert_eq!(cluster.values("second").await, Values::default());
