@@ -20,6 +20,19 @@ config: |
 # Allocate although the cluster serves OpenShift's rangeallocations.
 takeOver: false
 
+webhooks:
+  enabled: true
+  port: 9443
+  # Never blocked, besides kube-system and nsalloc's own. The reconciler still gives them values.
+  exemptNamespaces: []
+  # Have cert-manager issue the certificate. nsalloc does so itself otherwise.
+  certManager:
+    enabled: false
+
+pods:
+  # The mode of namespaces without the label nsalloc.dev/pods: "off", warn, fill or enforce.
+  defaultMode: "off"
+
 log:
   # text or json
   format: text

@@ -35,7 +35,7 @@ enum Command {
 
 async fn dispatch(Cli { command, connection }: Cli) -> Result<ExitCode> {
     match command {
-        Command::Run(args) => run::run(args, &connection).await?,
+        Command::Run(args) => Box::pin(run::run(args, &connection)).await?,
         Command::List => list::run(&connection).await?,
     }
     Ok(ExitCode::SUCCESS)

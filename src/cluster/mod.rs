@@ -25,6 +25,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub const CONFIG_NAME: &str = "nsalloc-config";
 pub const LEDGER_NAME: &str = "nsalloc-ledger";
 pub const LEASE_NAME: &str = "nsalloc";
+pub const SECRET_NAME: &str = "nsalloc-tls";
+pub const WEBHOOKS_NAME: &str = "nsalloc";
 pub const FIELD_MANAGER: &str = "nsalloc";
 
 /// A panic ends the process, so no lock is ever found poisoned.

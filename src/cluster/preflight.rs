@@ -7,7 +7,7 @@ use k8s_openapi::api::authorization::v1::{
 use kube::{Api, Client, api::PostParams};
 
 use super::{
-    CONFIG_NAME, LEASE_NAME, LEDGER_NAME,
+    CONFIG_NAME, LEASE_NAME, LEDGER_NAME, SECRET_NAME, WEBHOOKS_NAME,
     api::{ApiError, call},
     namespaces::Namespaces,
 };
@@ -32,8 +32,32 @@ pub struct Need<'a> {
     pub namespace: Option<&'a str>,
 }
 
+fn need<'a>(
+    verbs: &'a [&'a str],
+    group: &'a str,
+    resource: &'a str,
+    name: Option<&'a str>,
+    namespace: Option<&'a str>,
+) -> Need<'a> {
+    Need { verbs, group, resource, name, namespace }
+}
+
+pub fn webhook_needs(home: &str, issues_certificates: bool) -> Vec<Need<'_>> {
+    let (registration, follow_and_patch) = ("admissionregistration.k8s.io", &["list", "watch", "patch"]);
+    let mut needs = vec![
+        need(&["create"], "authorization.k8s.io", "subjectaccessreviews", None, None),
+        need(follow_and_patch, registration, "mutatingwebhookconfigurations", Some(WEBHOOKS_NAME), None),
+        need(follow_and_patch, registration, "validatingwebhookconfigurations", Some(WEBHOOKS_NAME), None),
+        need(&["list", "watch"], "", "secrets", Some(SECRET_NAME), Some(home)),
+    ];
+    if issues_certificates {
+        needs.push(need(&["update"], "", "secrets", Some(SECRET_NAME), Some(home)));
+        needs.push(need(&["create"], "", "secrets", None, Some(home)));
+    }
+    needs
+}
+
 pub fn allocator_needs(home: &str) -> Vec<Need<'_>> {
-    let need = |verbs, group, resource, name, namespace| Need { verbs, group, resource, name, namespace };
     let (leases, home) = ("coordination.k8s.io", Some(home));
     vec![
         need(&["get", "list", "watch", "patch"], "", "namespaces", None, None),

@@ -7,6 +7,7 @@
 
 pub mod config;
 pub mod decision;
+pub mod edit;
 pub mod geometry;
 pub mod holdings;
 pub mod ids;
@@ -15,6 +16,7 @@ pub mod ledger;
 pub mod level;
 pub mod mcs;
 pub mod namespace;
+pub mod pod_mode;
 pub mod pool;
 pub mod problem;
 pub mod text;

@@ -4,7 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 
-use super::values::Written;
+use super::{
+    pod_mode::{PODS_LABEL, PodMode},
+    values::Written,
+};
 
 pub const POOL_LABEL: &str = "nsalloc.dev/pool";
 pub const SHARED_ANNOTATION: &str = "nsalloc.dev/shared";
@@ -19,6 +22,7 @@ pub struct Namespace {
     pub version: Box<str>,
     pub written: Written,
     pub pool: Option<Box<str>>,
+    pub pods: Option<PodMode>,
     pub shared: bool,
     pub terminating: bool,
 }
@@ -36,6 +40,7 @@ impl From<&ObjectMeta> for Namespace {
             version: meta.resource_version.as_deref().unwrap_or_default().into(),
             written: Written::from_fn(|key| entry(annotations, key.annotation())),
             pool: entry(labels, POOL_LABEL).filter(|name| !name.is_empty()).map(Into::into),
+            pods: entry(labels, PODS_LABEL).map(PodMode::from_label),
             shared: entry(annotations, SHARED_ANNOTATION) == Some("true"),
             terminating: meta.deletion_timestamp.is_some(),
         }

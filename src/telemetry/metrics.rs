@@ -3,8 +3,8 @@
 use std::{fmt::Display, ops::Deref, sync::Arc};
 
 use prometheus::{
-    Gauge, GaugeVec, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
-    TextEncoder, core::Collector,
+    Gauge, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts,
+    Registry, TextEncoder, core::Collector,
 };
 
 use crate::{
@@ -21,10 +21,13 @@ pub enum Category {
     Lease,
     Event,
     Config,
+    Admission,
+    Certificate,
 }
 
 impl Category {
-    const LABELS: [&str; 7] = ["watch", "ledger", "write", "sweep", "lease", "event", "config"];
+    const LABELS: [&str; 9] =
+        ["watch", "ledger", "write", "sweep", "lease", "event", "config", "admission", "certificate"];
 
     fn label(self) -> &'static str {
         Self::LABELS[self as usize]
@@ -40,6 +43,8 @@ pub struct Instruments {
     pub rollbacks: IntCounter,
     pub sweeps: IntCounter,
     pub ledger_writes: IntCounter,
+    pub reviews: IntCounterVec,
+    pub review_duration: HistogramVec,
     errors: IntCounterVec,
     registry: Registry,
 }
@@ -89,7 +94,14 @@ impl Metrics {
         );
         let duration =
             duration.buckets(vec![0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0, 120.0, 600.0]);
+        let reviews =
+            Opts::new("nsalloc_admission_reviews_total", "Admission reviews, by webhook and result.");
+        let review_duration =
+            HistogramOpts::new("nsalloc_admission_duration_seconds", "Time to answer a review.")
+                .buckets(vec![0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10.0]);
         Ok(Self(Arc::new(Instruments {
+            reviews: add(&registry, IntCounterVec::new(reviews, &["webhook", "result"]))?,
+            review_duration: add(&registry, HistogramVec::new(review_duration, &["webhook"]))?,
             leader: add(&registry, IntGauge::new("nsalloc_leader", "1 while this replica leads."))?,
             allocation_duration: add(&registry, Histogram::with_opts(duration))?,
             rollbacks: counter(

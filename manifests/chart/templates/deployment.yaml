@@ -53,6 +53,14 @@ spec:
             - --require-config
             - --metrics-addr={{ .Values.listenAddress }}:{{ .Values.metrics.port }}
             - --log-format={{ .Values.log.format }}
+            {{- if .Values.webhooks.enabled }}
+            - --webhook-addr={{ .Values.listenAddress }}:{{ .Values.webhooks.port }}
+            - --default-pod-mode={{ .Values.pods.defaultMode }}
+            - --shutdown-delay=5s
+            {{- if .Values.webhooks.certManager.enabled }}
+            - --external-certificate
+            {{- end }}
+            {{- end }}
             {{- if .Values.takeOver }}
             - --take-over
             {{- end }}
@@ -62,6 +70,10 @@ spec:
           ports:
             - name: metrics
               containerPort: {{ .Values.metrics.port }}
+            {{- if .Values.webhooks.enabled }}
+            - name: webhook
+              containerPort: {{ .Values.webhooks.port }}
+            {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2

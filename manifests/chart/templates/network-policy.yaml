@@ -15,6 +15,11 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- if .Values.webhooks.enabled }}
+    # A policy has no portable way to name the API server.
+    - ports:
+        - port: webhook
+    {{- end }}
   egress:
     - ports:
         {{- range .Values.networkPolicy.apiServerPorts }}

@@ -21,6 +21,28 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  {{- if .Values.webhooks.enabled }}
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # To keep the CA bundle in them.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [nsalloc]
+    verbs: [list, watch, patch]
+  {{- end }}
+---
+# For whoever may set a namespace's values by hand: restore tools, and GitOps that pins them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nsalloc-assign
+  labels:
+    {{- include "nsalloc.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [nsalloc.dev]
+    resources: [allocations]
+    verbs: [assign]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -59,6 +81,17 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  {{- if .Values.webhooks.enabled }}
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [nsalloc-tls]
+    verbs: [list, watch{{ if not .Values.webhooks.certManager.enabled }}, update{{ end }}]
+  {{- if not .Values.webhooks.certManager.enabled }}
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  {{- end }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

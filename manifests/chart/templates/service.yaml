@@ -9,3 +9,8 @@ spec:
     - name: metrics
       port: {{ .Values.metrics.port }}
       targetPort: metrics
+    {{- if .Values.webhooks.enabled }}
+    - name: webhook
+      port: {{ .Values.webhooks.port }}
+      targetPort: webhook
+    {{- end }}

@@ -1,17 +1,21 @@
 //! `nsalloc run`
 
-use std::{net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+mod lifecycle;
+mod webhooks;
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use kube::{Api, Client};
+use lifecycle::Lifecycle;
 use tokio::{
     net::TcpListener,
-    signal::unix::{SignalKind, signal},
-    sync::watch,
     time::{sleep, timeout},
 };
+use webhooks::WebhookArgs;
 
 use super::{Result, connect::Connection};
 use crate::{
+    admission::Webhooks,
     cluster::{
         allocator::{Allocator, Window},
         events::Events,
@@ -23,7 +27,7 @@ use crate::{
     telemetry::{
         logs::{self, LogFormat},
         metrics::Metrics,
-        server::{self, Phase},
+        server,
     },
 };
 
@@ -47,6 +51,8 @@ pub struct Args {
     /// For tests only: a shorter window is unsafe against a slow API server
     #[arg(long, hide = true, default_value = "60s", value_parser = seconds_to_an_hour)]
     window: Duration,
+    #[command(flatten)]
+    webhooks: WebhookArgs,
 }
 
 fn seconds_to_an_hour(text: &str) -> std::result::Result<Duration, &'static str> {
@@ -66,23 +72,22 @@ async fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener> {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<()> {
     logs::init(args.log_format);
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut stop = pin!(async { tokio::select!(_ = terminate.recv() => {}, _ = interrupt.recv() => {}) });
-
+    let lifecycle = &Lifecycle::start()?;
     let (home, metrics) = (connection.namespace.as_str(), Metrics::new()?);
-    let phase = watch::Sender::new(Phase::Held("starting".into()));
     let start = async {
         let client = connection.connect().await?;
-        preflight::check(&client, home, &preflight::allocator_needs(home)).await?;
+        preflight::check(
+            &client,
+            home,
+            &[preflight::allocator_needs(home), args.webhooks.needs(home)].concat(),
+        )
+        .await?;
         let listener = listen(args.metrics_addr, "--metrics-addr").await?;
-        tokio::spawn(server::serve(listener, metrics.clone(), phase.subscribe()));
-        until_sole_allocator(&client, home, args.take_over, &phase).await;
+        tokio::spawn(server::serve(listener, metrics.clone(), lifecycle.status.subscribe()));
+        until_sole_allocator(&client, home, args.take_over, lifecycle).await;
         Result::Ok(client)
     };
-    let client = tokio::select! {
-        client = start => client?,
-        () = &mut stop => return Ok(()),
-    };
+    let Some(client) = lifecycle.unless_stopped(start).await.transpose()? else { return Ok(()) };
 
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "nsalloc".into());
     let identity = format!("{host}_{:08x}", rand::random::<u32>());
@@ -93,26 +98,32 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
         events: Events::start(client.clone(), home, &identity, metrics.clone()),
         board: Board::default(),
     });
-    phase.send_replace(Phase::Running(controller.clone()));
+    lifecycle.attach(controller.clone());
 
+    let webhooks = Webhooks {
+        allocator: controller.allocator.clone(),
+        client: client.clone(),
+        home: home.into(),
+        default_pod_mode: args.webhooks.default_pod_mode,
+    };
+    let serving = async { args.webhooks.serve(webhooks, lifecycle).await.inspect_err(|_| lifecycle.stop()) };
     let mut elector = Elector::new(client, home.into(), identity, args.lease_duration, metrics);
     let work = controller.run(elector.roles());
+    // Owns the elector, so that the controller ends with it.
     let election = async move {
-        let outcome = tokio::select! {
-            obstacle = elector.campaign() => Err(obstacle),
-            () = stop => Ok(()),
-        };
+        let obstacle = lifecycle.unless_stopped(elector.campaign()).await;
+        lifecycle.stop();
         elector.resign().await;
-        outcome
+        obstacle
     };
-    let ((), outcome) = tokio::join!(work, election);
+    let ((), obstacle, served) = tokio::join!(work, election, serving);
     // Carries the last confirmations, which would otherwise wait for a sweep.
     drop(timeout(Duration::from_secs(2), controller.allocator.store.flush()).await);
     tracing::info!("stopped");
-    Ok(outcome?)
+    obstacle.map_or(served, |obstacle| Err(obstacle.into()))
 }
 
-async fn until_sole_allocator(client: &Client, home: &str, take_over: bool, phase: &watch::Sender<Phase>) {
+async fn until_sole_allocator(client: &Client, home: &str, take_over: bool, lifecycle: &Lifecycle) {
     let check = async || -> std::result::Result<(), Obstacle> {
         if !take_over {
             installation::check_not_openshift(client).await?;
@@ -124,7 +135,7 @@ async fn until_sole_allocator(client: &Client, home: &str, take_over: bool, phas
         let reason = obstacle.to_string();
         if reason != logged {
             tracing::error!("{reason}");
-            phase.send_replace(Phase::Held(reason.clone()));
+            lifecycle.hold(Some(&reason));
             logged = reason;
         }
         // Random, so that two installations that withdrew together do not meet again.

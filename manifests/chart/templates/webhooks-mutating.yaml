@@ -1,0 +1,35 @@
+{{- if .Values.webhooks.enabled }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: nsalloc
+  labels:
+    {{- include "nsalloc.labels" . | nindent 4 }}
+webhooks:
+  # Must come before `birth`, so that it sees only what the requester sent.
+  {{- include "nsalloc.webhook" (list . "claim" "/namespaces/create" "Fail" "NoneOnDryRun") | nindent 2 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [namespaces]}
+    matchConditions:
+      {{- include "nsalloc.guarded" . | nindent 6 }}
+      - name: needs-assign
+        expression: >-
+          {{- include "nsalloc.isPrivileged" . | nindent 10 }}
+  {{- include "nsalloc.webhook" (list . "birth" "/namespaces/create" "Ignore" "NoneOnDryRun") | nindent 2 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [namespaces]}
+    matchConditions:
+      {{- include "nsalloc.guarded" . | nindent 6 }}
+      - name: brings-nothing
+        expression: >-
+          !({{ include "nsalloc.isPrivileged" . | indent 10 | trim }})
+  {{- include "nsalloc.webhook" (list . "restore" "/namespaces/restore" "Fail" "None") | nindent 2 }}
+    rules:
+      {{- include "nsalloc.namespaceUpdates" . | nindent 6 }}
+    matchConditions:
+      {{- include "nsalloc.guarded" . | nindent 6 }}
+      - name: drops-values
+        expression: >-
+          {{ include "nsalloc.keys" . }}.exists(key,
+          oldObject.metadata.?annotations[?key].hasValue() && !object.metadata.?annotations[?key].hasValue())
+{{- end }}

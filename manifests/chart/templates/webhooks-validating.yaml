@@ -1,0 +1,39 @@
+{{- if .Values.webhooks.enabled }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: nsalloc
+  labels:
+    {{- include "nsalloc.labels" . | nindent 4 }}
+webhooks:
+  {{- include "nsalloc.webhook" (list . "update" "/namespaces/update" "Fail" "NoneOnDryRun") | nindent 2 }}
+    rules:
+      {{- include "nsalloc.namespaceUpdates" . | nindent 6 }}
+    matchConditions:
+      {{- include "nsalloc.guarded" . | nindent 6 }}
+      # Holders of `assign` weaken the pod mode without this webhook, so they can while nsalloc is down.
+      - name: needs-assign
+        expression: >-
+          {{ include "nsalloc.keys" . }}.exists(key,
+          oldObject.metadata.?annotations[?key] != object.metadata.?annotations[?key])
+          || {{ include "nsalloc.isShared" "oldObject" }} != {{ include "nsalloc.isShared" "object" }}
+          || ({{ include "nsalloc.strengthOf" (list . "object") }}
+          < {{ include "nsalloc.strengthOf" (list . "oldObject") }}
+          && !authorizer.group("nsalloc.dev").resource("allocations").name(request.name).check("assign").allowed())
+  {{- include "nsalloc.webhook" (list . "config" "/config" "Ignore" "None") | nindent 2 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}
+    namespaceSelector:
+      {{- include "nsalloc.home" . | nindent 6 }}
+    matchConditions:
+      - name: is-the-configuration
+        expression: object.metadata.?name.orValue("") == "nsalloc-config"
+  {{- include "nsalloc.webhook" (list . "ledger" "/ledger" "Ignore" "None") | nindent 2 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [configmaps]}
+    namespaceSelector:
+      {{- include "nsalloc.home" . | nindent 6 }}
+    matchConditions:
+      - name: is-the-ledger
+        expression: oldObject.metadata.name == "nsalloc-ledger"
+{{- end }}

@@ -1,0 +1,78 @@
+//! A namespace is born with its values.
+
+use tokio::time::Instant;
+
+use super::{
+    Webhooks,
+    review::{Admission, Metadata, Rejection, Request, Verdict},
+};
+use crate::{
+    cluster::allocator::{AllocationError, Reservation},
+    model::{
+        decision::{Decision, decide},
+        edit::Edit,
+        geometry::Block,
+        holdings::Holder,
+        ledger::{Ledger, Ticket},
+        namespace::Namespace,
+        problem::Problem,
+    },
+};
+
+pub async fn review(webhooks: &Webhooks, request: &Request) -> Verdict {
+    request.expect_kind("Namespace")?;
+    let (began, allocator) = (Instant::now(), &webhooks.allocator);
+    let object: Metadata = request.object()?;
+    // A restore may bring the uid and the state of the namespace that it was taken from.
+    let new = Namespace { uid: "".into(), terminating: false, ..object.namespace() };
+    let (name, edit) = (&new.name, Edit { old: &Namespace::default(), new: &new });
+    let ledger = allocator.ready()?;
+    webhooks.authorize(request, &edit).await?;
+
+    let may_exist = allocator.index.holdings().get(name).is_some();
+    if may_exist && allocator.namespaces.get(name).await?.is_some() {
+        // Values must not pass unclaimed, since the namespace may be gone by the time they are stored.
+        let exists = || Rejection::AlreadyExists(format!("namespaces {name:?} already exists"));
+        return new.written.is_empty().then(Admission::default).ok_or_else(exists);
+    }
+
+    // Overlaps are the claim's business, so the decision is told to look past them.
+    let holder = Holder::new(Namespace { shared: true, ..new.clone() }, None);
+    let decision = decide(&holder, &allocator.index.holdings(), ledger.geometry());
+    let fill = match decision {
+        Decision::Report(problem @ Problem::NoPool(_)) => {
+            return Err(Rejection::Invalid(format!("namespace {name:?}: {problem}")));
+        }
+        Decision::Fill(fill) => Some(fill),
+        Decision::Report(_) | Decision::Nothing => None,
+    };
+    let mut warnings =
+        if new.written.is_empty() { Vec::new() } else { webhooks.claim(request, &edit).await? };
+    let Some(fill) = fill else { return Ok(Admission { patch: Vec::new(), warnings }) };
+
+    let block = match &fill.pool {
+        None => Ok(None),
+        Some(pool) if request.dry_run => preview(webhooks, &ledger, &new, pool).map(Some),
+        // The API server does the write, and never says how it went.
+        Some(pool) => allocator.reserve(&new, pool).await.map(Reservation::commit).map(Some),
+    };
+    let block = block.unwrap_or_else(|error| {
+        warnings.push(format!("namespace {name:?} has to wait for its values: {error}"));
+        None
+    });
+    if block.is_some() && !request.dry_run {
+        allocator.metrics.allocation_duration.observe(began.elapsed().as_secs_f64());
+    }
+    Ok(Admission { patch: object.annotate(&fill.additions(&new.written, block.as_ref())), warnings })
+}
+
+/// The block that it would get, from a copy of the ledger.
+fn preview(
+    webhooks: &Webhooks,
+    ledger: &Ledger,
+    namespace: &Namespace,
+    pool: &str,
+) -> Result<Block, AllocationError> {
+    let holdings = webhooks.allocator.index.holdings();
+    Ok(ledger.clone().reserve(Ticket(rand::random()), &namespace.name, pool, None, &holdings)?)
+}

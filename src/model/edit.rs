@@ -1,0 +1,81 @@
+//! What a write of a namespace does to the things that nsalloc guards.
+
+use super::{
+    namespace::{Namespace, SHARED_ANNOTATION},
+    pod_mode::{PODS_LABEL, PodMode},
+    values::{Key, Malformed, Written},
+};
+
+/// A creation is an edit of the empty namespace.
+pub struct Edit<'a> {
+    pub old: &'a Namespace,
+    pub new: &'a Namespace,
+}
+
+impl Edit<'_> {
+    /// The values that it drops and that are put back. One that does not parse can be removed.
+    pub fn dropped(&self) -> Written {
+        self.old.written.well_formed().missing_from(&self.new.written)
+    }
+
+    /// Whether it changes what the namespace holds, or may overlap.
+    pub fn is_claim(&self) -> bool {
+        self.old.written != self.new.written || self.old.shared != self.new.shared
+    }
+
+    /// The values that it sets and that do not parse.
+    pub fn malformed(&self) -> Vec<Malformed> {
+        let (_, mut malformed) = self.new.written.parse();
+        malformed.retain(|bad| self.changes(bad.key));
+        malformed
+    }
+
+    /// Each thing that it does for which the writer needs `assign`.
+    pub fn privileges(&self, default_mode: PodMode) -> Vec<String> {
+        let values = Key::ALL.into_iter().filter(|&key| self.changes(key)).map(|key| {
+            let spell = |namespace: &Namespace| namespace.written.get(key).map(super::text::quoted);
+            match (spell(self.old), spell(self.new)) {
+                (Some(old), Some(new)) => format!("changing {} from {old} to {new}", key.annotation()),
+                (None, Some(new)) => format!("setting {} to {new}", key.annotation()),
+                (_, None) => format!("removing {}", key.annotation()),
+            }
+        });
+        let shared = (self.old.shared != self.new.shared).then(|| format!("changing {SHARED_ANNOTATION}"));
+        let [old, new] = [self.old, self.new].map(|namespace| namespace.pods.unwrap_or(default_mode));
+        let weakened = (new < old).then(|| format!("weakening {PODS_LABEL} from {old} to {new}"));
+        values.chain(shared).chain(weakened).collect()
+    }
+
+    fn changes(&self, key: Key) -> bool {
+        self.old.written.get(key) != self.new.written.get(key)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fixtures::{namespace, written};
+
+    #[test]
+    fn only_values_that_parse_are_put_back() {
+        let (old, new) = (namespace("a", ["5/1", "oops", "s0:c1"]), namespace("a", ["", "", "s0:c2"]));
+        assert_eq!(Edit { old: &old, new: &new }.dropped(), written(["5/1", "", ""]));
+    }
+
+    #[test]
+    fn a_pod_mode_is_weakened_against_the_default_where_there_is_no_label() {
+        let labelled =
+            |label: Option<&str>| Namespace { pods: label.map(PodMode::from_label), ..Namespace::default() };
+        for (old, new, is_weakened) in [
+            (None, Some("warn"), true),
+            (None, Some("fill"), false),
+            (Some("enforce"), None, true),
+            (Some("off"), None, false),
+            (Some("enforce"), Some("typo"), false),
+            (Some("typo"), Some("fill"), true),
+        ] {
+            let privileges = Edit { old: &labelled(old), new: &labelled(new) }.privileges(PodMode::Fill);
+            assert_eq!(privileges.len(), usize::from(is_weakened), "{old:?} to {new:?}");
+        }
+    }
+}
