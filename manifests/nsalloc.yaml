@@ -63,6 +63,28 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # To keep the CA bundle in them.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [nsalloc]
+    verbs: [list, watch, patch]
+---
+# Source: nsalloc/templates/rbac.yaml
+# For whoever may set a namespace's values by hand: restore tools, and GitOps that pins them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: nsalloc-assign
+  labels:
+    app.kubernetes.io/name: nsalloc
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  - apiGroups: [nsalloc.dev]
+    resources: [allocations]
+    verbs: [assign]
 ---
 # Source: nsalloc/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -110,6 +132,13 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [nsalloc-tls]
+    verbs: [list, watch, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
 ---
 # Source: nsalloc/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -145,6 +174,9 @@ spec:
     - name: metrics
       port: 8080
       targetPort: metrics
+    - name: webhook
+      port: 9443
+      targetPort: webhook
 ---
 # Source: nsalloc/templates/deployment.yaml
 apiVersion: apps/v1
@@ -197,12 +229,17 @@ spec:
             - --require-config
             - --metrics-addr=0.0.0.0:8080
             - --log-format=text
+            - --webhook-addr=0.0.0.0:9443
+            - --default-pod-mode=off
+            - --shutdown-delay=5s
           env:
             - name: RUST_LOG
               value: nsalloc=info
           ports:
             - name: metrics
               containerPort: 8080
+            - name: webhook
+              containerPort: 9443
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2
@@ -223,3 +260,167 @@ spec:
             capabilities:
               drop: [ALL]
           terminationMessagePolicy: FallbackToLogsOnError
+---
+# Source: nsalloc/templates/webhooks-mutating.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: nsalloc
+  labels:
+    app.kubernetes.io/name: nsalloc
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  # Must come before `birth`, so that it sees only what the requester sent.
+  - name: claim.nsalloc.dev
+    clientConfig:
+      service:
+        name: nsalloc
+        namespace: "nsalloc-system"
+        port: 9443
+        path: /namespaces/create
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [namespaces]}
+    matchConditions:
+      - name: not-exempt
+        expression: >-
+          !(object.metadata.?name.orValue("") in ["kube-system","nsalloc-system"])
+      - name: not-nsalloc
+        expression: request.userInfo.username != "system:serviceaccount:nsalloc-system:nsalloc"
+      - name: needs-assign
+        expression: >-
+          ["uid-range", "supplemental-groups", "mcs"].map(key, "openshift.io/sa.scc." + key).exists(key, object.metadata.?annotations[?key].hasValue())
+          || (object.metadata.?annotations[?"nsalloc.dev/shared"].orValue("") == "true")
+          || {"off": 0, "warn": 1, "fill": 2}[?object.metadata.?labels[?"nsalloc.dev/pods"].orValue("off")].orValue(3) < {"off": 0, "warn": 1, "fill": 2}[?"off"].orValue(3)
+  - name: birth.nsalloc.dev
+    clientConfig:
+      service:
+        name: nsalloc
+        namespace: "nsalloc-system"
+        port: 9443
+        path: /namespaces/create
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [namespaces]}
+    matchConditions:
+      - name: not-exempt
+        expression: >-
+          !(object.metadata.?name.orValue("") in ["kube-system","nsalloc-system"])
+      - name: not-nsalloc
+        expression: request.userInfo.username != "system:serviceaccount:nsalloc-system:nsalloc"
+      - name: brings-nothing
+        expression: >-
+          !(["uid-range", "supplemental-groups", "mcs"].map(key, "openshift.io/sa.scc." + key).exists(key, object.metadata.?annotations[?key].hasValue())
+          || (object.metadata.?annotations[?"nsalloc.dev/shared"].orValue("") == "true")
+          || {"off": 0, "warn": 1, "fill": 2}[?object.metadata.?labels[?"nsalloc.dev/pods"].orValue("off")].orValue(3) < {"off": 0, "warn": 1, "fill": 2}[?"off"].orValue(3))
+  - name: restore.nsalloc.dev
+    clientConfig:
+      service:
+        name: nsalloc
+        namespace: "nsalloc-system"
+        port: 9443
+        path: /namespaces/restore
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [namespaces, namespaces/status, namespaces/finalize]
+    matchConditions:
+      - name: not-exempt
+        expression: >-
+          !(object.metadata.?name.orValue("") in ["kube-system","nsalloc-system"])
+      - name: not-nsalloc
+        expression: request.userInfo.username != "system:serviceaccount:nsalloc-system:nsalloc"
+      - name: drops-values
+        expression: >-
+          ["uid-range", "supplemental-groups", "mcs"].map(key, "openshift.io/sa.scc." + key).exists(key,
+          oldObject.metadata.?annotations[?key].hasValue() && !object.metadata.?annotations[?key].hasValue())
+---
+# Source: nsalloc/templates/webhooks-validating.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: nsalloc
+  labels:
+    app.kubernetes.io/name: nsalloc
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: update.nsalloc.dev
+    clientConfig:
+      service:
+        name: nsalloc
+        namespace: "nsalloc-system"
+        port: 9443
+        path: /namespaces/update
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [namespaces, namespaces/status, namespaces/finalize]
+    matchConditions:
+      - name: not-exempt
+        expression: >-
+          !(object.metadata.?name.orValue("") in ["kube-system","nsalloc-system"])
+      - name: not-nsalloc
+        expression: request.userInfo.username != "system:serviceaccount:nsalloc-system:nsalloc"
+      # Holders of `assign` weaken the pod mode without this webhook, so they can while nsalloc is down.
+      - name: needs-assign
+        expression: >-
+          ["uid-range", "supplemental-groups", "mcs"].map(key, "openshift.io/sa.scc." + key).exists(key,
+          oldObject.metadata.?annotations[?key] != object.metadata.?annotations[?key])
+          || (oldObject.metadata.?annotations[?"nsalloc.dev/shared"].orValue("") == "true") != (object.metadata.?annotations[?"nsalloc.dev/shared"].orValue("") == "true")
+          || ({"off": 0, "warn": 1, "fill": 2}[?object.metadata.?labels[?"nsalloc.dev/pods"].orValue("off")].orValue(3)
+          < {"off": 0, "warn": 1, "fill": 2}[?oldObject.metadata.?labels[?"nsalloc.dev/pods"].orValue("off")].orValue(3)
+          && !authorizer.group("nsalloc.dev").resource("allocations").name(request.name).check("assign").allowed())
+  - name: config.nsalloc.dev
+    clientConfig:
+      service:
+        name: nsalloc
+        namespace: "nsalloc-system"
+        port: 9443
+        path: /config
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: "nsalloc-system"
+    matchConditions:
+      - name: is-the-configuration
+        expression: object.metadata.?name.orValue("") == "nsalloc-config"
+  - name: ledger.nsalloc.dev
+    clientConfig:
+      service:
+        name: nsalloc
+        namespace: "nsalloc-system"
+        port: 9443
+        path: /ledger
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [configmaps]}
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: "nsalloc-system"
+    matchConditions:
+      - name: is-the-ledger
+        expression: oldObject.metadata.name == "nsalloc-ledger"

@@ -24,8 +24,8 @@ done
 helm lint --strict --quiet $chart
 helm lint --strict --quiet $chart --values tests/chart/every-option.yaml
 rendered=$(helm template nsalloc $chart --values tests/chart/every-option.yaml)
-for expected in 'kind: '{ServiceMonitor,PrometheusRule,NetworkPolicy} 'alert: NsallocNoLeader' \
-  --take-over '--metrics-addr=[::]:9100' nsalloc@sha256: 'release: '{scrapes,rules} 'team: platform' \
+for expected in 'kind: '{ServiceMonitor,PrometheusRule,NetworkPolicy,Certificate} 'alert: NsallocNoLeader' \
+  --take-over --external-certificate '--metrics-addr=[::]:9100' nsalloc@sha256: 'release: '{scrapes,rules} 'team: platform' \
   {imagePullSecrets,priorityClassName,tolerations,affinity,from,example.com/owner}:; do
   grep -qF -- "$expected" <<<"$rendered" || fail "with every option on, the chart lacks: $expected"
 done

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
+use serde_json::json;
 use testbed::{Cluster, DEFAULT_CONFIG, HOME, Options, Values};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -26,8 +27,9 @@ async fn demo() {
     let cluster = Cluster::start(Options { namespace_controller: true, ..Options::default() }).await;
     cluster.install(HOME, Some(DEFAULT_CONFIG)).await;
 
-    println!("Starting nsalloc");
-    let _nsalloc = cluster.run(&[]).await;
+    println!("Starting nsalloc, with its webhooks");
+    let mut service = cluster.enable_webhooks(&[]).await;
+    let _nsalloc = service.run(&cluster, &[]).await;
     cluster.all_served().await;
 
     println!("Creating shop, billing and search, and restored, which brings a UID range from a backup");
@@ -37,6 +39,13 @@ async fn demo() {
     }
     cluster.all_served().await;
     println!("\n$ nsalloc list\n{}", cluster.kubeconfig().nsalloc(&["list"]).await.success());
+
+    let copy = json!({
+        "apiVersion": "v1", "kind": "Namespace",
+        "metadata": {"name": "shop-copy", "annotations": cluster.values("shop").await.annotations()},
+    });
+    let refusal = cluster.kubeconfig().kubectl(&["create", "-f", "-"], &copy.to_string()).await.stderr;
+    println!("Restoring a copy of shop under another name:\n{refusal}");
 
     if io::stdin().is_terminal() && io::stdout().is_terminal() {
         println!("The cluster runs until Ctrl-C. To play with it, in another terminal:\n");

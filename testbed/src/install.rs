@@ -1,6 +1,9 @@
 //! Putting into a cluster what nsalloc needs there.
 
-use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
+use k8s_openapi::api::{
+    admissionregistration::v1::MutatingWebhookConfiguration,
+    core::v1::{ConfigMap, Namespace, Secret},
+};
 use kube::{
     Api,
     api::{DeleteParams, ListParams, Patch, PatchParams},
@@ -9,6 +12,7 @@ use serde_json::json;
 
 use crate::{Admin, Cluster, eventually};
 
+const WITHOUT_WEBHOOKS: &str = "webhooks.enabled=false";
 const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../manifests/chart");
 
 pub const HOME: &str = "nsalloc-system";
@@ -25,13 +29,13 @@ pools:
 ";
 
 impl Cluster {
-    /// Makes the namespace and the ConfigMap, and applies the chart. No pod runs, as there is no node.
+    /// Makes the namespace and the ConfigMap, and applies the chart without its webhooks. No pod runs, as there is no node.
     pub async fn install(&self, namespace: &str, config: Option<&str>) {
         self.create(namespace).await;
         if let Some(config) = config {
             self.set_config_in(namespace, config).await;
         }
-        self.apply_chart(namespace, &[]).await;
+        self.apply_chart(namespace, &[WITHOUT_WEBHOOKS]).await;
     }
 
     /// `values` are as for Helm's `--set`.
@@ -47,6 +51,11 @@ impl Cluster {
         let own = ListParams::default().fields(&format!("metadata.name={CONFIG}"));
         eventually("nsalloc's permissions", async || {
             Api::<Namespace>::all(account.clone()).get(namespace).await?;
+            if !values.contains(&WITHOUT_WEBHOOKS) {
+                let named = |name| ListParams::default().fields(&format!("metadata.name={name}"));
+                Api::<MutatingWebhookConfiguration>::all(account.clone()).list(&named("nsalloc")).await?;
+                Api::<Secret>::namespaced(account.clone(), namespace).list(&named("nsalloc-tls")).await?;
+            }
             Api::<ConfigMap>::namespaced(account.clone(), namespace).list(&own).await
         })
         .await;

@@ -58,6 +58,8 @@ impl Kubeconfig {
     pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("KUBECONFIG", self.path()).env("HOME", self.folder.path());
+        // `kubectl diff` runs `diff`.
+        command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command
     }
 

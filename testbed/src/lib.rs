@@ -26,6 +26,7 @@ mod process;
 mod programs;
 mod proxy;
 mod replica;
+mod service;
 mod values;
 mod wait;
 
@@ -38,5 +39,6 @@ pub use process::{Finished, Signal};
 pub use programs::search_path;
 pub use proxy::{Action, Proxy, Request};
 pub use replica::Replica;
+pub use service::Service;
 pub use values::{GROUPS, LEVEL, RANGE, Values};
 pub use wait::{eventually, eventually_eq};

@@ -22,3 +22,7 @@ prometheusRule: {enabled: true, labels: {release: rules}}
 networkPolicy:
   enabled: true
   metricsFrom: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]
+webhooks:
+  exemptNamespaces: [platform]
+  certManager:
+    enabled: true

@@ -5,6 +5,7 @@
 
 #![allow(clippy::panic, clippy::unwrap_used, reason = "test code: a panic is how it reports a failure")]
 
+mod admission;
 mod allocation;
 mod cli;
 mod config;

@@ -24,6 +24,15 @@ pub async fn the_chart_installs_and_serves_namespaces(node: &Node) {
     assert_eq!(node.allocate("shop").await, Values::block(first.len().try_into().unwrap()));
 }
 
+pub async fn the_webhooks_answer(node: &Node) {
+    node.await_webhooks().await;
+    node.create("born").await;
+    let born = node.values("born").await;
+    assert!(born.is_complete());
+    node.strip("born").await;
+    assert_eq!(node.values("born").await, born);
+}
+
 pub async fn the_pods_are_confined(node: &Node) {
     let refusal = async |line: &str| {
         let args: Vec<_> = ["-n", HOME].into_iter().chain(line.split(' ')).collect();
@@ -77,6 +86,10 @@ pub async fn a_rolling_upgrade_misses_no_namespace(node: &Node) {
         while !is_upgraded.get() {
             pace.tick().await;
             node.create(&format!("stream-{count}")).await;
+            // Both need a webhook's answer, and the strip is refused without one.
+            let born = node.values(&format!("stream-{count}")).await;
+            assert!(born.is_complete(), "stream-{count} was born bare");
+            node.strip(&format!("stream-{count}")).await;
             count += 1;
             for (name, values) in node.all_values().await {
                 if values.is_complete() {
@@ -118,6 +131,7 @@ pub async fn the_plain_manifests_take_over(node: &Node) {
     node.uninstall().await;
     node.kubectl("apply -k manifests", "").await;
     node.await_rollout().await;
+    node.await_webhooks().await;
     node.create("plain").await;
     node.all_served_since(&before).await;
 }

@@ -27,6 +27,7 @@ async fn nsalloc_runs_in_a_cluster() {
     steps!(
         &node,
         lifecycle::the_chart_installs_and_serves_namespaces,
+        lifecycle::the_webhooks_answer,
         lifecycle::the_pods_are_confined,
         lifecycle::the_api_server_reaches_the_service,
         monitoring::prometheus_scrapes_both_replicas,
