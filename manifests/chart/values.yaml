@@ -32,6 +32,11 @@ webhooks:
 pods:
   # The mode of namespaces without the label nsalloc.dev/pods: "off", warn, fill or enforce.
   defaultMode: "off"
+  # Always off, whatever their label, besides those that no webhook blocks.
+  offNamespaces: []
+  # What happens to pods under fill and enforce while nsalloc is down. With Ignore they start unfilled,
+  # and a database that restarts under another UID loses its files.
+  failurePolicy: Fail
 
 log:
   # text or json

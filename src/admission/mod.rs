@@ -10,6 +10,7 @@ mod config;
 mod create;
 mod issue;
 mod ledger;
+mod pods;
 mod review;
 pub mod server;
 mod trust;
@@ -18,8 +19,12 @@ mod update;
 use std::sync::Arc;
 
 use kube::Client;
+pub use pods::Reported;
 
-use crate::{cluster::allocator::Allocator, model::pod_mode::PodMode};
+use crate::{
+    cluster::{allocator::Allocator, events::Events},
+    model::pod_mode::PodMode,
+};
 
 pub struct Webhooks {
     pub allocator: Arc<Allocator>,
@@ -27,4 +32,6 @@ pub struct Webhooks {
     /// nsalloc's own namespace.
     pub home: String,
     pub default_pod_mode: PodMode,
+    pub events: Events,
+    pub reported: Reported,
 }

@@ -72,6 +72,8 @@ pub struct Kind {
 pub struct Request {
     uid: String,
     pub kind: Kind,
+    #[serde(default)]
+    pub namespace: String,
     pub user_info: UserInfo,
     #[serde(default)]
     pub dry_run: bool,

@@ -27,11 +27,14 @@ use tokio::{
 };
 
 use super::{
-    Webhooks, config, create, ledger,
+    Webhooks, config, create, ledger, pods,
     review::{Rejection, Request, Verdict},
     update,
 };
-use crate::telemetry::metrics::Category;
+use crate::{
+    model::{pod_mode::PodMode, text::escaped},
+    telemetry::metrics::Category,
+};
 
 /// The API server takes objects of 3 MiB, a review has two, and JSON can be several times their size.
 const LARGEST_BODY: usize = 32 << 20;
@@ -47,15 +50,22 @@ enum Webhook {
     Update,
     Config,
     Ledger,
+    FillPod,
+    CheckPod(PodMode),
+    Workload,
 }
 
 impl Webhook {
-    const PATHS: [(Self, &str); 5] = [
+    const PATHS: [(Self, &str); 9] = [
         (Self::Create, "/namespaces/create"),
         (Self::Restore, "/namespaces/restore"),
         (Self::Update, "/namespaces/update"),
         (Self::Config, "/config"),
         (Self::Ledger, "/ledger"),
+        (Self::FillPod, "/pods/fill"),
+        (Self::CheckPod(PodMode::Warn), "/pods/warn"),
+        (Self::CheckPod(PodMode::Enforce), "/pods/enforce"),
+        (Self::Workload, "/workloads"),
     ];
 
     async fn review(self, webhooks: &Webhooks, request: &Request) -> Verdict {
@@ -65,6 +75,9 @@ impl Webhook {
             Self::Update => update::review(webhooks, request).await,
             Self::Config => config::review(webhooks, request),
             Self::Ledger => ledger::review(webhooks, request).await,
+            Self::FillPod => pods::fill(webhooks, request).await,
+            Self::CheckPod(mode) => pods::check(webhooks, request, mode).await,
+            Self::Workload => pods::warn_of_workload(webhooks, request).await,
         }
     }
 }
@@ -91,7 +104,7 @@ pub async fn serve(
     let handle = Handle::new();
     let acceptor = RustlsAcceptor::new(tls).handshake_timeout(DEADLINE).acceptor(NoDelayAcceptor::new());
     let mut server = axum_server::from_tcp(listener)?.acceptor(acceptor).handle(handle.clone());
-    server = server.http1_only().first_request_timeout(IDLE_TIMEOUT);
+    server = server.first_request_timeout(IDLE_TIMEOUT);
     server.http_builder().http1().timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
     tokio::spawn(async move {
         drop(stopping.wait_for(|&stopping| stopping).await);
@@ -109,10 +122,7 @@ async fn respond((webhooks, stopping): Shared, webhook: Webhook, path: &'static 
     let (result, mut response) = match outcome {
         Ok((result, review)) => (result, Json(review).into_response()),
         Err((status, message)) => {
-            metrics.error(
-                Category::Admission,
-                format_args!("{path}: {}", crate::model::text::escaped(&message)),
-            );
+            metrics.error(Category::Admission, format_args!("{path}: {}", escaped(&message)));
             ("error", (status, message).into_response())
         }
     };

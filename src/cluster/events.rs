@@ -62,7 +62,7 @@ impl Events {
         self.publish(regarding, reason, message);
     }
 
-    fn publish(&self, regarding: ObjectReference, reason: &str, mut note: String) {
+    pub fn publish(&self, regarding: ObjectReference, reason: &str, mut note: String) {
         tracing::warn!(reason, "{note}");
         note.truncate(note.floor_char_boundary(LONGEST_NOTE));
         let metadata = ObjectMeta {

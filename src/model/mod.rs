@@ -17,6 +17,7 @@ pub mod level;
 pub mod mcs;
 pub mod namespace;
 pub mod pod_mode;
+pub mod pods;
 pub mod pool;
 pub mod problem;
 pub mod text;

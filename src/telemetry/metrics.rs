@@ -43,6 +43,7 @@ pub struct Instruments {
     pub rollbacks: IntCounter,
     pub sweeps: IntCounter,
     pub ledger_writes: IntCounter,
+    pub pods: IntCounterVec,
     pub reviews: IntCounterVec,
     pub review_duration: HistogramVec,
     errors: IntCounterVec,
@@ -94,12 +95,17 @@ impl Metrics {
         );
         let duration =
             duration.buckets(vec![0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0, 120.0, 600.0]);
+        let pods = Opts::new(
+            "nsalloc_pods_total",
+            "Pods that were judged, by their namespace's mode and the result.",
+        );
         let reviews =
             Opts::new("nsalloc_admission_reviews_total", "Admission reviews, by webhook and result.");
         let review_duration =
             HistogramOpts::new("nsalloc_admission_duration_seconds", "Time to answer a review.")
                 .buckets(vec![0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10.0]);
         Ok(Self(Arc::new(Instruments {
+            pods: add(&registry, IntCounterVec::new(pods, &["mode", "result"]))?,
             reviews: add(&registry, IntCounterVec::new(reviews, &["webhook", "result"]))?,
             review_duration: add(&registry, HistogramVec::new(review_duration, &["webhook"]))?,
             leader: add(&registry, IntGauge::new("nsalloc_leader", "1 while this replica leads."))?,

@@ -42,6 +42,45 @@ matchLabels:
   kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}
 {{- end }}
 
+{{/* Selects the namespaces whose pod mode is one of those given. Takes the root and a list of modes. */}}
+{{- define "nsalloc.inModes" -}}
+{{- $root := index . 0 -}}
+{{- $modes := index . 1 -}}
+{{- $others := list -}}
+{{- range list "off" "warn" "fill" }}{{ if not (has . $modes) }}{{ $others = append $others . }}{{ end }}{{ end -}}
+{{- $isDefault := has $root.Values.pods.defaultMode $modes -}}
+matchExpressions:
+  - key: kubernetes.io/metadata.name
+    operator: NotIn
+    values: {{ concat (include "nsalloc.exempt" $root | fromJsonArray) $root.Values.pods.offNamespaces | uniq | toJson }}
+  {{- if has "enforce" $modes }}
+  {{- /* By exclusion, since an unknown mode counts as enforce. NotIn also selects those without the label. */}}
+  - {key: nsalloc.dev/pods, operator: NotIn, values: {{ toJson $others }}}
+  {{- if not $isDefault }}
+  - {key: nsalloc.dev/pods, operator: Exists}
+  {{- end }}
+  {{- else if $isDefault }}
+  - {key: nsalloc.dev/pods, operator: NotIn, values: {{ append $others "enforce" | toJson }}}
+  {{- else }}
+  - {key: nsalloc.dev/pods, operator: In, values: {{ toJson $modes }}}
+  {{- end }}
+{{- end }}
+
+{{/* Takes the root and a list of modes. */}}
+{{- define "nsalloc.pods" -}}
+rules:
+  - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+  - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/ephemeralcontainers]}
+namespaceSelector:
+  {{- include "nsalloc.inModes" . | nindent 2 }}
+matchConditions:
+  - name: neither-windows-nor-mirror
+    expression: >-
+      object.spec.?os.?name.orValue("") != "windows"
+      && !(object.metadata.?annotations[?"kubernetes.io/config.mirror"].hasValue()
+      && "system:nodes" in request.userInfo.groups)
+{{- end }}
+
 {{/* The rest are CEL expressions. */}}
 
 {{- define "nsalloc.keys" -}}

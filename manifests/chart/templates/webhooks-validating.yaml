@@ -36,4 +36,17 @@ webhooks:
     matchConditions:
       - name: is-the-ledger
         expression: oldObject.metadata.name == "nsalloc-ledger"
+  {{- include "nsalloc.webhook" (list . "enforce-pods" "/pods/enforce" .Values.pods.failurePolicy "NoneOnDryRun") | nindent 2 }}
+    {{- include "nsalloc.pods" (list . (list "enforce")) | nindent 4 }}
+  {{- include "nsalloc.webhook" (list . "warn-pods" "/pods/warn" "Ignore" "NoneOnDryRun") | nindent 2 }}
+    {{- include "nsalloc.pods" (list . (list "warn")) | nindent 4 }}
+  {{- include "nsalloc.webhook" (list . "workloads" "/workloads" "Ignore" "None") | nindent 2 }}
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [deployments, statefulsets, daemonsets]}
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs, cronjobs]}
+    namespaceSelector:
+      {{- include "nsalloc.inModes" (list . (list "warn" "fill" "enforce")) | nindent 6 }}
+    matchConditions:
+      - name: new-or-changed
+        expression: oldObject == null || oldObject.spec != object.spec
 {{- end }}

@@ -15,7 +15,7 @@ use webhooks::WebhookArgs;
 
 use super::{Result, connect::Connection};
 use crate::{
-    admission::Webhooks,
+    admission::{Reported, Webhooks},
     cluster::{
         allocator::{Allocator, Window},
         events::Events,
@@ -105,6 +105,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
         client: client.clone(),
         home: home.into(),
         default_pod_mode: args.webhooks.default_pod_mode,
+        events: controller.events.clone(),
+        reported: Reported::default(),
     };
     let serving = async { args.webhooks.serve(webhooks, lifecycle).await.inspect_err(|_| lifecycle.stop()) };
     let mut elector = Elector::new(client, home.into(), identity, args.lease_duration, metrics);

@@ -1,6 +1,7 @@
 //! The configuration, in nsalloc's form and in OpenShift's.
 
 mod document;
+mod pods;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use document::{Document, Field};
 use super::{
     geometry::Geometry,
     mcs::Mcs,
+    pods::PodSettings,
     pool::{Pool, UidRange},
 };
 
@@ -49,6 +51,7 @@ pub struct Config {
     pub geometry: Geometry,
     pub quarantine: Duration,
     pub on_conflict: OnConflict,
+    pub pods: PodSettings,
 }
 
 impl Config {
@@ -104,10 +107,11 @@ fn read(root: &Field<'_>, text: &str) -> Result<Config, ConfigError> {
             geometry,
             quarantine: DEFAULT_QUARANTINE,
             on_conflict: OnConflict::Refuse,
+            pods: PodSettings::default(),
         });
     }
 
-    root.expect_keys(&["apiVersion", "kind", "mcs", "pools", "quarantine", "onConflict"])?;
+    root.expect_keys(&["apiVersion", "kind", "mcs", "pools", "quarantine", "onConflict", "pods"])?;
     root.read_or("apiVersion", (), |version| version.one_of(&[("nsalloc.dev/v1", ())]))?;
     let mcs = match root.get("mcs") {
         Some(mcs) if mcs.is_null() => None,
@@ -125,6 +129,7 @@ fn read(root: &Field<'_>, text: &str) -> Result<Config, ConfigError> {
         geometry: Geometry::new(mcs, listed).map_err(|cause| pools.error(cause))?,
         quarantine: root.read_or("quarantine", DEFAULT_QUARANTINE, read_quarantine)?,
         on_conflict: root.read_or("onConflict", OnConflict::Refuse, |field| field.one_of(&on_conflict))?,
+        pods: root.read_or("pods", PodSettings::default(), pods::read)?,
     })
 }
 
