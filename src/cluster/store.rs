@@ -30,6 +30,7 @@ use crate::{
 
 /// How long confirmations wait for a write to ride on, before they get their own.
 const CONFIRMATION_DELAY: Duration = Duration::from_millis(500);
+const BUSY_PAUSE: Duration = Duration::from_millis(100);
 const MOST_ATTEMPTS: u32 = 30;
 
 /// Why there is no ledger to work with.
@@ -282,6 +283,11 @@ impl Owner {
                     sleep(Duration::from_millis(rand::random_range(0..=attempts.into()))).await;
                     attempts += 1;
                     self.read().await?;
+                }
+                // Turned away unread, by an API server that is too busy.
+                Err(StoreError::Api(error)) if error.code() == Some(429) && attempts < MOST_ATTEMPTS => {
+                    attempts += 1;
+                    sleep(BUSY_PAUSE).await;
                 }
                 Err(error) => {
                     self.metrics.error(Category::Ledger, &error);
