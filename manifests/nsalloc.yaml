@@ -345,6 +345,35 @@ webhooks:
         expression: >-
           ["uid-range", "supplemental-groups", "mcs"].map(key, "openshift.io/sa.scc." + key).exists(key,
           oldObject.metadata.?annotations[?key].hasValue() && !object.metadata.?annotations[?key].hasValue())
+  - name: fill-pods.nsalloc.dev
+    clientConfig:
+      service:
+        name: nsalloc
+        namespace: "nsalloc-system"
+        port: 9443
+        path: /pods/fill
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/ephemeralcontainers]}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","nsalloc-system"]
+        - {key: nsalloc.dev/pods, operator: NotIn, values: ["off","warn"]}
+        - {key: nsalloc.dev/pods, operator: Exists}
+    matchConditions:
+      - name: neither-windows-nor-mirror
+        expression: >-
+          object.spec.?os.?name.orValue("") != "windows"
+          && !(object.metadata.?annotations[?"kubernetes.io/config.mirror"].hasValue()
+          && "system:nodes" in request.userInfo.groups)
+    # A later webhook may inject a container with SELinux options of its own.
+    reinvocationPolicy: IfNeeded
 ---
 # Source: nsalloc/templates/webhooks-validating.yaml
 apiVersion: admissionregistration.k8s.io/v1
@@ -424,3 +453,118 @@ webhooks:
     matchConditions:
       - name: is-the-ledger
         expression: oldObject.metadata.name == "nsalloc-ledger"
+  - name: enforce-pods.nsalloc.dev
+    clientConfig:
+      service:
+        name: nsalloc
+        namespace: "nsalloc-system"
+        port: 9443
+        path: /pods/enforce
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/ephemeralcontainers]}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","nsalloc-system"]
+        - {key: nsalloc.dev/pods, operator: NotIn, values: ["off","warn","fill"]}
+        - {key: nsalloc.dev/pods, operator: Exists}
+    matchConditions:
+      - name: neither-windows-nor-mirror
+        expression: >-
+          object.spec.?os.?name.orValue("") != "windows"
+          && !(object.metadata.?annotations[?"kubernetes.io/config.mirror"].hasValue()
+          && "system:nodes" in request.userInfo.groups)
+  - name: warn-pods.nsalloc.dev
+    clientConfig:
+      service:
+        name: nsalloc
+        namespace: "nsalloc-system"
+        port: 9443
+        path: /pods/warn
+    failurePolicy: Ignore
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/ephemeralcontainers]}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","nsalloc-system"]
+        - {key: nsalloc.dev/pods, operator: In, values: ["warn"]}
+    matchConditions:
+      - name: neither-windows-nor-mirror
+        expression: >-
+          object.spec.?os.?name.orValue("") != "windows"
+          && !(object.metadata.?annotations[?"kubernetes.io/config.mirror"].hasValue()
+          && "system:nodes" in request.userInfo.groups)
+  - name: workloads.nsalloc.dev
+    clientConfig:
+      service:
+        name: nsalloc
+        namespace: "nsalloc-system"
+        port: 9443
+        path: /workloads
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    rules:
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [deployments, statefulsets, daemonsets]}
+      - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs, cronjobs]}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","nsalloc-system"]
+        - {key: nsalloc.dev/pods, operator: NotIn, values: ["off"]}
+        - {key: nsalloc.dev/pods, operator: Exists}
+    matchConditions:
+      - name: new-or-changed
+        expression: oldObject == null || oldObject.spec != object.spec
+---
+# Source: nsalloc/templates/flow-control.yaml
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: nsalloc
+  labels:
+    app.kubernetes.io/name: nsalloc
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  priorityLevelConfiguration:
+    name: nsalloc
+  matchingPrecedence: 1000
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: nsalloc, namespace: "nsalloc-system"}
+      resourceRules:
+        - {apiGroups: ["*"], resources: ["*"], verbs: [get, create, update], namespaces: ["*"], clusterScope: true}
+---
+# Source: nsalloc/templates/flow-control.yaml
+# A request keeps its seat in the API server while it waits for a webhook. With seats of its own, nsalloc can
+# write the ledger even when such requests have taken all of theirs.
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: PriorityLevelConfiguration
+metadata:
+  name: nsalloc
+  labels:
+    app.kubernetes.io/name: nsalloc
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  type: Limited
+  limited:
+    nominalConcurrencyShares: 20
+    lendablePercent: 50
+    limitResponse:
+      type: Queue
+      queuing: {queues: 1, handSize: 1, queueLengthLimit: 500}

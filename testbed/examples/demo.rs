@@ -47,6 +47,17 @@ async fn demo() {
     let refusal = cluster.kubeconfig().kubectl(&["create", "-f", "-"], &copy.to_string()).await.stderr;
     println!("Restoring a copy of shop under another name:\n{refusal}");
 
+    println!("Creating two pods in a namespace labelled nsalloc.dev/pods=enforce");
+    cluster.create_from(json!({"name": "strict", "labels": {"nsalloc.dev/pods": "enforce"}})).await;
+    let plain =
+        cluster.kubectl("run plain -n strict --image=app -o jsonpath={.spec.securityContext}", "").await;
+    println!("One that sets nothing is filled:\n{plain}");
+    let fixed = r#"--overrides={"spec": {"securityContext": {"runAsUser": 1001}}}"#;
+    let refusal =
+        cluster.kubeconfig().kubectl(&["run", "fixed", "-n", "strict", "--image=app", fixed], "").await;
+    assert_eq!(refusal.code, Some(1));
+    println!("One that asks for UID 1001 is refused:\n{}", refusal.stderr);
+
     if io::stdin().is_terminal() && io::stdout().is_terminal() {
         println!("The cluster runs until Ctrl-C. To play with it, in another terminal:\n");
         println!("  export KUBECONFIG={}", cluster.kubeconfig().path().display());

@@ -208,8 +208,9 @@ impl Site {
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-account-key-file=accounts.pub",
             "--service-account-signing-key-file=accounts.key",
-            "--enable-priority-and-fairness=false",
             "--profiling=false",
+            // No controller makes the accounts that pods would need.
+            "--disable-admission-plugins=ServiceAccount",
         ]))
     }
 }

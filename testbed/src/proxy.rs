@@ -14,9 +14,9 @@ use axum::{
     response::{IntoResponse, Response},
     serve::ListenerExt,
 };
-use futures::{FutureExt, future::BoxFuture};
+use futures::{FutureExt, StreamExt, future::BoxFuture};
 use serde_json::json;
-use tokio::{net::TcpListener, task::JoinHandle};
+use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
 
 use crate::{Cluster, Kubeconfig, NSALLOC, Port, Replica};
 
@@ -56,6 +56,7 @@ struct Shared {
     upstream: kube::Client,
     hook: Mutex<Option<Hook>>,
     seen: Mutex<Vec<Request>>,
+    is_frozen: watch::Sender<bool>,
 }
 
 pub struct Proxy {
@@ -68,7 +69,12 @@ pub struct Proxy {
 impl Proxy {
     pub async fn start(cluster: &Cluster) -> Self {
         let upstream = cluster.anonymous_client().await;
-        let shared = Arc::new(Shared { upstream, hook: Mutex::default(), seen: Mutex::default() });
+        let shared = Arc::new(Shared {
+            upstream,
+            hook: Mutex::default(),
+            seen: Mutex::default(),
+            is_frozen: watch::Sender::new(false),
+        });
         let port = Port::reserve();
         let listener = TcpListener::bind(port.address()).await.unwrap();
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
@@ -113,6 +119,11 @@ impl Proxy {
         }
     }
 
+    /// While frozen, namespace watches stay open but deliver nothing, so the replica's index lags.
+    pub fn freeze_watches(&self, is_frozen: bool) {
+        self.shared.is_frozen.send_replace(is_frozen);
+    }
+
     /// How many of the requests so far match.
     pub fn count(&self, matches: impl Fn(&Request) -> bool) -> usize {
         self.shared.seen.lock().unwrap().iter().filter(|request| matches(request)).count()
@@ -148,9 +159,19 @@ async fn relay(shared: Arc<Shared>, incoming: axum::extract::Request) -> Option<
         let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "message": "the proxy says no"});
         return Some((StatusCode::from_u16(code).unwrap(), Json(status)).into_response());
     }
+    let watches_namespaces = head.uri.path() == "/api/v1/namespaces"
+        && head.uri.query().is_some_and(|query| query.contains("watch=true"));
     head.headers.remove(header::HOST);
     let reply = shared.upstream.send(axum::http::Request::from_parts(head, body.into())).await.ok()?;
-    matches!(action, Action::Pass).then(|| reply.map(Body::new))
+    let held_back = move |chunk| {
+        let mut is_frozen = shared.is_frozen.subscribe();
+        async move {
+            let _ = is_frozen.wait_for(|&is_frozen| !(is_frozen && watches_namespaces)).await;
+            chunk
+        }
+    };
+    matches!(action, Action::Pass)
+        .then(|| reply.map(|body| Body::from_stream(Body::new(body).into_data_stream().then(held_back))))
 }
 
 /// The server closes the connection when a body fails.

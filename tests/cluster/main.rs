@@ -12,6 +12,7 @@ mod config;
 mod failover;
 mod installation;
 mod ledger;
+mod pods;
 mod pools;
 mod problems;
 mod rollback;

@@ -7,6 +7,7 @@
 mod lifecycle;
 mod monitoring;
 mod node;
+mod tenants;
 
 use std::time::Instant;
 
@@ -34,6 +35,7 @@ async fn nsalloc_runs_in_a_cluster() {
         monitoring::filling_the_pool_fires_its_alert,
         lifecycle::widening_the_full_pool_needs_no_restart,
         monitoring::the_alert_clears,
+        tenants::one_tenant_cannot_read_the_others_file,
         lifecycle::a_rolling_upgrade_misses_no_namespace,
         monitoring::every_dashboard_query_returns_data,
         monitoring::every_alert_evaluates_over_real_series,

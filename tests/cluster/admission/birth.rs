@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, stream};
 use kube::{ResourceExt, api::PostParams};
 use serde_json::json;
-use testbed::{Values, eventually_eq};
+use testbed::{Action, NSALLOC, Request, Values, eventually_eq};
 
 use super::{Guarded, assert_refused, assert_warned, bare, values_in, with_label};
 use crate::{SHORT_WINDOW, assert_distinct};
@@ -93,4 +93,27 @@ async fn no_pool_is_refused_with_the_choices_and_a_full_one_admits_with_a_warnin
         &guarded.kubectl("create -f -", &bare("c")).await,
         &["none is the default", "one of: main, tiny"],
     );
+}
+
+#[tokio::test]
+async fn the_ledger_has_seats_of_its_own_and_a_busy_api_server_leaves_no_namespace_bare() {
+    let (guarded, proxy) = Guarded::proxied().await;
+    let level = guarded
+        .cluster
+        .kubectl("get prioritylevelconfiguration nsalloc -o jsonpath={.metadata.uid}", "")
+        .await;
+    let account = guarded.cluster.kubeconfig_of(NSALLOC).client().await;
+    eventually_eq("the ledger's priority level", level, async || {
+        let read = axum::http::Request::get("/api/v1/namespaces/nsalloc-system/configmaps/nsalloc-ledger");
+        let reply = account.send(read.body(kube::client::Body::empty()).unwrap()).await.unwrap();
+        reply.headers()["x-kubernetes-pf-prioritylevel-uid"].to_str().unwrap().to_owned()
+    })
+    .await;
+
+    let reserves = |request: &Request| {
+        request.writes_ledger() && String::from_utf8_lossy(&request.body).contains("shop")
+    };
+    let turned_away = proxy.once(reserves, async { Action::Answer(429) });
+    assert_eq!(values_in(guarded.kubectl("create -o json -f -", &bare("shop")).await), Values::block(5));
+    turned_away.await;
 }

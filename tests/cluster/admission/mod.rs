@@ -8,7 +8,9 @@ mod server;
 mod updates;
 
 use serde_json::{Value, json};
-use testbed::{Cluster, DEFAULT_CONFIG, Finished, Kubeconfig, Replica, Service, Values, eventually_eq};
+use testbed::{
+    Cluster, DEFAULT_CONFIG, Finished, Kubeconfig, Proxy, Replica, Service, Values, eventually_eq,
+};
 
 /// A cluster with its webhooks served. The replicas come first, so that they end before the cluster.
 pub struct Guarded {
@@ -31,6 +33,17 @@ impl Guarded {
         }
         cluster.all_served().await;
         Self { replicas, service, cluster }
+    }
+
+    /// With one replica, behind a proxy.
+    pub async fn proxied() -> (Self, Proxy) {
+        let cluster = Cluster::installed(DEFAULT_CONFIG).await;
+        let service = cluster.enable_webhooks(&[]).await;
+        let proxy = Proxy::start(&cluster).await;
+        let replica = proxy.spawn(&[&format!("--webhook-addr={}", service.address())]).ready().await;
+        cluster.await_webhooks().await;
+        cluster.all_served().await;
+        (Self { replicas: vec![replica], service, cluster }, proxy)
     }
 
     pub async fn stop_replicas(&mut self) {
