@@ -7,13 +7,11 @@ use super::{
     review::{Admission, Metadata, Rejection, Request, Verdict},
 };
 use crate::{
-    cluster::allocator::{AllocationError, Reservation},
+    cluster::allocator::Reservation,
     model::{
         decision::{Decision, decide},
         edit::Edit,
-        geometry::Block,
         holdings::Holder,
-        ledger::{Ledger, Ticket},
         namespace::Namespace,
         problem::Problem,
     },
@@ -52,7 +50,7 @@ pub async fn review(webhooks: &Webhooks, request: &Request) -> Verdict {
 
     let block = match &fill.pool {
         None => Ok(None),
-        Some(pool) if request.dry_run => preview(webhooks, &ledger, &new, pool).map(Some),
+        Some(pool) if request.dry_run => allocator.preview(&new, pool).map(Some),
         // The API server does the write, and never says how it went.
         Some(pool) => allocator.reserve(&new, pool).await.map(Reservation::commit).map(Some),
     };
@@ -64,15 +62,4 @@ pub async fn review(webhooks: &Webhooks, request: &Request) -> Verdict {
         allocator.metrics.allocation_duration.observe(began.elapsed().as_secs_f64());
     }
     Ok(Admission { patch: object.annotate(&fill.additions(&new.written, block.as_ref())), warnings })
-}
-
-/// The block that it would get, from a copy of the ledger.
-fn preview(
-    webhooks: &Webhooks,
-    ledger: &Ledger,
-    namespace: &Namespace,
-    pool: &str,
-) -> Result<Block, AllocationError> {
-    let holdings = webhooks.allocator.index.holdings();
-    Ok(ledger.clone().reserve(Ticket(rand::random()), &namespace.name, pool, None, &holdings)?)
 }

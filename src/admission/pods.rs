@@ -21,12 +21,10 @@ use crate::{
         config::Config,
         namespace::Namespace,
         pod_mode::PodMode,
-        pods::{Fault, NoValues, PodSpec, Rules, template_pointer},
+        pods::{Fault, MIRROR_ANNOTATION, NoValues, PodSpec, Rules, template_pointer},
         text::{joined, quoted},
     },
 };
-
-const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
 #[derive(Deserialize)]
 struct Pod {

@@ -13,7 +13,7 @@ use crate::{
     cluster::{
         LEDGER_NAME,
         api::{call, root_cause},
-        store,
+        store::{self, Fault, StoreError},
     },
     model::ledger::Ledger,
 };
@@ -70,10 +70,9 @@ impl Connection {
         }
     }
 
-    /// Nothing if nsalloc is not installed.
-    pub async fn ledger(&self, client: &Client) -> Result<Option<Ledger>> {
+    pub async fn ledger(&self, client: &Client) -> std::result::Result<Ledger, StoreError> {
         let api = Api::<ConfigMap>::namespaced(client.clone(), &self.namespace);
         let stored = call("read the ledger", api.get_opt(LEDGER_NAME)).await?;
-        Ok(stored.map(|stored| store::decode(stored, None).0).transpose()?)
+        Ok(store::decode(stored.ok_or(Fault::Missing)?, None).0?)
     }
 }

@@ -1,35 +1,85 @@
 //! `nsalloc list`
 
-use std::io::{BufWriter, Write, stdout};
+use std::io::{self, Write};
 
-use super::{Result, connect::Connection, table};
-use crate::{
-    cluster::namespaces::Namespaces,
-    model::{config::Config, values::Key},
+use serde::Serialize;
+
+use super::{
+    Outcome, Result,
+    connect::Connection,
+    output::{Output, Report},
+    table,
+    view::{Pools, View},
+};
+use crate::model::{
+    geometry::Geometry,
+    namespace::Namespace,
+    values::{Key, Values},
 };
 
-pub async fn run(connection: &Connection) -> Result<()> {
-    let client = connection.connect().await?;
-    let ledger = connection.ledger(&client).await?;
-    let geometry =
-        ledger.map_or_else(|| Config::openshift_defaults().geometry, |ledger| ledger.geometry().clone());
-    let mut rows = Vec::new();
-    Namespaces::new(&client)
-        .for_each(|namespace| {
-            let number = geometry.held_by([&namespace.written.values()]).min();
-            let pool = number
-                .and_then(|number| geometry.section_of(number))
-                .map(|section| section.pool.name.clone());
-            let text = |key| namespace.written.get(key).unwrap_or_default().to_owned();
-            rows.push([
-                namespace.name.to_string(),
-                pool.unwrap_or_default(),
-                text(Key::Range),
-                text(Key::Level),
-            ]);
-        })
-        .await?;
-    let mut out = BufWriter::new(stdout().lock());
-    table::write(&mut out, ["NAMESPACE", "POOL", "RANGE", "LEVEL"], rows)?;
-    Ok(out.flush()?)
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pools: Pools,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// A namespace's values as they are written.
+#[derive(Serialize)]
+pub struct Row {
+    pub name: String,
+    pool: Option<String>,
+    pub range: Option<String>,
+    pub groups: Option<String>,
+    pub level: Option<String>,
+    pub shared: bool,
+    terminating: bool,
+}
+
+impl Row {
+    pub fn new(namespace: &Namespace, geometry: &Geometry) -> Self {
+        // By its range alone: groups and a level may come from elsewhere.
+        let uids = Values { range: namespace.written.values().range, ..Values::default() };
+        let section = geometry.held_by([&uids]).min().and_then(|number| geometry.section_of(number));
+        let [range, groups, level] = Key::ALL.map(|key| namespace.written.get(key).map(Into::into));
+        let Namespace { name, shared, terminating, .. } = namespace;
+        let pool = section.map(|section| section.pool.name.clone());
+        Self {
+            name: name.to_string(),
+            pool,
+            range,
+            groups,
+            level,
+            shared: *shared,
+            terminating: *terminating,
+        }
+    }
+
+    pub fn write_all(rows: &[Self], out: &mut impl Write) -> io::Result<()> {
+        let cells = |row: &Self| {
+            [Some(&row.name), row.pool.as_ref(), row.range.as_ref(), row.level.as_ref()]
+                .map(|cell| cell.cloned().unwrap_or_default())
+        };
+        table::write(out, ["NAMESPACE", "POOL", "RANGE", "LEVEL"], rows.iter().map(cells))
+    }
+}
+
+#[derive(Serialize)]
+struct List {
+    namespaces: Vec<Row>,
+}
+
+impl Report for List {
+    fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        Row::write_all(&self.namespaces, out)
+    }
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
+    let view = View::read(connection, &args.pools).await?;
+    let namespaces =
+        view.namespaces.iter().map(|namespace| Row::new(namespace, &view.config.geometry)).collect();
+    args.output.print(&List { namespaces })?;
+    Ok(Outcome::Good)
 }

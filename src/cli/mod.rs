@@ -1,19 +1,40 @@
 //! The command line: one file per command.
 
+mod audit;
+mod check;
+mod config;
 mod connect;
+mod files;
 mod list;
+mod output;
+mod pods;
+mod reassign;
 mod run;
+mod status;
 mod table;
+mod view;
+mod whois;
 
-use std::{io::ErrorKind, process::ExitCode};
+use std::{path::Path, process::ExitCode};
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use connect::Connection;
 
 /// Commands only print their errors, so any kind will do.
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const EXIT_ERROR: u8 = 2;
+/// How a command that did its work ends. An error ends with 2.
+#[derive(Clone, Copy)]
+enum Outcome {
+    Good = 0,
+    Bad = 1,
+}
+
+impl Outcome {
+    fn bad_if(is_bad: bool) -> Self {
+        if is_bad { Self::Bad } else { Self::Good }
+    }
+}
 
 /// Gives every Kubernetes namespace its own block of UIDs and its own SELinux level
 #[derive(Parser)]
@@ -27,32 +48,62 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show how full the pools are, who leads, and who waits
+    Status(status::Args),
+    /// Show each namespace with its pool, range and level
+    List(list::Args),
+    /// Show which namespace holds a UID, a group or a level
+    Whois(whois::Args),
+    /// Find overlaps and bad values, in the cluster or in dumps
+    Audit(audit::Args),
+    /// Try the pod rules on manifests, with no cluster
+    Check(check::Args),
+    /// Work with a configuration file
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Change a namespace's values on purpose, for instance to end a conflict
+    Reassign(reassign::Args),
     /// Run the allocator
     Run(run::Args),
-    /// Show each namespace with its pool, range and level
-    List,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
 }
 
-async fn dispatch(Cli { command, connection }: Cli) -> Result<ExitCode> {
+async fn dispatch(Cli { command, connection }: Cli) -> Result<Outcome> {
     match command {
-        Command::Run(args) => Box::pin(run::run(args, &connection)).await?,
-        Command::List => list::run(&connection).await?,
+        Command::Status(args) => status::run(args, &connection).await,
+        Command::List(args) => list::run(args, &connection).await,
+        Command::Whois(args) => whois::run(args, &connection).await,
+        Command::Audit(args) => audit::run(args, &connection).await,
+        Command::Check(args) => check::run(&args),
+        Command::Config(command) => config::run(command, &connection).await,
+        Command::Reassign(args) => reassign::run(args, &connection).await,
+        Command::Run(args) => Box::pin(run::run(args, &connection)).await.map(|()| Outcome::Good),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "nsalloc", &mut script);
+            output::print(&script)?;
+            Ok(Outcome::Good)
+        }
     }
-    Ok(ExitCode::SUCCESS)
+}
+
+fn parse() -> Cli {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-nsalloc");
+    let command = Cli::command().bin_name(if is_plugin { "kubectl nsalloc" } else { "nsalloc" });
+    Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = parse();
     // The work is all waiting on the network. One thread keeps up, and spares the wake-ups between threads.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(dispatch(cli))) {
-        Ok(code) => code,
-        Err(error) if error.downcast_ref().map(std::io::Error::kind) == Some(ErrorKind::BrokenPipe) => {
-            ExitCode::SUCCESS
-        }
+        Ok(outcome) => ExitCode::from(outcome as u8),
         Err(error) => {
             eprintln!("error: {error}");
-            ExitCode::from(EXIT_ERROR)
+            ExitCode::from(2)
         }
     }
 }

@@ -32,6 +32,8 @@ use crate::{
 pub struct Window(pub Duration);
 
 impl Window {
+    pub const STANDARD: Self = Self(Duration::from_mins(1));
+
     /// The last moment to send a write agreed from now on. The rest of the window covers the 34 seconds
     /// that the API server may spend on it.
     pub fn send_by(self) -> Instant {
@@ -100,6 +102,22 @@ impl Allocator {
         if self.index.is_synced() { Ok(ledger) } else { Err(StoreError::Unsynced) }
     }
 
+    pub async fn until_ready(&self) -> Arc<Ledger> {
+        loop {
+            self.index.until_synced().await;
+            drop(self.store.snapshots().wait_for(|snapshot| snapshot.ledger.is_ok()).await);
+            if let Ok(ledger) = self.ready() {
+                return ledger;
+            }
+        }
+    }
+
+    /// The block that `reserve` would give now, from a copy of the ledger.
+    pub fn preview(&self, namespace: &Namespace, pool: &str) -> Result<Block, AllocationError> {
+        let mut ledger = Ledger::clone(&*self.ready()?);
+        Ok(ledger.reserve(Ticket(rand::random()), &namespace.name, pool, None, &self.index.holdings())?)
+    }
+
     fn witness(&self, namespace: Option<&Namespace>) {
         let mut offers = lock(&self.offers);
         match (namespace, self.store.ledger()) {
@@ -131,12 +149,13 @@ impl Allocator {
         Ok(Reservation { block, ticket, is_retry: offer.is_retry })
     }
 
-    /// For a reservation whose every write was refused for certain. One that an earlier attempt left in
-    /// doubt stays taken all the same.
-    pub async fn roll_back(&self, Reservation { ticket, is_retry, .. }: Reservation) {
-        if is_retry {
+    /// Commits a reservation whose write may have landed, and rolls back one whose write was refused for
+    /// certain, unless an earlier attempt left it in doubt.
+    pub async fn settle(&self, reservation: Option<Reservation>, may_have_landed: bool) {
+        let Some(Reservation { ticket, is_retry: false, .. }) = reservation.filter(|_| !may_have_landed)
+        else {
             return;
-        }
+        };
         lock(&self.offers).close(ticket);
         // If this write fails, a sweep releases the block instead.
         if self.store.update(move |ledger, holdings| ledger.roll_back(ticket, holdings)).await.is_ok() {

@@ -2,7 +2,12 @@
 
 use std::time::Duration;
 
+use kube::{Api, api::ListParams};
+use serde::de::DeserializeOwned;
+
 use crate::model::text::escaped;
+
+pub const PAGE_SIZE: u32 = 500;
 
 /// Just past the 34 seconds after which the API server gives up on a write.
 const DEADLINE: Duration = Duration::from_secs(35);
@@ -57,5 +62,23 @@ pub async fn call<T>(
     match tokio::time::timeout(DEADLINE, request).await {
         Ok(answer) => answer.map_err(|error| ApiError::new(action, &error)),
         Err(_) => Err(ApiError { action, cause: format!("no answer within {DEADLINE:?}"), code: None }),
+    }
+}
+
+/// A consistent list, page by page: it shows every write that finished before it began.
+pub async fn for_each_listed<K: Clone + DeserializeOwned + std::fmt::Debug>(
+    action: &'static str,
+    api: &Api<K>,
+    params: ListParams,
+    mut visit: impl FnMut(&K),
+) -> Result<(), ApiError> {
+    let mut params = params.limit(PAGE_SIZE);
+    loop {
+        let page = call(action, api.list(&params)).await?;
+        page.items.iter().for_each(&mut visit);
+        params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(());
+        }
     }
 }

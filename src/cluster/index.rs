@@ -11,8 +11,9 @@ use kube::runtime::watcher::{self, Event};
 use tokio::sync::{broadcast, watch};
 
 use super::{
+    api::PAGE_SIZE,
     lock,
-    namespaces::{Namespaces, PAGE_SIZE},
+    namespaces::Namespaces,
     watch::{RETRY_PAUSE, report},
 };
 use crate::{

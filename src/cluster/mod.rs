@@ -14,6 +14,7 @@ pub mod installation;
 pub mod lease;
 pub mod namespaces;
 mod offers;
+pub mod pods;
 pub mod preflight;
 pub mod settings;
 pub mod store;

@@ -11,11 +11,12 @@ use serde_json::json;
 
 use super::{
     FIELD_MANAGER,
-    api::{ApiError, call},
+    api::{ApiError, call, for_each_listed},
 };
-use crate::model::{namespace::Namespace, values::Written};
-
-pub const PAGE_SIZE: u32 = 500;
+use crate::model::{
+    namespace::{Namespace, SHARED_ANNOTATION},
+    values::Written,
+};
 
 #[derive(Clone)]
 pub struct Namespaces(Api<PartialObjectMeta<core::Namespace>>);
@@ -34,22 +35,24 @@ impl Namespaces {
         Ok(found.map(|found| Namespace::from(&found.metadata)))
     }
 
-    /// A consistent list: it shows every write that finished before it began.
     pub async fn for_each(&self, mut visit: impl FnMut(Namespace)) -> Result<(), ApiError> {
-        let mut params = ListParams::default().limit(PAGE_SIZE);
-        loop {
-            let page = call("list namespaces", self.0.list(&params)).await?;
-            page.items.iter().for_each(|item| visit(Namespace::from(&item.metadata)));
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(());
-            }
-        }
+        for_each_listed("list namespaces", &self.0, ListParams::default(), |item| {
+            visit(Namespace::from(&item.metadata));
+        })
+        .await
     }
 
-    /// Sets annotations, if the namespace is still exactly as it was read. So the write lands at most once.
-    pub async fn annotate(&self, namespace: &Namespace, values: &Written) -> Result<Namespace, ApiError> {
-        let annotations: BTreeMap<_, _> = values.annotations().collect();
+    /// Sets values, and the shared mark if `shared` is given, provided that the namespace is still exactly as
+    /// it was read. So the write lands at most once.
+    pub async fn assign(
+        &self,
+        namespace: &Namespace,
+        values: &Written,
+        shared: Option<bool>,
+    ) -> Result<Namespace, ApiError> {
+        let mark = shared.map(|shared| (SHARED_ANNOTATION, shared.then_some("true")));
+        let annotations: BTreeMap<_, _> =
+            values.annotations().map(|(key, text)| (key, Some(text))).chain(mark).collect();
         let patch = Patch::Merge(json!({
             "metadata": { "resourceVersion": namespace.version, "annotations": annotations }
         }));

@@ -114,11 +114,7 @@ impl<'a> Reconciler<'a> {
             Write::Outdated => false,
             Write::Failed(error) => !error.is_refusal(),
         };
-        match reservation {
-            Some(reservation) if may_have_landed => drop(reservation.commit()),
-            Some(reservation) => self.allocator.roll_back(reservation).await,
-            None => {}
-        }
+        self.allocator.settle(reservation, may_have_landed).await;
         match write {
             Write::Landed => Ok(Next::Done),
             Write::Outdated => Ok(Next::Retry),
@@ -152,7 +148,7 @@ impl<'a> Reconciler<'a> {
             else {
                 break;
             };
-            match namespaces.annotate(&namespace, &fill.additions(&namespace.written, block)).await {
+            match namespaces.assign(&namespace, &fill.additions(&namespace.written, block), None).await {
                 Ok(patched) => {
                     tracing::info!(namespace = &**name, values = %patched.written.values(), "annotated");
                     metrics.allocation_duration.observe(since.elapsed().as_secs_f64());

@@ -173,10 +173,12 @@ impl Geometry {
 
     /// The number of the block that is exactly `ids`.
     pub fn number_of(&self, ids: IdRange) -> Option<u32> {
-        self.sections().find_map(|section| {
-            let offset = *section.pool.uids.offsets_touched_by(ids)?.start();
-            (section.pool.uids.block(offset) == ids).then(|| section.number(offset))
-        })
+        self.number_at(ids.first()).filter(|&number| self.block_uids(number) == Some(ids))
+    }
+
+    /// The number of the block that contains `id`.
+    pub fn number_at(&self, id: u32) -> Option<u32> {
+        self.sections().find_map(|section| Some(*section.touched_by(IdRange::between(id, id))?.start()))
     }
 
     pub fn number_with_level(&self, level: &Level) -> Option<u32> {

@@ -5,6 +5,7 @@
 //!     └──▶ mcs, pool ──▶ geometry ──▶ config ────────┴─▶ ledger
 //! ```
 
+pub mod audit;
 pub mod config;
 pub mod decision;
 pub mod edit;
@@ -20,6 +21,7 @@ pub mod pod_mode;
 pub mod pods;
 pub mod pool;
 pub mod problem;
+pub mod reassignment;
 pub mod text;
 pub mod values;
 

@@ -10,11 +10,11 @@ pub enum Problem {
     #[error("{}; correct or remove it", joined(.0, "; "))]
     Malformed(Vec<Malformed>),
     #[error(
-        "{} overlaps {:?}; give one of them other values, or annotate one with {SHARED_ANNOTATION}=true",
+        "{} overlaps {:?}; run `nsalloc reassign` on one of them, or annotate one with {SHARED_ANNOTATION}=true",
         .0.value, .0.other
     )]
     Overlap(Overlap),
-    #[error("{0} includes root (UID 0); give it a range that starts above 0")]
+    #[error("{0} includes root (UID 0); run `nsalloc reassign` on it")]
     IncludesRoot(IdRange),
     #[error(transparent)]
     NoPool(#[from] NoPool),

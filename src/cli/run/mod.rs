@@ -49,8 +49,8 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = seconds_to_an_hour)]
     lease_duration: Duration,
     /// For tests only: a shorter window is unsafe against a slow API server
-    #[arg(long, hide = true, default_value = "60s", value_parser = seconds_to_an_hour)]
-    window: Duration,
+    #[arg(long, hide = true, value_parser = seconds_to_an_hour)]
+    window: Option<Duration>,
     #[command(flatten)]
     webhooks: WebhookArgs,
 }
@@ -93,7 +93,12 @@ pub async fn run(args: Args, connection: &Connection) -> Result<()> {
     let identity = format!("{host}_{:08x}", rand::random::<u32>());
     tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, namespace = home, "starting");
     let controller = Arc::new(Controller {
-        allocator: Allocator::start(&client, home, Window(args.window), metrics.clone()),
+        allocator: Allocator::start(
+            &client,
+            home,
+            args.window.map_or(Window::STANDARD, Window),
+            metrics.clone(),
+        ),
         wanted: settings::follow(Api::namespaced(client.clone(), home), args.require_config, metrics.clone()),
         events: Events::start(client.clone(), home, &identity, metrics.clone()),
         board: Board::default(),

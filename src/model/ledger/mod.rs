@@ -133,6 +133,11 @@ impl Ledger {
         self.rebuilding
     }
 
+    pub fn state_of(&self, number: u32) -> &'static str {
+        let states = [(&self.taken, "taken"), (&self.young, "resting"), (&self.old, "resting")];
+        states.into_iter().find(|(blocks, _)| blocks.contains(number)).map_or("free", |(_, state)| state)
+    }
+
     pub fn has_taken(&self, blocks: &Blocks) -> bool {
         blocks.is_subset(&self.taken)
     }

@@ -44,13 +44,23 @@ impl Ledger {
         Ok(section.block(number))
     }
 
+    /// Why `pool` cannot give a block at present, if it cannot.
+    pub fn check_room(&self, pool: &str) -> Result<(), Refusal> {
+        let section = self.geometry().choose(Some(pool))?;
+        if self.rebuilding {
+            return Err(Refusal::Rebuilding);
+        }
+        if self.usage(section).free == 0 { Err(self.full(section)) } else { Ok(()) }
+    }
+
+    fn full(&self, section: Section<'_>) -> Refusal {
+        Refusal::Full { pool: section.pool.name.clone(), next_free: self.usage(section).next_free }
+    }
+
     /// Next fit: the first free block from the cursor on, going round once.
     fn pick(&mut self, section: Section<'_>, is_unheld: impl Fn(&u32) -> bool) -> Result<u32, Refusal> {
-        let (pool, usage) = (section.pool, self.usage(section));
-        let full = || Refusal::Full { pool: pool.name.clone(), next_free: usage.next_free };
-        if usage.free == 0 {
-            return Err(full());
-        }
+        let pool = section.pool;
+        self.check_room(&pool.name)?;
         let (first, end) = (pool.first_offset, pool.uids.blocks());
         let cursor = self.cursors.get(&pool.name).map_or(first, |&cursor| cursor.clamp(first, end));
         let number = (cursor..end)
@@ -58,7 +68,7 @@ impl Ledger {
             .map(|offset| section.number(offset))
             .filter(|&number| [&self.taken, &self.young, &self.old].iter().all(|used| !used.contains(number)))
             .find(is_unheld)
-            .ok_or_else(full)?;
+            .ok_or_else(|| self.full(section))?;
         self.cursors.insert(pool.name.clone(), section.offset(number) + 1);
         Ok(number)
     }

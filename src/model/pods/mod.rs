@@ -11,6 +11,8 @@ pub use spec::{PodSpec, template_pointer};
 
 use super::{config::Config, ids::IdRange, namespace::Namespace, values::Values};
 
+pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+
 /// With `hostUsers: false` the runtime maps only the IDs up to this one.
 const HIGHEST_MAPPED_ID: i64 = 65535;
 

@@ -1,0 +1,147 @@
+//! `nsalloc audit`
+
+use std::{
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use serde::Serialize;
+
+use super::{
+    Outcome, Result,
+    connect::Connection,
+    files,
+    output::{BAD, GOOD, ODD, Output, Report},
+    pods::{self, PodFinding},
+    view::{Pools, View},
+};
+use crate::model::{
+    audit::{Finding, SafeOffset, Source, Subject, audit, safe_offsets},
+    text::{counted, escaped, joined},
+};
+
+const MOST_SHOWN: usize = 20;
+const MOST_NAMES: usize = 8;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exit status: 0 for nothing or only notes, 1 for an overlap or a malformed value, 2 for an error."
+)]
+pub struct Args {
+    /// Read a dump instead of the cluster: `kubectl get ns` as JSON or YAML, a folder, or - for standard input.
+    /// Give several to see what a restore would collide with
+    #[arg(long = "filename", short = 'f', value_name = "FILE")]
+    files: Vec<PathBuf>,
+    /// Read the cluster as well as the dumps
+    #[arg(long)]
+    live: bool,
+    /// Also list the cluster's running pods that fill would change or enforce would refuse
+    #[arg(long)]
+    pods: bool,
+    #[command(flatten)]
+    pools: Pools,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Audit {
+    sources: Vec<String>,
+    namespaces: usize,
+    faults: usize,
+    notes: usize,
+    findings: Vec<Finding>,
+    /// Only for several sources.
+    safe_offsets: Vec<SafeOffset>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pods: Option<Vec<PodFinding>>,
+}
+
+impl Audit {
+    fn names(&self, subjects: &[Subject]) -> String {
+        let name = |Subject { name, source }: &Subject| {
+            escaped(&if self.sources.len() > 1 { format!("{name} ({source})") } else { name.to_string() })
+        };
+        let more = (subjects.len() > MOST_NAMES).then(|| format!("and {} more", subjects.len() - MOST_NAMES));
+        joined(subjects.iter().take(MOST_NAMES).map(name).chain(more), ", ")
+    }
+}
+
+impl Report for Audit {
+    fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        for alike in self.findings.chunk_by(|a, b| a.kind == b.kind) {
+            let Finding { kind, way_out, .. } = &alike[0];
+            let style = if kind.is_fault() { BAD } else { ODD };
+            for finding in alike.iter().take(MOST_SHOWN) {
+                writeln!(
+                    out,
+                    "{style}{kind}{style:#} {}: {}",
+                    self.names(&finding.namespaces),
+                    finding.message
+                )?;
+            }
+            if alike.len() > MOST_SHOWN {
+                writeln!(out, "... and {} more; -o json lists all", alike.len() - MOST_SHOWN)?;
+            }
+            writeln!(out, "  way out: {way_out}\n")?;
+        }
+        if let Some(pods) = &self.pods {
+            pods::write_all(pods, out)?;
+        }
+        for SafeOffset { pool, first_offset } in &self.safe_offsets {
+            match first_offset {
+                Some(offset) => writeln!(
+                    out,
+                    "Pool {pool}: firstOffset: {offset} keeps new namespaces clear of all of these."
+                )?,
+                None => writeln!(
+                    out,
+                    "Pool {pool}: its last block is held, so no firstOffset is safe; extend it."
+                )?,
+            }
+        }
+        let style = if self.faults > 0 { BAD } else { GOOD };
+        let [faults, notes] = [counted(self.faults, "fault"), counted(self.notes, "note")];
+        writeln!(out, "{}: {style}{faults}{style:#}, {notes}", counted(self.namespaces, "namespace"))
+    }
+}
+
+fn read_dump(path: &Path) -> Result<Source> {
+    let mut namespaces = Vec::new();
+    files::for_each_object(path, |kind, object| {
+        files::namespace(kind, object).map(|found| namespaces.extend(found))
+    })?;
+    if namespaces.is_empty() {
+        return Err(files::blame(path)(
+            "it has no namespaces; make a dump with `kubectl get namespaces -o yaml`",
+        )
+        .into());
+    }
+    Ok(Source { name: files::name(path).into(), namespaces })
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
+    let mut sources = args.files.iter().map(|path| read_dump(path)).collect::<Result<Vec<_>>>()?;
+    let (config, pods) = if sources.is_empty() || args.live || args.pods {
+        let view = View::read(connection, &args.pools).await?;
+        let pods = if args.pods { Some(pods::audit(&view).await?) } else { None };
+        sources.insert(0, Source { name: "cluster".into(), namespaces: view.namespaces });
+        (view.config, pods)
+    } else {
+        (args.pools.config(None)?, None)
+    };
+
+    let findings = audit(&sources, &config.geometry);
+    let faults = findings.iter().filter(|finding| finding.kind.is_fault()).count();
+    args.output.print(&Audit {
+        sources: sources.iter().map(|source| source.name.to_string()).collect(),
+        namespaces: sources.iter().map(|source| source.namespaces.len()).sum(),
+        faults,
+        notes: findings.len() - faults,
+        findings,
+        safe_offsets: if sources.len() > 1 { safe_offsets(&sources, &config.geometry) } else { Vec::new() },
+        pods,
+    })?;
+    Ok(Outcome::bad_if(faults > 0))
+}

@@ -1,0 +1,85 @@
+//! `-o table|json|yaml`, colour and progress.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use super::Result;
+
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
+pub const ODD: Style = AnsiColor::Yellow.on_default();
+pub const GOOD: Style = AnsiColor::Green.on_default();
+
+pub trait Report: Serialize {
+    fn write_text(&self, out: &mut impl Write) -> io::Result<()>;
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Table,
+    Json,
+    Yaml,
+}
+
+#[derive(clap::Args)]
+pub struct Output {
+    /// How to print the result
+    #[arg(long = "output", short = 'o', value_name = "FORMAT", value_enum, default_value = "table")]
+    format: Format,
+}
+
+impl Output {
+    pub fn print(&self, report: &impl Report) -> Result<()> {
+        let mut text = Vec::new();
+        match self.format {
+            Format::Table => report.write_text(&mut text)?,
+            Format::Json => writeln!(text, "{}", serde_json::to_string_pretty(report)?)?,
+            Format::Yaml => write!(text, "{}", serde_saphyr::to_string(report)?)?,
+        }
+        Ok(print(&text)?)
+    }
+}
+
+/// Drops colours unless they are wanted. A reader that has left, as `head` does, is no error.
+pub fn print(text: &[u8]) -> io::Result<()> {
+    let mut out = BufWriter::new(anstream::stdout().lock());
+    match out.write_all(text).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        outcome => outcome,
+    }
+}
+
+/// Says something beside the result.
+pub fn note(message: impl std::fmt::Display) {
+    drop(writeln!(anstream::stderr(), "{ODD}note:{ODD:#} {message}"));
+}
+
+/// A count on standard error, at a terminal and for long work only.
+pub struct Progress {
+    things: &'static str,
+    count: usize,
+}
+
+impl Progress {
+    const STEP: usize = 2000;
+
+    pub fn new(things: &'static str) -> Self {
+        Self { things, count: 0 }
+    }
+
+    pub fn tick(&mut self) {
+        self.count += 1;
+        if self.count.is_multiple_of(Self::STEP) && io::stderr().is_terminal() {
+            eprint!("\rread {} {}", self.count, self.things);
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.count >= Self::STEP && io::stderr().is_terminal() {
+            eprint!("\r{:40}\r", "");
+        }
+    }
+}

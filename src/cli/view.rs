@@ -1,0 +1,68 @@
+//! What the read-only commands know of a cluster. nsalloc need not be installed in it.
+
+use std::{path::PathBuf, sync::Arc};
+
+use kube::Client;
+
+use super::{
+    Result,
+    connect::Connection,
+    files,
+    output::{Progress, note},
+};
+use crate::{
+    cluster::{
+        namespaces::Namespaces,
+        store::{Fault, StoreError},
+    },
+    model::{config::Config, ledger::Ledger, namespace::Namespace},
+};
+
+#[derive(clap::Args)]
+pub struct Pools {
+    /// Judge by this configuration [default: the cluster's, or OpenShift's defaults]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Pools {
+    pub fn config(&self, ledger: Option<&Ledger>) -> Result<Arc<Config>> {
+        Ok(match (&self.config, ledger) {
+            (Some(path), _) => files::config(path)?.into(),
+            (None, Some(ledger)) => ledger.config().clone(),
+            (None, None) => Config::openshift_defaults().into(),
+        })
+    }
+}
+
+pub struct View {
+    pub client: Client,
+    pub namespaces: Vec<Namespace>,
+    pub ledger: std::result::Result<Ledger, StoreError>,
+    pub config: Arc<Config>,
+}
+
+impl View {
+    pub async fn read(connection: &Connection, pools: &Pools) -> Result<Self> {
+        let client = connection.connect().await?;
+        let ledger = connection.ledger(&client).await;
+        if let (Err(error), None) = (&ledger, &pools.config)
+            && !matches!(error, StoreError::Fault(Fault::Missing))
+        {
+            note(format_args!("assuming OpenShift's default pool: {error}"));
+        }
+        let config = pools.config(ledger.as_ref().ok())?;
+        let (mut namespaces, mut progress) = (Vec::new(), Progress::new("namespaces"));
+        let keep = |namespace| {
+            progress.tick();
+            namespaces.push(namespace);
+        };
+        Namespaces::new(&client).for_each(keep).await?;
+        Ok(Self { client, namespaces, ledger, config })
+    }
+
+    /// The ledger, if it is there and is about the pools in use.
+    pub fn ledger(&self) -> Option<&Ledger> {
+        self.ledger.as_ref().ok().filter(|ledger| *ledger.geometry() == self.config.geometry)
+    }
+}

@@ -1,0 +1,117 @@
+//! `nsalloc whois`
+
+use std::{
+    collections::BTreeSet,
+    io::{self, Write},
+    str::FromStr,
+};
+
+use serde::Serialize;
+
+use super::{
+    Outcome, Result,
+    connect::Connection,
+    list::Row,
+    output::{Output, Report},
+    view::{Pools, View},
+};
+use crate::model::{holdings::Holdings, ids::IdRange, level::Level, namespace::Name};
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 if a namespace holds it, 1 if none does, 2 for an error.")]
+pub struct Args {
+    /// A number such as 1000670000, or a level such as s0:c26,c10
+    #[arg(value_name = "UID|GID|LEVEL")]
+    query: Query,
+    #[command(flatten)]
+    pools: Pools,
+    #[command(flatten)]
+    output: Output,
+}
+
+#[derive(Clone)]
+enum Query {
+    Id(u32),
+    Level(Level),
+}
+
+impl FromStr for Query {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        if text.trim().starts_with(|first: char| first.is_ascii_digit()) {
+            text.trim().parse().map(Self::Id).map_err(|_| format!("expected an ID from 0 to {}", u32::MAX))
+        } else {
+            text.parse().map(Self::Level).map_err(|cause| format!("expected an ID or a level: {cause}"))
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Place {
+    pool: String,
+    offset: u32,
+    range: String,
+    level: Option<String>,
+    /// Unknown without a ledger.
+    state: Option<&'static str>,
+}
+
+#[derive(Serialize)]
+struct Answer {
+    query: String,
+    block: Option<Place>,
+    namespaces: Vec<Row>,
+}
+
+impl Report for Answer {
+    fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        match &self.block {
+            Some(Place { pool, offset, range, state, .. }) => {
+                let state = state.map(|state| format!(", which is {state}")).unwrap_or_default();
+                writeln!(out, "{} belongs to block {offset} ({range}) of pool {pool}{state}.", self.query)?;
+            }
+            None => writeln!(out, "{} belongs to no pool's block.", self.query)?,
+        }
+        if self.namespaces.is_empty() {
+            writeln!(out, "No namespace holds it.")
+        } else {
+            Row::write_all(&self.namespaces, out)
+        }
+    }
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
+    let view = View::read(connection, &args.pools).await?;
+    let (geometry, holdings) = (&view.config.geometry, view.namespaces.iter().cloned().collect::<Holdings>());
+    let (query, number, holders): (_, _, BTreeSet<&Name>) = match &args.query {
+        &Query::Id(id) => {
+            let ids = IdRange::between(id, id);
+            (
+                id.to_string(),
+                geometry.number_at(id),
+                holdings.with_uids(ids).chain(holdings.with_groups(ids)).collect(),
+            )
+        }
+        Query::Level(level) => {
+            (level.to_string(), geometry.number_with_level(level), holdings.with_level(level).collect())
+        }
+    };
+    let block = number.and_then(|number| {
+        let section = geometry.section_of(number)?;
+        let block = section.block(number);
+        Some(Place {
+            pool: section.pool.name.clone(),
+            offset: section.offset(number),
+            range: block.uids.to_string(),
+            level: block.level.map(|level| level.to_string()),
+            state: view.ledger().map(|ledger| ledger.state_of(number)),
+        })
+    });
+    let rows = holders
+        .iter()
+        .filter_map(|name| holdings.get(name))
+        .map(|holder| Row::new(&holder.namespace, geometry));
+    args.output.print(&Answer { query, block, namespaces: rows.collect() })?;
+    Ok(Outcome::bad_if(holders.is_empty()))
+}
