@@ -61,7 +61,7 @@ async fn demo() {
     if io::stdin().is_terminal() && io::stdout().is_terminal() {
         println!("The cluster runs until Ctrl-C. To play with it, in another terminal:\n");
         println!("  export KUBECONFIG={}", cluster.kubeconfig().path().display());
-        println!("  export PATH={}:$PATH", testbed::search_path().display());
+        println!("  export PATH={}:$PATH", testbed::programs::search_path().display());
         println!("  kubectl create namespace mine");
         println!("  nsalloc list");
         std::future::pending::<()>().await;

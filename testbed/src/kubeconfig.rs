@@ -64,19 +64,23 @@ impl Kubeconfig {
     }
 
     pub async fn kubectl(&self, args: &[&str], input: &str) -> Finished {
-        self.run(&programs::kubernetes("kubectl"), args, input).await
+        self.run(&programs::kubernetes("kubectl"), args, input.as_bytes()).await
     }
 
     pub async fn helm(&self, args: &[&str]) -> Finished {
-        self.run(&programs::kubernetes("helm"), args, "").await
+        self.run(&programs::kubernetes("helm"), args, b"").await
     }
 
     /// Runs an nsalloc command that is expected to end.
     pub async fn nsalloc(&self, args: &[&str]) -> Finished {
-        self.run(&programs::nsalloc(), args, "").await
+        self.nsalloc_reading(args, b"").await
     }
 
-    async fn run(&self, program: &Path, args: &[&str], input: &str) -> Finished {
+    pub async fn nsalloc_reading(&self, args: &[&str], input: &[u8]) -> Finished {
+        self.run(&programs::nsalloc(), args, input).await
+    }
+
+    async fn run(&self, program: &Path, args: &[&str], input: &[u8]) -> Finished {
         let mut command = self.command(program);
         command.args(args);
         Finished::run(command, input).await

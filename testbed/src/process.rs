@@ -85,13 +85,13 @@ pub struct Finished {
 }
 
 impl Finished {
-    pub(crate) async fn run(command: Command, input: &str) -> Self {
+    pub(crate) async fn run(command: Command, input: &[u8]) -> Self {
         let shown = format!("{command:?}");
         let mut command = tokio::process::Command::from(command);
         command.kill_on_drop(true).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap_or_else(|error| panic!("{shown}: {error}"));
         // A command that ends without reading its input says why on stderr.
-        let _ = child.stdin.take().unwrap().write_all(input.as_bytes()).await;
+        let _ = child.stdin.take().unwrap().write_all(input).await;
         let output = tokio::time::timeout(PATIENCE, child.wait_with_output()).await;
         let output = output.unwrap_or_else(|_| panic!("{shown} did not end")).unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();

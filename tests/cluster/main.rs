@@ -7,7 +7,7 @@
 
 mod admission;
 mod allocation;
-mod cli;
+mod commands;
 mod config;
 mod failover;
 mod installation;

@@ -7,6 +7,7 @@ mod outage;
 mod server;
 mod updates;
 
+pub use guards::config;
 use serde_json::{Value, json};
 use testbed::{
     Cluster, DEFAULT_CONFIG, Finished, Kubeconfig, Proxy, Replica, Service, Values, eventually_eq,

@@ -1,23 +1,14 @@
-//! What the commands print.
+//! What `run` says when it cannot start, and what it logs.
 
 use serde_json::Value;
 use testbed::{Cluster, DEFAULT_CONFIG, Finished, Kubeconfig, NSALLOC, Port, USERS, Values};
 
+use super::assert_error;
 use crate::running;
 
 async fn run(kubeconfig: &Kubeconfig, args: &[&str]) -> Finished {
     let metrics = Port::reserve();
     kubeconfig.nsalloc(&[&["run", "--metrics-addr", &metrics.address().to_string()], args].concat()).await
-}
-
-#[track_caller]
-fn assert_error(finished: &Finished, words: &[&str]) {
-    let Finished { code, stderr, .. } = finished;
-    assert_eq!(*code, Some(2), "{stderr}");
-    let (_, message) = stderr.split_once("error: ").unwrap_or_else(|| panic!("no error in {stderr:?}"));
-    for word in words {
-        assert!(message.contains(word), "no {word:?} in {message:?}");
-    }
 }
 
 #[tokio::test]

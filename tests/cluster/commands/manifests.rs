@@ -1,0 +1,57 @@
+//! `check` and `config check`, with no cluster.
+
+use testbed::{DEFAULT_CONFIG, Kubeconfig};
+
+use super::{assert_error, assert_prints, json_in, offline};
+
+const CHART_OUTPUT: &str = "\
+kind: Service
+---
+apiVersion: batch/v1
+kind: CronJob
+metadata: {name: nightly}
+spec: {jobTemplate: {spec: {template: {spec: {containers: [{name: job, securityContext: null}]}}}}}
+---
+apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: db}
+spec: {template: {spec: {securityContext: {fsGroup: 1001}, containers: [{name: db, securityContext: {runAsUser: 1001}}]}}}
+";
+
+#[tokio::test]
+async fn check_says_which_workloads_would_be_refused() {
+    let words = [
+        "filled CronJob nightly: runAsUser, fsGroup",
+        "refused StatefulSet db",
+        "runAsUser 1001",
+        "fsGroup 1001",
+        "1 refused",
+    ];
+    assert_prints(&offline("check -f -", CHART_OUTPUT).await, 1, &words);
+    assert_eq!(json_in(&offline("check -f - -o json --range 1000/10", CHART_OUTPUT).await)["refused"], 0);
+    assert_error(&offline("check -f -", "kind: Service").await, &["no pod"]);
+    assert_error(
+        &offline("check -f -", CHART_OUTPUT.replace("1001", "root")).await,
+        &["StatefulSet \"db\"", "root"],
+    );
+
+    let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/chart");
+    let rendered = Kubeconfig::new("http://127.0.0.1:1", None, "").helm(&["template", chart]).await.success();
+    assert_prints(&offline("check -f -", rendered).await, 0, &["filled Deployment nsalloc", "0 refused"]);
+}
+
+#[tokio::test]
+async fn config_check_shows_the_capacity_or_the_fault() {
+    let words = ["default 1000000000-1999999999/10000 100000 1000000000/10000 s0:c1,c0", "Valid."];
+    let wrapped = crate::admission::config(DEFAULT_CONFIG).to_string();
+    for text in [DEFAULT_CONFIG, &wrapped] {
+        assert_prints(&offline("config check --offline -", text).await, 0, &words);
+    }
+    let unreachable = offline("config check -", DEFAULT_CONFIG).await;
+    assert_prints(&unreachable, 0, &words);
+    assert!(unreachable.stderr.contains("not checked against a cluster"), "{unreachable:?}");
+    assert_error(
+        &offline("config check -", format!("{DEFAULT_CONFIG}quarantene: 1h")).await,
+        &["line 6", "\"quarantene\""],
+    );
+}
