@@ -16,7 +16,7 @@ pub struct Claimed {
     /// only if a consistent list, begun after it was recorded, shows no conflict.
     pub contested: bool,
     /// Other namespaces that have pending writes on these blocks.
-    rivals: Vec<Name>,
+    pub(super) rivals: Vec<Name>,
 }
 
 impl Claimed {

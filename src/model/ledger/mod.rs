@@ -12,6 +12,8 @@
 
 mod claim;
 mod codec;
+#[cfg(test)]
+mod protocol;
 mod reconfigure;
 mod reserve;
 mod sweep;

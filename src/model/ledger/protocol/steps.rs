@@ -1,0 +1,344 @@
+//! What can happen in the model.
+
+use std::sync::Arc;
+
+use super::{
+    Flaw,
+    world::{
+        CONFIGS, NAMES, Namespaces, Stage, Stored, Sweeper, World, Writer, at, indexed, listed, namespace,
+    },
+};
+use crate::model::{
+    decision::{Decision, decide},
+    geometry::Blocks,
+    holdings::{Holder, Holdings},
+    ids::IdRange,
+    ledger::{Ledger, Ticket, claim::Claimed},
+    values::Values,
+};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Index {
+    Current,
+    Lagging,
+}
+
+/// Namespaces, writers and sweepers go by their position.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Reconcile(usize, Index),
+    AdmitBare(usize, Index),
+    AdmitClaim {
+        name: usize,
+        offset: u32,
+        index: Index,
+    },
+    /// The list of a contested claim, or the request's arrival.
+    Proceed(usize),
+    /// Confirm what has landed, or roll back what was refused.
+    Settle(usize, Index),
+    /// The window passes.
+    Lapse(usize),
+    Retry(usize, Index),
+    /// Also stands for a lost reply, from the ledger or the namespace.
+    Crash(usize),
+    Delete(usize),
+    Strip(usize),
+    CatchUp,
+    Mark(usize),
+    List(usize),
+    Release(usize, Index),
+    Tick,
+    Reconfigure(usize, Index),
+    LoseLedger {
+        has_copy: bool,
+    },
+}
+
+fn spend(budget: &mut u8) -> Option<()> {
+    *budget = budget.checked_sub(1)?;
+    Some(())
+}
+
+impl World {
+    pub fn possible_steps(&self, steps: &mut Vec<Step>) {
+        let budget = self.budget;
+        let lags = self.lagging != self.namespaces;
+        let mut offer = |is_possible: bool, step| steps.extend(is_possible.then_some(step));
+        for index in [Index::Current].into_iter().chain(lags.then_some(Index::Lagging)) {
+            for name in (0..NAMES.len()).filter(|_| budget.writes > 0) {
+                offer(true, Step::Reconcile(name, index));
+                offer(true, Step::AdmitBare(name, index));
+                (0..2).for_each(|offset| offer(true, Step::AdmitClaim { name, offset, index }));
+            }
+            for (at, writer) in self.writers.iter().enumerate() {
+                offer(matches!(writer.stage, Stage::Landed | Stage::Refused), Step::Settle(at, index));
+                let is_in_doubt = !writer.is_claim && matches!(writer.stage, Stage::Sent | Stage::Lapsed);
+                offer(budget.retries > 0 && is_in_doubt, Step::Retry(at, index));
+            }
+            for at in 0..2 {
+                offer(
+                    self.sweepers[at].as_ref().is_some_and(|sweeper| sweeper.listed.is_some()),
+                    Step::Release(at, index),
+                );
+                offer(budget.reconfigurations > 0, Step::Reconfigure(at + 1, index));
+            }
+        }
+        for (at, writer) in self.writers.iter().enumerate() {
+            offer(writer.may_land(), Step::Proceed(at));
+            offer(budget.retries > 0 && !writer.is_claim && writer.stage == Stage::Sent, Step::Lapse(at));
+            offer(true, Step::Crash(at));
+        }
+        for name in (0..NAMES.len()).filter(|&name| self.namespaces[name].is_some()) {
+            offer(budget.deletes > 0, Step::Delete(name));
+            offer(budget.strips > 0, Step::Strip(name));
+        }
+        for at in 0..2 {
+            // The two leaders are alike, so the second begins only while the first is at work.
+            offer(budget.sweeps > 0 && (at == 0 || self.sweepers[0].is_some()), Step::Mark(at));
+            let has_waited = !self.writers.iter().any(|writer| writer.is_awaited[at]);
+            offer(
+                has_waited && self.sweepers[at].as_ref().is_some_and(|sweeper| sweeper.listed.is_none()),
+                Step::List(at),
+            );
+            offer(budget.lost_ledgers > 0, Step::LoseLedger { has_copy: at == 0 });
+        }
+        offer(lags, Step::CatchUp);
+        offer(budget.ticks > 0, Step::Tick);
+    }
+
+    /// Nothing if the step cannot be taken, or is refused and changes nothing.
+    pub fn take(&mut self, step: Step, flaw: Option<Flaw>) -> Option<()> {
+        let suspect = self.ledger.0.suspect.clone();
+        match step {
+            Step::Reconcile(name, index) => self.reconcile(name, index)?,
+            Step::AdmitBare(name, index) => self.reserve(name, None, index)?,
+            Step::AdmitClaim { name, offset, index } => {
+                let uids = self.ledger.0.geometry().section("p")?.pool.uids.block(offset);
+                self.claim(name, uids, None, index)?;
+            }
+            Step::Proceed(at) => self.proceed(at, flaw),
+            Step::Settle(at, index) => {
+                let (writer, holdings) = (self.writers.remove(at), self.index(index));
+                match writer.stage {
+                    Stage::Landed => self.edit().confirm(writer.ticket),
+                    _ => self.edit().roll_back(writer.ticket, &holdings),
+                }
+            }
+            Step::Lapse(at) => {
+                (self.writers[at].stage, self.writers[at].is_awaited) = (Stage::Lapsed, [false; 2])
+            }
+            Step::Retry(at, index) => self.retry(at, index)?,
+            Step::Crash(at) => drop(self.writers.remove(at)),
+            Step::Delete(name) => {
+                spend(&mut self.budget.deletes)?;
+                self.lately_held.extend(self.namespaces[name].take()?.present());
+            }
+            Step::Strip(name) => {
+                spend(&mut self.budget.strips)?;
+                let stored = self.namespaces[name].as_mut()?;
+                self.lately_held.push(stored.present()?);
+                (stored.is_stripped, stored.version) = (true, stored.version + 1);
+            }
+            Step::CatchUp => self.lagging = self.namespaces,
+            Step::Mark(_) | Step::List(_) | Step::Release(..) => self.sweep(step, flaw)?,
+            Step::Tick => {
+                spend(&mut self.budget.ticks)?;
+                self.now += 1;
+                self.lately_held.clear();
+            }
+            Step::Reconfigure(config, index) => {
+                spend(&mut self.budget.reconfigurations)?;
+                let held = self.index(index).held(&CONFIGS[config].geometry);
+                self.edit().reconfigure(&CONFIGS[config]).ok()?;
+                self.edit().take(&held);
+            }
+            Step::LoseLedger { has_copy } => {
+                spend(&mut self.budget.lost_ledgers)?;
+                if !has_copy {
+                    // The stated limit: without a copy, the record of resting blocks is lost.
+                    self.lately_held.clear();
+                    *self.edit() = Ledger::new(self.ledger.0.config.clone(), &Blocks::new());
+                }
+                *self.edit() =
+                    Ledger { rebuilding: flaw != Some(Flaw::NoWaitAfterRebuild), ..self.ledger.0.rebuilt() };
+            }
+        }
+        if flaw == Some(Flaw::SuspectMarkStays) && matches!(step, Step::AdmitClaim { .. } | Step::Retry(..)) {
+            let ledger = self.edit();
+            ledger.pending.values_mut().for_each(|entry| entry.suspect |= entry.blocks.is_subset(&suspect));
+            ledger.suspect = suspect;
+        }
+        Some(())
+    }
+
+    fn edit(&mut self) -> &mut Ledger {
+        Arc::make_mut(&mut self.ledger.0)
+    }
+
+    fn view(&self, index: Index) -> Namespaces {
+        if index == Index::Current { self.namespaces } else { self.lagging }
+    }
+
+    fn index(&self, index: Index) -> Holdings {
+        indexed(self.view(index))
+    }
+
+    /// The lowest that nothing refers to, which keeps alike states the same.
+    fn new_ticket(&self) -> Ticket {
+        let is_used = |ticket: &Ticket| {
+            self.ledger.0.pending.contains_key(ticket)
+                || self.writers.iter().any(|writer| writer.ticket == *ticket)
+        };
+        (0..u64::MAX).map(Ticket).find(|ticket| !is_used(ticket)).unwrap()
+    }
+
+    fn reconcile(&mut self, name: usize, index: Index) -> Option<()> {
+        let (seen, holdings) = (self.view(index)[name]?, self.index(index));
+        let Decision::Fill(fill) = decide(holdings.get(NAMES[name])?, &holdings, self.ledger.0.geometry())
+        else {
+            return None;
+        };
+        match fill.known.values().range {
+            Some(uids) => self.claim(name, uids, Some(seen), index),
+            None => self.reserve(name, Some(seen), index),
+        }
+    }
+
+    fn reserve(&mut self, name: usize, expects: Option<Stored>, index: Index) -> Option<()> {
+        spend(&mut self.budget.writes)?;
+        let (ticket, holdings) = (self.new_ticket(), self.index(index));
+        let uids = self.edit().reserve(ticket, &NAMES[name].into(), "p", None, &holdings).ok()?.uids;
+        self.has_reused_early |= self.lately_held.iter().any(|held| held.intersection(uids).is_some());
+        let stage = Stage::Sent;
+        self.writers.push(Writer {
+            name,
+            ticket,
+            uids,
+            expects,
+            is_claim: false,
+            is_sole: true,
+            stage,
+            is_awaited: [false; 2],
+        });
+        Some(())
+    }
+
+    fn claim(&mut self, name: usize, uids: IdRange, expects: Option<Stored>, index: Index) -> Option<()> {
+        spend(&mut self.budget.writes)?;
+        let (ticket, holdings, wanted) =
+            (self.new_ticket(), self.index(index), Holder::new(namespace(name, 0, Some(uids)), None));
+        if holdings.conflict(&wanted, self.ledger.0.geometry()).is_some() {
+            return None;
+        }
+        let claimed = self
+            .edit()
+            .claim(ticket, &wanted.namespace.name, &Values::default(), &wanted.values, &holdings)
+            .ok()?;
+        let rivals = NAMES.map(|name| claimed.rivals.iter().any(|rival| **rival == *name));
+        let stage = if claimed.contested { Stage::Listing { rivals } } else { Stage::Sent };
+        let is_sole = !claimed.contested;
+        self.writers.push(Writer {
+            name,
+            ticket,
+            uids,
+            expects,
+            is_claim: true,
+            is_sole,
+            stage,
+            is_awaited: [false; 2],
+        });
+        Some(())
+    }
+
+    fn retry(&mut self, at: usize, index: Index) -> Option<()> {
+        spend(&mut self.budget.retries)?;
+        self.writers[at].is_sole = false;
+        let (earlier, holdings) = (self.writers[at], self.index(index));
+        let block = self
+            .edit()
+            .reserve(earlier.ticket, &NAMES[earlier.name].into(), "p", Some(earlier.uids), &holdings)
+            .ok()?;
+        self.writers.push(Writer { uids: block.uids, stage: Stage::Sent, is_awaited: [false; 2], ..earlier });
+        self.writers.retain(|writer| writer.stage != Stage::Lapsed);
+        Some(())
+    }
+
+    fn proceed(&mut self, at: usize, flaw: Option<Flaw>) {
+        let mut writer = self.writers.remove(at);
+        if let Stage::Listing { rivals } = writer.stage {
+            if flaw == Some(Flaw::NoListForContestedClaims) || self.is_clear(&writer, rivals) {
+                self.writers.push(Writer { stage: Stage::Sent, ..writer });
+            }
+            return;
+        }
+
+        let stored = &mut self.namespaces[writer.name];
+        let lands = *stored == writer.expects;
+        if lands {
+            let before = stored.unwrap_or_else(|| {
+                self.uids_given[writer.name] += 1;
+                Stored { uid: self.uids_given[writer.name], ..Stored::default() }
+            });
+            self.has_changed_a_value |= before.uids.is_some_and(|first| first != writer.uids);
+            *stored = Some(Stored {
+                uids: Some(writer.uids),
+                is_stripped: false,
+                version: before.version + 1,
+                ..before
+            });
+            self.writers.retain(|other| other.stage != Stage::Lapsed || other.uids != writer.uids);
+        }
+        let is_patch_of_pick = writer.expects.is_some() && !writer.is_claim;
+        (writer.stage, writer.is_awaited) = (if lands { Stage::Landed } else { Stage::Refused }, [false; 2]);
+        let may_settle =
+            if lands { writer.is_sole || is_patch_of_pick } else { writer.is_sole && is_patch_of_pick };
+        if may_settle {
+            self.writers.push(writer);
+        }
+    }
+
+    fn is_clear(&self, writer: &Writer, rivals: [bool; NAMES.len()]) -> bool {
+        let (list, geometry) = (listed(self.namespaces), self.ledger.0.geometry());
+        let wanted = Holder::new(namespace(writer.name, 0, Some(writer.uids)), None);
+        let claimed = Claimed {
+            blocks: geometry.held_by([&wanted.values]),
+            contested: true,
+            rivals: NAMES
+                .into_iter()
+                .zip(rivals)
+                .filter(|&(_, is_rival)| is_rival)
+                .map(|(name, _)| name.into())
+                .collect(),
+        };
+        claimed.check_rivals(&list, geometry).is_ok() && list.conflict(&wanted, geometry).is_none()
+    }
+
+    fn sweep(&mut self, step: Step, flaw: Option<Flaw>) -> Option<()> {
+        let now = at(self.now);
+        match step {
+            Step::Mark(at) => {
+                spend(&mut self.budget.sweeps)?;
+                // It replaces whatever this leader was at, as after a crash.
+                let epoch = self.budget.sweeps.into();
+                self.sweepers[at] = Some(Sweeper { mark: self.edit().mark(epoch, now), listed: None });
+                self.writers.iter_mut().for_each(|writer| writer.is_awaited[at] = writer.may_land());
+            }
+            Step::List(at) => {
+                let held = listed(self.namespaces).held(self.ledger.0.geometry());
+                self.sweepers[at].as_mut()?.listed = Some(held.iter().collect());
+            }
+            Step::Release(at, index) => {
+                let Sweeper { mark, listed } = self.sweepers[at].take()?;
+                let held =
+                    self.index(index).held(self.ledger.0.geometry()) | listed?.iter().collect::<Blocks>();
+                if flaw == Some(Flaw::NoEpoch) {
+                    self.edit().epoch = Some(mark.epoch);
+                }
+                self.edit().release(mark, &held, now);
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+}
