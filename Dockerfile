@@ -9,6 +9,7 @@ WORKDIR /src
 
 # The dependencies alone, in a layer that outlasts changes to the source.
 COPY Cargo.toml Cargo.lock ./
+COPY fuzz/Cargo.toml fuzz/
 COPY testbed/Cargo.toml testbed/
 RUN mkdir src testbed/src \
  && echo 'fn main() {}' >src/main.rs \

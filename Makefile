@@ -1,6 +1,6 @@
 export CARGO_TARGET_DIR ?= $(CURDIR)/target
 
-.PHONY: demo e2e test lint manifests test-install tools
+.PHONY: bench fuzz demo e2e test lint manifests test-install tools
 .NOTPARALLEL:
 
 # nsalloc on a throwaway control plane.
@@ -16,10 +16,19 @@ test: tools
 e2e:
 	scripts/e2e.sh
 
+# Speed and memory beside a floor from the same run. ONLY picks from: backlog scale admission idle audit.
+bench: tools
+	cargo bench --workspace --locked --bench speed -- $(ONLY)
+
+# Needs a C++ compiler.
+fuzz:
+	scripts/fuzz.sh
+
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --locked --all-targets -- -D warnings
 	cargo clippy --workspace --locked --test e2e -- -D warnings
+	cargo clippy --workspace --locked --features fuzz/libfuzzer --example parsers -- -D warnings
 	shellcheck .ci/run scripts/*.sh
 	scripts/lint-manifests.sh
 	scripts/actionlint.sh

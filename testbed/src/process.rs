@@ -53,10 +53,14 @@ impl Process {
         }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.lock().unwrap().id()
+    }
+
     pub fn signal(&self, signal: Signal) {
         // Once a child has been waited for, its id may be another process's.
         self.assert_running("the process to be signalled");
-        let id = self.child.lock().unwrap().id();
+        let id = self.id();
         let name = format!("{signal:?}").to_uppercase();
         // The standard library can send only SIGKILL.
         assert!(Command::new("sh").args(["-c", &format!("kill -s {name} {id}")]).status().unwrap().success());

@@ -25,6 +25,7 @@ pub struct Request {
     pub method: Method,
     /// Without the query.
     pub path: String,
+    pub is_watch: bool,
     pub body: Bytes,
 }
 
@@ -148,7 +149,9 @@ async fn handle(State(shared): State<Arc<Shared>>, incoming: axum::extract::Requ
 async fn relay(shared: Arc<Shared>, incoming: axum::extract::Request) -> Option<Response> {
     let (mut head, body) = incoming.into_parts();
     let body = axum::body::to_bytes(body, usize::MAX).await.ok()?;
-    let request = Request { method: head.method.clone(), path: head.uri.path().into(), body: body.clone() };
+    let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
+    let request =
+        Request { method: head.method.clone(), path: head.uri.path().into(), is_watch, body: body.clone() };
     shared.seen.lock().unwrap().push(request.clone());
     let hook = shared.hook.lock().unwrap().clone();
     let action = match hook {
@@ -159,8 +162,7 @@ async fn relay(shared: Arc<Shared>, incoming: axum::extract::Request) -> Option<
         let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "message": "the proxy says no"});
         return Some((StatusCode::from_u16(code).unwrap(), Json(status)).into_response());
     }
-    let watches_namespaces = head.uri.path() == "/api/v1/namespaces"
-        && head.uri.query().is_some_and(|query| query.contains("watch=true"));
+    let watches_namespaces = is_watch && head.uri.path() == "/api/v1/namespaces";
     head.headers.remove(header::HOST);
     let reply = shared.upstream.send(axum::http::Request::from_parts(head, body.into())).await.ok()?;
     let held_back = move |chunk| {

@@ -37,6 +37,10 @@ impl Replica {
         eventually_eq(&format!("{words:?} in the log"), true, async || self.log().contains(words)).await;
     }
 
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn signal(&self, signal: Signal) {
         self.process.signal(signal);
     }

@@ -1,10 +1,11 @@
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::ConfigMap;
 use proptest::prelude::*;
 
 use super::*;
 use crate::model::{
-    fixtures::{config, namespace, seeded, values},
+    fixtures::{config, namespace, seeded, values, written},
     geometry::MOST_BLOCKS,
     holdings::Holdings,
     values::Values,
@@ -200,6 +201,32 @@ fn a_newer_format_is_told_from_damage() {
     assert!(matches!(Ledger::decode(&encoded, None), Err(DecodeError::Damaged { key: "taken", .. })));
     encoded.data.insert("format".into(), "2".into());
     assert_eq!(Ledger::decode(&encoded, None), Err(DecodeError::Newer(2)));
+}
+
+#[test]
+fn a_stored_ledger_of_format_1_opens_whole() {
+    let stored: ConfigMap =
+        serde_json::from_str(include_str!("../../../tests/data/ledger-format-1.json")).unwrap();
+    let encoded = Encoded { data: stored.data.unwrap(), binary_data: stored.binary_data.unwrap() };
+    let pending =
+        |name: &str, number, suspect| Pending { name: name.into(), blocks: Blocks::from([number]), suspect };
+    let expected = Ledger {
+        config: Arc::new(config(&encoded.data["config.yaml"])),
+        taken: (0..4).chain(20..70_000).chain([100_001]).collect(),
+        suspect: (0..3).collect(),
+        young: Blocks::from([5]),
+        old: Blocks::from([6, 100_000]),
+        rotated_at: at(1_790_000_000),
+        cursors: [("default".into(), 70_000), ("low".into(), 2)].into(),
+        pending: [(Ticket(7), pending("shop", 2, true)), (Ticket(u64::MAX), pending("", 3, false))].into(),
+        epoch: Some(42),
+        rebuilding: false,
+    };
+    assert_eq!(
+        expected.geometry().block(100_001).unwrap().written,
+        written(["101000/1000", "101000/1000", "s0:c1000,c505"])
+    );
+    assert_eq!(Ledger::decode(&encoded, None), Ok(expected));
 }
 
 proptest! {

@@ -1,0 +1,79 @@
+//! Namespaces that are all there before nsalloc starts.
+
+use std::time::{Duration, Instant};
+
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{
+    Api,
+    api::{ListParams, PartialObjectMeta, Patch, PatchParams},
+};
+use serde_json::json;
+use testbed::{Cluster, Values};
+
+use crate::{fresh_cluster, median, rate};
+
+async fn with_backlog(count: usize) -> Cluster {
+    let cluster = fresh_cluster().await;
+    rate(count, async |index| cluster.create(&format!("n-{index}")).await).await;
+    cluster
+}
+
+/// A client that only patches. It is given the versions, and asks for no more than the metadata back.
+async fn floor(count: usize) -> f64 {
+    let cluster = with_backlog(count).await;
+    let api = Api::<PartialObjectMeta<Namespace>>::all(cluster.client());
+    let all = api.list(&ListParams::default()).await.unwrap().items;
+    rate(all.len(), async |index| {
+        let (metadata, values) = (&all[index].metadata, Values::block(index.try_into().unwrap()));
+        let patch = json!({"metadata": {"resourceVersion": metadata.resource_version, "annotations": values.annotations()}});
+        api.patch(metadata.name.as_ref().unwrap(), &PatchParams::default(), &Patch::Merge(patch)).await.unwrap();
+    })
+    .await
+}
+
+/// Every write that the API server has counted, whoever made it.
+async fn writes(cluster: &Cluster) -> f64 {
+    let page = cluster.kubectl("get --raw /metrics", "").await;
+    let is_write = |line: &&str| {
+        ["POST", "PUT", "PATCH", "DELETE"].iter().any(|verb| line.contains(&format!("verb=\"{verb}\"")))
+    };
+    let lines = page.lines().filter(|line| line.starts_with("apiserver_request_total{")).filter(is_write);
+    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
+/// Timed from the start of the process, so its checks and its first list count against it.
+async fn nsalloc(count: usize) -> f64 {
+    let cluster = with_backlog(count).await;
+    let (total, writes_before) = (count as f64 + 5.0, writes(&cluster).await);
+    let began = Instant::now();
+    let replica = cluster.spawn(&[]);
+    while replica.metric("nsalloc_allocation_duration_seconds_count").await < Some(total) {
+        assert!(began.elapsed() < Duration::from_mins(20), "the backlog is not served");
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+    let rate = total / began.elapsed().as_secs_f64();
+
+    let status = std::fs::read_to_string(format!("/proc/{}/status", replica.id())).unwrap();
+    let peak = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse::<f64>().ok());
+    let each = (writes(&cluster).await - writes_before) / total;
+    println!("  nsalloc: {rate:.0}/s, {each:.3} writes each, peak {:.1} MiB", peak.unwrap() / 1024.0);
+    let all = cluster.all_values().await;
+    let ranges: std::collections::HashSet<_> =
+        all.values().filter(|values| values.is_complete()).map(|values| &values.range).collect();
+    assert_eq!(ranges.len(), all.len());
+    rate
+}
+
+pub async fn against_the_floor(count: usize, rounds: usize) {
+    println!("Backlog of {count}");
+    let (mut floors, mut rates) = (Vec::new(), Vec::new());
+    for round in 0..rounds {
+        floors.push(floor(count).await);
+        println!("  floor:   {:.0}/s", floors[round]);
+        rates.push(nsalloc(count).await);
+    }
+    let (floor, rate) = (median(floors), median(rates));
+    println!("  median:  {rate:.0}/s against {floor:.0}/s, {:.2} of the floor", rate / floor);
+}

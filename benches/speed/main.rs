@@ -1,0 +1,64 @@
+//! `make bench`. It measures and prints; nothing here passes or fails by a time.
+//!
+//! Each figure stands beside a floor from the same run, since only the ratio carries over to another machine.
+
+#![allow(clippy::cast_precision_loss, reason = "counts here are far below 2^52")]
+#![allow(clippy::panic, clippy::unwrap_used, reason = "test code: a panic is how it reports a failure")]
+
+mod admission;
+mod audit;
+mod backlog;
+
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use testbed::{Cluster, HOME, Options};
+
+const WRITERS: usize = 32;
+/// 200,000 blocks.
+const CONFIG: &str =
+    "mcs: {labelsPerBlock: 1}\npools: [{name: default, uidRange: 1000000000-1999999999/5000}]";
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    let is_chosen = |part: &str| chosen.is_empty() || chosen.iter().any(|name| name == part);
+    if is_chosen("backlog") {
+        backlog::against_the_floor(10_000, 3).await;
+    }
+    if is_chosen("scale") {
+        backlog::against_the_floor(100_000, 1).await;
+    }
+    if is_chosen("admission") {
+        admission::against_no_webhook().await;
+    }
+    if is_chosen("idle") {
+        admission::idle().await;
+    }
+    if is_chosen("audit") {
+        audit::by_size().await;
+    }
+}
+
+async fn fresh_cluster() -> Cluster {
+    let cluster = Cluster::start(Options { fsync: true, ..Options::default() }).await;
+    cluster.install(HOME, Some(CONFIG)).await;
+    cluster
+}
+
+async fn timed(work: impl Future) -> Duration {
+    let began = Instant::now();
+    work.await;
+    began.elapsed()
+}
+
+/// Per second.
+async fn rate(count: usize, write: impl AsyncFn(usize)) -> f64 {
+    let writing = stream::iter(0..count).for_each_concurrent(WRITERS, |index| write(index));
+    count as f64 / timed(writing).await.as_secs_f64()
+}
+
+fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    samples[samples.len() / 2]
+}
