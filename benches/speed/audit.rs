@@ -5,9 +5,11 @@ use testbed::{Kubeconfig, Values};
 
 use crate::{median, timed};
 
+type Shape = fn(u32) -> Values;
+
 pub async fn by_size() {
     let nowhere = Kubeconfig::new("http://127.0.0.1:1", None, "");
-    let shapes: [(&str, fn(u32) -> Values); 3] = [
+    let shapes: [(&str, Shape); 3] = [
         ("all distinct", Values::block),
         ("all the same", |_| Values::block(7)),
         ("all overlapping", |index| Values {

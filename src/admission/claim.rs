@@ -1,6 +1,6 @@
 //! Values that a requester brings, at creation or later.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep};
 
@@ -13,7 +13,7 @@ use crate::{
     model::{
         config::OnConflict,
         edit::Edit,
-        holdings::{Holder, Overlap},
+        holdings::{Holder, Holdings, Overlap},
         ledger::Refusal,
         namespace::SHARED_ANNOTATION,
         problem::Problem,
@@ -24,9 +24,16 @@ use crate::{
 const PATIENCE: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(100);
 
+#[derive(Default)]
+pub struct Granted {
+    pub warnings: Vec<String>,
+    /// Holders of the same blocks that the index may have yet to show.
+    pub listed: Arc<Holdings>,
+}
+
 impl Webhooks {
-    /// Enters the new values in the ledger, or refuses them. Returns warnings.
-    pub(super) async fn claim(&self, request: &Request, edit: &Edit<'_>) -> Result<Vec<String>, Rejection> {
+    /// Enters the new values in the ledger, or refuses them.
+    pub(super) async fn claim(&self, request: &Request, edit: &Edit<'_>) -> Result<Granted, Rejection> {
         let (name, wanted) = (&edit.new.name, Holder::new(edit.new.clone(), None));
         let malformed = edit.malformed();
         if !malformed.is_empty() {
@@ -34,15 +41,14 @@ impl Webhooks {
         }
 
         let give_up_at = Instant::now() + PATIENCE;
-        let (conflict, is_refused) = loop {
-            let config = self.allocator.ready()?.config().clone();
-            let refuses = config.on_conflict == OnConflict::Refuse;
-            let known = self.allocator.index.holdings().conflict(&wanted, &config.geometry);
-            if request.dry_run || (known.is_some() && refuses) {
-                break (known, refuses);
+        let is_refused = self.allocator.ready()?.config().on_conflict == OnConflict::Refuse;
+        let (conflict, listed) = loop {
+            let known = self.allocator.conflict(&wanted, &Holdings::default())?;
+            if request.dry_run || (is_refused && known.is_some()) {
+                break (known, Arc::default());
             }
             match self.allocator.claim(&wanted, &edit.old.written.values()).await {
-                Ok(listed) => break (known.or(listed), refuses),
+                Ok(listed) => break (self.allocator.conflict(&wanted, &listed)?, listed),
                 Err(AllocationError::Refused(Refusal::Contended)) if Instant::now() < give_up_at => {
                     sleep(PAUSE).await;
                 }
@@ -65,7 +71,9 @@ impl Webhooks {
             } else {
                 "another namespace".into()
             };
-            let way_out = if request.is_create() {
+            let way_out = if !is_refused {
+                "run `nsalloc reassign` on it"
+            } else if request.is_create() {
                 "remove the annotations for a new block"
             } else {
                 "choose other values"
@@ -78,6 +86,6 @@ impl Webhooks {
             }
             warnings.push(message);
         }
-        Ok(warnings)
+        Ok(Granted { warnings, listed })
     }
 }

@@ -4,16 +4,17 @@ use tokio::time::Instant;
 
 use super::{
     Webhooks,
+    claim::Granted,
     review::{Admission, Metadata, Rejection, Request, Verdict},
 };
 use crate::{
     cluster::allocator::Reservation,
     model::{
-        decision::{Decision, decide},
+        decision::complete,
         edit::Edit,
         holdings::Holder,
-        namespace::Namespace,
-        problem::Problem,
+        namespace::{Namespace, could_be_name},
+        text::quoted,
     },
 };
 
@@ -24,6 +25,13 @@ pub async fn review(webhooks: &Webhooks, request: &Request) -> Verdict {
     // A restore may bring the uid and the state of the namespace that it was taken from.
     let new = Namespace { uid: "".into(), terminating: false, ..object.namespace() };
     let (name, edit) = (&new.name, Edit { old: &Namespace::default(), new: &new });
+    if !could_be_name(name) {
+        let rule = "up to 63 lowercase letters, digits and '-'";
+        return Err(Rejection::Invalid(format!(
+            "{} is not a namespace's name, which has {rule}",
+            quoted(name)
+        )));
+    }
     let ledger = allocator.ready()?;
     webhooks.authorize(request, &edit).await?;
 
@@ -34,19 +42,12 @@ pub async fn review(webhooks: &Webhooks, request: &Request) -> Verdict {
         return new.written.is_empty().then(Admission::default).ok_or_else(exists);
     }
 
-    // Overlaps are the claim's business, so the decision is told to look past them.
-    let holder = Holder::new(Namespace { shared: true, ..new.clone() }, None);
-    let decision = decide(&holder, &allocator.index.holdings(), ledger.geometry());
-    let fill = match decision {
-        Decision::Report(problem @ Problem::NoPool(_)) => {
-            return Err(Rejection::Invalid(format!("namespace {name:?}: {problem}")));
-        }
-        Decision::Fill(fill) => Some(fill),
-        Decision::Report(_) | Decision::Nothing => None,
-    };
-    let mut warnings =
-        if new.written.is_empty() { Vec::new() } else { webhooks.claim(request, &edit).await? };
-    let Some(fill) = fill else { return Ok(Admission { patch: Vec::new(), warnings }) };
+    let Granted { mut warnings, listed } =
+        if new.written.is_empty() { Granted::default() } else { webhooks.claim(request, &edit).await? };
+    // Only after the claim, which keeps everyone else off the block that these keys may follow from.
+    let fill =
+        complete(&Holder::new(new.clone(), None), &[&allocator.index.holdings(), &listed], ledger.geometry())
+            .map_err(|problem| Rejection::Invalid(format!("namespace {name:?}: {problem}")))?;
 
     let block = match &fill.pool {
         None => Ok(None),

@@ -20,6 +20,6 @@ pub async fn review(webhooks: &Webhooks, request: &Request) -> Verdict {
     let (old, new): (Metadata, Metadata) = (request.old_object()?, request.object()?);
     let edit = Edit { old: &old.namespace(), new: &new.namespace() };
     webhooks.authorize(request, &edit).await?;
-    let warnings = if edit.is_claim() { webhooks.claim(request, &edit).await? } else { Vec::new() };
+    let warnings = if edit.is_claim() { webhooks.claim(request, &edit).await?.warnings } else { Vec::new() };
     Ok(Admission { patch: Vec::new(), warnings })
 }

@@ -47,7 +47,12 @@ fn text(path: &Path) -> io::Result<String> {
 }
 
 fn documents(text: &str) -> Result<Vec<Value>> {
-    if text.trim_start().starts_with(['{', '[']) {
+    // JSON is YAML too, but has a far faster parser, and may come as several values with no `---`.
+    let inner = text
+        .trim_start()
+        .strip_prefix(['{', '['])
+        .map(|rest| rest.trim_start_matches(['{', '[', ' ', '\t', '\r', '\n']));
+    if inner.is_some_and(|inner| !inner.starts_with(char::is_alphabetic)) {
         return Ok(serde_json::Deserializer::from_str(text)
             .into_iter()
             .collect::<serde_json::Result<_>>()?);

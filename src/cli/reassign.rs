@@ -25,6 +25,7 @@ use crate::{
         pods::for_each_running,
     },
     model::{
+        holdings::Holder,
         ids::IdRange,
         namespace::Namespace,
         problem::Problem,
@@ -34,6 +35,10 @@ use crate::{
     },
     telemetry::metrics::Metrics,
 };
+
+/// None of these applies a manifest again.
+const HARMLESS_MANAGERS: [&str; 5] =
+    [FIELD_MANAGER, "kubectl-annotate", "kubectl-create", "kubectl-edit", "kubectl-patch"];
 
 #[derive(clap::Args)]
 #[command(
@@ -191,7 +196,8 @@ async fn warnings(client: &Client, allocator: &Allocator, namespace: &Namespace)
                 let owns = |key: Key| {
                     annotations.is_some_and(|owned| owned.get(format!("f:{}", key.annotation())).is_some())
                 };
-                entry.manager.as_deref() != Some(FIELD_MANAGER) && Key::ALL.into_iter().any(owns)
+                !HARMLESS_MANAGERS.contains(&entry.manager.as_deref().unwrap_or_default())
+                    && Key::ALL.into_iter().any(owns)
             });
             let manager = quoted(&owner?.manager?);
             Some(format!(
@@ -217,12 +223,9 @@ async fn confirm(proposal: &Change) -> Result<bool> {
 
 async fn apply(allocator: &Allocator, old: &Namespace, plan: &Reassignment) -> Result<Written> {
     let send_by = allocator.window.send_by();
-    // The question may have stood for long.
-    let geometry = allocator.ready()?.geometry().clone();
-    let known = allocator.index.holdings().conflict(&plan.wanted, &geometry);
-    let conflict =
-        if known.is_some() { known } else { allocator.claim(&plan.wanted, &old.written.values()).await? };
-    if let Some(overlap) = conflict {
+    let wanted = Holder::new(Namespace { written: plan.values(None), ..plan.wanted.namespace.clone() }, None);
+    let listed = allocator.claim(&wanted, &old.written.values()).await?;
+    if let Some(overlap) = allocator.conflict(&wanted, &listed)? {
         return Err(refusal(Problem::Overlap(overlap)).into());
     }
     let reservation = match &plan.fill.pool {

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     model::{
         geometry::Block,
-        holdings::{Holder, Overlap},
+        holdings::{Holder, Holdings, Overlap},
         ledger::{Ledger, Refusal, Ticket},
         namespace::Namespace,
         values::Values,
@@ -163,10 +163,11 @@ impl Allocator {
         }
     }
 
-    /// Takes the blocks that `wanted` has and `present` lacks. Returns a conflict that the index had not shown.
-    pub async fn claim(&self, wanted: &Holder, present: &Values) -> Result<Option<Overlap>, AllocationError> {
+    /// Takes the blocks that `wanted` has and `present` lacks. The caller must still look for conflicts, in the
+    /// index and in what this returns: those holders of the blocks that the index may have yet to show.
+    pub async fn claim(&self, wanted: &Holder, present: &Values) -> Result<Arc<Holdings>, AllocationError> {
         if self.ready()?.gained(present, &wanted.values).is_empty() {
-            return Ok(None);
+            return Ok(Arc::default());
         }
         // Without a uid, as a retry is a claim of its own.
         let name = wanted.namespace.name.clone();
@@ -182,7 +183,7 @@ impl Allocator {
             && let (false, Some(number)) = (claimed.contested, claimed.blocks.min())
         {
             lock(&self.offers).bind(ticket, number, &config.geometry);
-            return Ok(None);
+            return Ok(Arc::default());
         }
 
         // A contested claim may guard earlier writes too, so only a sweep ends it.
@@ -190,6 +191,13 @@ impl Allocator {
         let (claimed, config) = outcome??;
         let listed = self.survey.holders(claimed.blocks.clone(), config.clone()).await?;
         claimed.check_rivals(&listed, &config.geometry)?;
-        Ok(listed.conflict(wanted, &config.geometry))
+        Ok(listed)
+    }
+
+    /// A conflict that the index shows, or else `listed`.
+    pub fn conflict(&self, wanted: &Holder, listed: &Holdings) -> Result<Option<Overlap>, StoreError> {
+        let ledger = self.ready()?;
+        let known = self.index.holdings().conflict(wanted, ledger.geometry());
+        Ok(known.or_else(|| listed.conflict(wanted, ledger.geometry())))
     }
 }

@@ -14,6 +14,7 @@ use super::{
     api::{ApiError, call, for_each_listed},
 };
 use crate::model::{
+    geometry::{Blocks, Geometry},
     namespace::{Namespace, SHARED_ANNOTATION},
     values::Written,
 };
@@ -40,6 +41,13 @@ impl Namespaces {
             visit(Namespace::from(&item.metadata));
         })
         .await
+    }
+
+    /// The blocks that are held, by a consistent list.
+    pub async fn held(&self, geometry: &Geometry) -> Result<Blocks, ApiError> {
+        let mut held = Blocks::new();
+        self.for_each(|namespace| held |= geometry.held_by([&namespace.written.values()])).await?;
+        Ok(held)
     }
 
     /// Sets values, and the shared mark if `shared` is given, provided that the namespace is still exactly as

@@ -79,20 +79,19 @@ async fn step(
         Err(fault) => fault,
     };
     let is_missing = fault == Fault::Missing;
-    let ledger = match (snapshot.last_copy, wanted) {
-        (Some(copy), _) => copy.rebuilt(),
+    let copy = match (snapshot.last_copy, wanted) {
+        (Some(copy), _) => copy,
         (None, Wanted::Valid(config) | Wanted::Defaults(config)) if is_missing && is_first_leader => {
             let held = controller.allocator.index.holdings().held(&config.geometry);
             controller.allocator.store.install(Ledger::new(config.clone(), &held)).await?;
             return Ok(None);
         }
-        (None, Wanted::Valid(config)) => Ledger::new(config.clone(), &Blocks::new()).rebuilt(),
-        (None, Wanted::Defaults(config)) if is_missing => {
-            Ledger::new(config.clone(), &Blocks::new()).rebuilt()
-        }
+        (None, Wanted::Valid(config)) => Ledger::new(config.clone(), &Blocks::new()).into(),
+        (None, Wanted::Defaults(config)) if is_missing => Ledger::new(config.clone(), &Blocks::new()).into(),
         (None, _) => return Ok(complaint(wanted, "nothing is allocated until it is mended")),
     };
-    controller.allocator.store.install(ledger).await?;
+    let held = controller.allocator.namespaces.held(copy.geometry()).await?;
+    controller.allocator.store.install(copy.rebuilt(&held)).await?;
     let message = format!("{fault}; it is being rebuilt, and no block is handed out for about a minute");
     controller.events.about_config_map(LEDGER_NAME, "LedgerLost", message);
     Ok(None)

@@ -131,7 +131,8 @@ impl<'a> Reconciler<'a> {
         holder: &Holder,
         fill: &Fill,
     ) -> Result<Result<Option<Reservation>, Problem>, AllocationError> {
-        if let Some(overlap) = self.allocator.claim(holder, &holder.namespace.written.values()).await? {
+        let listed = self.allocator.claim(holder, &holder.namespace.written.values()).await?;
+        if let Some(overlap) = self.allocator.conflict(holder, &listed)? {
             return Ok(Err(Problem::Overlap(overlap)));
         }
         let Some(pool) = &fill.pool else { return Ok(Ok(None)) };

@@ -48,11 +48,7 @@ async fn sweep(allocator: &Allocator) -> Result<(), StoreError> {
     let (mark, config) = mark.await?;
     sleep(allocator.window.0).await;
 
-    let mut listed = roaring::RoaringBitmap::new();
-    allocator
-        .namespaces
-        .for_each(|namespace| listed |= config.geometry.held_by([&namespace.written.values()]))
-        .await?;
+    let listed = allocator.namespaces.held(&config.geometry).await?;
     let release = allocator.store.edit(move |ledger, holdings| {
         // The index adds values that were stripped and are yet to be put back.
         let held = holdings.held(&config.geometry) | &listed;

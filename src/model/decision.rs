@@ -46,7 +46,7 @@ pub fn decide(holder: &Holder, holdings: &Holdings, geometry: &Geometry) -> Deci
         return Decision::Fill(Fill { known: stripped, pool: None });
     }
     if !namespace.terminating && !is_complete(&namespace.written, geometry) {
-        return complete(holder, holdings, geometry).map_or_else(Decision::Report, Decision::Fill);
+        return complete(holder, &[holdings], geometry).map_or_else(Decision::Report, Decision::Fill);
     }
     match holder.values.range {
         Some(range) if holder.values.includes_root() => Decision::Report(Problem::IncludesRoot(range)),
@@ -60,15 +60,16 @@ pub fn is_complete(written: &Written, geometry: &Geometry) -> bool {
         .all(|key| written.get(key).is_some() || (key == Key::Level && geometry.mcs().is_none()))
 }
 
-fn complete(holder: &Holder, holdings: &Holdings, geometry: &Geometry) -> Result<Fill, Problem> {
+/// The keys that `holder` lacks. A value follows from its block only if none of `views` shows it on another.
+pub fn complete(holder: &Holder, views: &[&Holdings], geometry: &Geometry) -> Result<Fill, Problem> {
     let (namespace, values) = (&holder.namespace, &holder.values);
     let is_self = |name: &Name| *name == namespace.name;
     let own_block = match values.range {
-        Some(range) => geometry
-            .number_of(range)
-            .and_then(|number| geometry.block(number))
-            .filter(|block| block.level.iter().flat_map(|level| holdings.with_level(level)).all(is_self)),
-        None => remains_of_block(values, geometry).filter(|block| holdings.holders_of(block).all(is_self)),
+        Some(range) => geometry.number_of(range).and_then(|number| geometry.block(number)).filter(|block| {
+            block.level.iter().all(|level| views.iter().flat_map(|view| view.with_level(level)).all(is_self))
+        }),
+        None => remains_of_block(values, geometry)
+            .filter(|block| views.iter().flat_map(|view| view.holders_of(block)).all(is_self)),
     };
     let known = match own_block {
         Some(block) => block.written,

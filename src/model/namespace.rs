@@ -47,6 +47,11 @@ impl From<&ObjectMeta> for Namespace {
     }
 }
 
+/// Admission runs before the API server checks the name, and the ledger has room only for real ones.
+pub fn could_be_name(text: &str) -> bool {
+    text.len() <= 63 && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+}
+
 /// Orders two `resourceVersion`s of one object. They are decimal numbers with no leading zero.
 pub fn is_newer(version: &str, than: &str) -> bool {
     (version.len(), version) > (than.len(), than)

@@ -65,6 +65,6 @@ impl Reassignment {
             .map(str::to_owned)
             .into_iter()
             .chain(self.kept_groups.iter().map(IdRange::to_string));
-        Written::new(None, Some(joined(groups, ",")), None).or(&values)
+        Written::new(None, Some(joined(groups, ",")).filter(|groups| !groups.is_empty()), None).or(&values)
     }
 }

@@ -72,6 +72,12 @@ async fn listen(address: SocketAddr, flag: &str) -> Result<TcpListener> {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<()> {
     logs::init(args.log_format);
+    // A replica that had lost one of its tasks would look healthy and do nothing.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
     let lifecycle = &Lifecycle::start()?;
     let (home, metrics) = (connection.namespace.as_str(), Metrics::new()?);
     let start = async {

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::{Entry, Finding, Kind, finding};
 use crate::model::{geometry::Geometry, ids::IdRange, text::counted};
 
-const WAY_OUT: &str = "keep one, and run `nsalloc reassign NAME` for each other; \
-                       if it is meant, annotate them with nsalloc.dev/shared=true";
+const WAY_OUT: &str = "keep the one with the most data, and run `nsalloc reassign NAME` for each other; \
+                       if it is meant, annotate those with nsalloc.dev/shared=true";
 const MOST_VALUES_NAMED: usize = 4;
 
 pub fn find(entries: &[Entry<'_>], geometry: &Geometry) -> Vec<Finding> {

@@ -63,11 +63,12 @@ impl Ledger {
         }
 
         // The new entry takes over from the old ones, whose owners can then no longer roll back or confirm.
-        let guarded = own.iter().fold(claimed.blocks.clone(), |all, (_, pending)| all | &pending.blocks);
+        let inherited = own.iter().fold(Blocks::new(), |all, (_, pending)| all | &pending.blocks);
         for ticket in own.iter().map(|&(&ticket, _)| ticket).collect::<Vec<_>>() {
             self.pending.remove(&ticket);
         }
-        self.begin_write(ticket, name, guarded);
+        // Guarded, but not taken: a stored entry may be wider than what it was written for.
+        self.begin_write(ticket, name, claimed.blocks.clone()).blocks |= inherited;
         Ok(claimed)
     }
 }

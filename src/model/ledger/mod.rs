@@ -117,10 +117,10 @@ impl Ledger {
         ledger
     }
 
-    /// What replaces a lost ledger, from a copy of any age. Its resting blocks count as taken, so that
-    /// they rest afresh.
-    pub fn rebuilt(&self) -> Self {
-        Self { rebuilding: true, ..Self::new(self.config.clone(), &self.in_use()) }
+    /// What replaces a lost ledger, from a copy of any age. Its resting blocks count as taken, so that they rest
+    /// afresh. `held` is from a consistent list: a namespace may be deleted before the sweep that ends the wait.
+    pub fn rebuilt(&self, held: &Blocks) -> Self {
+        Self { rebuilding: true, ..Self::new(self.config.clone(), &(self.in_use() | held)) }
     }
 
     pub fn config(&self) -> &Arc<Config> {
@@ -184,10 +184,13 @@ impl Ledger {
     }
 
     /// Takes `blocks` for a write that is about to be made.
-    fn begin_write(&mut self, ticket: Ticket, name: &Name, blocks: Blocks) {
+    fn begin_write(&mut self, ticket: Ticket, name: &Name, blocks: Blocks) -> &mut Pending {
         self.take(&blocks);
         self.suspect -= &blocks;
-        self.pending.insert(ticket, Pending { name: name.clone(), blocks, suspect: false });
+        self.pending
+            .entry(ticket)
+            .insert_entry(Pending { name: name.clone(), blocks, suspect: false })
+            .into_mut()
     }
 
     fn skip_past(&mut self, blocks: &Blocks) {

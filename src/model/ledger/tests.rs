@@ -130,11 +130,23 @@ fn a_pending_claim_keeps_out_every_name_but_its_own() {
 }
 
 #[test]
+fn a_scattered_claim_that_is_stored_and_retried_takes_only_its_own_blocks() {
+    let mut ledger = ledger("pools: [{name: p, uidRange: 100-1099/10}]");
+    let wanted = values(["", "100/1,300/1,500/1,700/1,1090/1", ""]);
+    for ticket in 0..2 {
+        ledger.claim(Ticket(ticket), &"a".into(), &Values::default(), &wanted, &Holdings::default()).unwrap();
+        ledger = Ledger::decode(&ledger.encode().unwrap(), None).unwrap();
+    }
+    assert_eq!(counts(&ledger), (5, 0, 95));
+}
+
+#[test]
 fn a_rebuilt_ledger_waits_for_a_sweep_and_then_picks_past_the_highest_held_block() {
-    let mut rebuilt = ledger(THREE_BLOCKS).rebuilt();
+    let mut rebuilt = ledger(THREE_BLOCKS).rebuilt(&Blocks::from([0]));
     assert_eq!(reserve(&mut rebuilt, 1), Err(Refusal::Rebuilding));
     assert_eq!(claim(&mut rebuilt, 1, "a", "100/10"), Err(Refusal::Rebuilding));
     sweep(&mut rebuilt, &[1], 100);
+    assert_eq!(counts(&rebuilt), (1, 1, 1), "block 0 lost its namespace during the wait");
     assert_eq!(reserve(&mut rebuilt, 1), Ok(120));
 }
 

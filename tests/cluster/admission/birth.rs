@@ -43,6 +43,8 @@ async fn dry_runs_existing_names_and_a_name_refused_again_and_again_take_no_more
         );
         assert_refused(&guarded.kubectl("create -f -", &bare("default")).await, &["AlreadyExists"]);
     }
+    let unfit = guarded.kubectl("create -f -", &bare(&"n".repeat(1_000_000))).await;
+    assert_refused(&unfit, &["is not a namespace's name"]);
     replica.await_blocks("taken", 5).await;
 
     let other_webhook = json!({

@@ -7,6 +7,8 @@ use testbed::{DEFAULT_CONFIG, USERS, Values, eventually_eq};
 
 use super::{Guarded, assert_refused, assert_warned, bare, kubectl, manifest, shared, values_in};
 
+use crate::assert_distinct;
+
 const CREATE: &str = "create -o json -f -";
 
 #[tokio::test]
@@ -63,7 +65,7 @@ async fn a_claim_needs_assign_must_parse_and_must_not_overlap() {
 
     guarded.cluster.set_config(&format!("{DEFAULT_CONFIG}onConflict: warn")).await;
     guarded.replicas[0].await_log("a new configuration is in force").await;
-    assert_warned(&kubectl(&restorer, CREATE, &twin).await, &["overlaps \"shop\""]);
+    assert_warned(&kubectl(&restorer, CREATE, &twin).await, &["overlaps \"shop\"", "nsalloc reassign"]);
 }
 
 #[tokio::test]
@@ -91,6 +93,18 @@ async fn of_a_dozen_claims_on_one_block_one_is_admitted_and_a_restore_works_at_o
             "{refusals:#?}"
         );
     }
+
+    // Each brings another part of one block, and must not be given the other's.
+    for offset in 200..210 {
+        let Values { range, level, .. } = Values::block(offset);
+        let foreign = format!("s0:c{offset},c1,c0");
+        let parts = [("uids", Values::new(&range, "", &foreign)), ("level", Values::new("", "", &level))];
+        let outcomes =
+            join_all(parts.map(|(part, values)| create(manifest(&format!("{part}-{offset}"), &values))))
+                .await;
+        assert!(outcomes.iter().any(Result::is_ok));
+    }
+    assert_distinct(&cluster.all_values().await);
 
     let values = cluster.allocate("shop").await;
     for _ in 0..6 {

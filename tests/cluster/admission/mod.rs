@@ -57,7 +57,7 @@ impl Guarded {
         kubectl(self.cluster.kubeconfig(), line, input).await
     }
 
-    /// A user who may do anything to namespaces, and has `more` ClusterRoles.
+    /// A user who may do anything to namespaces, and has `more` cluster roles.
     pub async fn editor(&self, user: &str, more: &[&str]) -> Kubeconfig {
         let role = json!({
             "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole", "metadata": {"name": "editor"},

@@ -103,7 +103,7 @@ async fn no_request_fails_while_certificates_rotate_and_replicas_are_replaced() 
         .await;
         cluster.kubectl("delete secret nsalloc-tls -n nsalloc-system --wait=false", "").await;
         eventually("the Secret to return", async || secret(&cluster).await.ok_or("absent")).await;
-        for old in replicas.drain(..).collect::<Vec<_>>() {
+        for old in std::mem::take(&mut replicas) {
             replicas.push(service.run(&cluster, &args).await);
             let _port = service.drop_oldest();
             old.stop().await;

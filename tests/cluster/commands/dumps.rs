@@ -37,7 +37,8 @@ async fn a_dump_gives_the_same_audit_however_it_was_saved() {
     let list = json!({"kind": "List", "items": objects}).to_string();
     let utf16 =
         |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
-    let forms: [Vec<u8>; 9] = [
+    let forms: [Vec<u8>; 10] = [
+        list.replacen(r#""items":"#, "items: ", 1).replacen(r#""kind":"#, "kind: ", 1).into(),
         DUMP.replace('\n', "\r\n").into(),
         format!("\u{feff}# saved\n---\n{DUMP}---\n\n---\nkind: Secret\n").into(),
         DUMP.chars().map(|character| u8::try_from(character).unwrap()).collect(),

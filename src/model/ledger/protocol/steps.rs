@@ -126,7 +126,7 @@ impl World {
                 }
             }
             Step::Lapse(at) => {
-                (self.writers[at].stage, self.writers[at].is_awaited) = (Stage::Lapsed, [false; 2])
+                (self.writers[at].stage, self.writers[at].is_awaited) = (Stage::Lapsed, [false; 2]);
             }
             Step::Retry(at, index) => self.retry(at, index)?,
             Step::Crash(at) => drop(self.writers.remove(at)),
@@ -160,8 +160,10 @@ impl World {
                     self.lately_held.clear();
                     *self.edit() = Ledger::new(self.ledger.0.config.clone(), &Blocks::new());
                 }
-                *self.edit() =
-                    Ledger { rebuilding: flaw != Some(Flaw::NoWaitAfterRebuild), ..self.ledger.0.rebuilt() };
+                *self.edit() = Ledger {
+                    rebuilding: flaw != Some(Flaw::NoWaitAfterRebuild),
+                    ..self.ledger.0.rebuilt(&listed(self.namespaces).held(self.ledger.0.geometry()))
+                };
             }
         }
         if flaw == Some(Flaw::SuspectMarkStays) && matches!(step, Step::AdmitClaim { .. } | Step::Retry(..)) {
@@ -287,6 +289,11 @@ impl World {
                 version: before.version + 1,
                 ..before
             });
+            if self.ledger.0.rebuilding {
+                // A write from before the loss. The leader takes its block on sight.
+                let held = listed(self.namespaces).held(self.ledger.0.geometry());
+                self.edit().take(&held);
+            }
             self.writers.retain(|other| other.stage != Stage::Lapsed || other.uids != writer.uids);
         }
         let is_patch_of_pick = writer.expects.is_some() && !writer.is_claim;
