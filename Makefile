@@ -1,6 +1,6 @@
 export CARGO_TARGET_DIR ?= $(CURDIR)/target
 
-.PHONY: bench fuzz demo e2e test lint manifests test-install tools
+.PHONY: bench fuzz demo e2e test lint manifests soak test-install tools
 .NOTPARALLEL:
 
 # nsalloc on a throwaway control plane.
@@ -11,6 +11,10 @@ demo: tools
 # Every test, those against a real API server included.
 test: tools
 	cargo test --workspace --locked --no-fail-fast
+
+# The fault test for 20 minutes, with a random seed. SOAK_SECONDS and SEED override these.
+soak: tools
+	cargo test --workspace --locked --test cluster -- --ignored --exact --nocapture faults::soak
 
 # The image and the chart on a real kubelet, with a real Prometheus. Needs Debian, and root or sudo.
 e2e:

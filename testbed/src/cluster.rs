@@ -28,6 +28,8 @@ pub struct Options {
     pub namespace_controller: bool,
     /// Makes etcd wait for the disk, as it does in production.
     pub fsync: bool,
+    /// Serves namespaces straight from etcd, so that a watch can resume across a restart of the API server.
+    pub uncached_namespaces: bool,
 }
 
 /// Derefs to its administrator.
@@ -46,6 +48,7 @@ struct Site {
     etcd: Port,
     etcd_peer: Port,
     secret: u128,
+    options: Options,
     folder: TempDir,
 }
 
@@ -58,8 +61,8 @@ impl Cluster {
     }
 
     pub async fn start(options: Options) -> Self {
-        let site = Site::new();
-        let etcd = site.etcd(options);
+        let site = Site::new(options);
+        let etcd = site.etcd();
         // The API server backs off for seconds if its first dial fails.
         eventually("etcd to listen", async || {
             etcd.assert_running("etcd");
@@ -135,12 +138,13 @@ impl Deref for Cluster {
 }
 
 impl Site {
-    fn new() -> Self {
+    fn new(options: Options) -> Self {
         let site = Self {
             api: Port::reserve(),
             etcd: Port::reserve(),
             etcd_peer: Port::reserve(),
             secret: rand::random(),
+            options,
             folder: TempDir::with_prefix("nsalloc-cluster-").unwrap(),
         };
         // Elliptic-curve keys: the API server's own RSA ones take it far longer to make.
@@ -179,7 +183,7 @@ impl Site {
         Kubeconfig::new(&server, Some(&self.file("serving.crt")), &self.token(user))
     }
 
-    fn etcd(&self, options: Options) -> Process {
+    fn etcd(&self) -> Process {
         let [client, peer] = [&self.etcd, &self.etcd_peer].map(|port| format!("http://{}", port.address()));
         Process::spawn(
             server("etcd", self.folder.path())
@@ -188,12 +192,13 @@ impl Site {
                 .args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer])
                 // A lone member elects itself sooner.
                 .args(["--heartbeat-interval=20", "--election-timeout=200"])
-                .args((!options.fsync).then_some("--unsafe-no-fsync")),
+                .args((!self.options.fsync).then_some("--unsafe-no-fsync")),
         )
     }
 
     fn api_server(&self) -> Process {
-        Process::spawn(server("kube-apiserver", self.folder.path()).args([
+        let uncached = self.options.uncached_namespaces.then_some("--watch-cache-sizes=namespaces#0");
+        Process::spawn(server("kube-apiserver", self.folder.path()).args(uncached).args([
             &format!("--etcd-servers=http://{}", self.etcd.address()),
             &format!("--secure-port={}", self.api.address().port()),
             "--bind-address=127.0.0.1",

@@ -3,7 +3,11 @@
 
 use std::{
     io,
-    sync::{Arc, Mutex},
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicUsize, Ordering},
+    },
+    time::Duration,
 };
 
 use axum::{
@@ -36,6 +40,10 @@ impl Request {
         (self.method == Method::PATCH && !name.contains('/')).then_some(name)
     }
 
+    pub fn watches_namespaces(&self) -> bool {
+        self.is_watch && self.path == "/api/v1/namespaces"
+    }
+
     pub fn writes_ledger(&self) -> bool {
         self.method == Method::PUT && self.path.ends_with("/configmaps/nsalloc-ledger")
     }
@@ -49,6 +57,10 @@ pub enum Action {
     Answer(u16),
     /// Let the API server act on it, and then break the connection.
     DropReply,
+    /// Let the API server act on it, and hold the reply back for this long.
+    DelayReply(Duration),
+    /// Answer a watch as the API server does when its `resourceVersion` is too old.
+    Expire,
 }
 
 type Hook = Arc<dyn Fn(Request) -> BoxFuture<'static, Action> + Send + Sync>;
@@ -56,7 +68,9 @@ type Hook = Arc<dyn Fn(Request) -> BoxFuture<'static, Action> + Send + Sync>;
 struct Shared {
     upstream: kube::Client,
     hook: Mutex<Option<Hook>>,
-    seen: Mutex<Vec<Request>>,
+    seen: Mutex<Option<Vec<Request>>>,
+    dropped_commits: AtomicUsize,
+    cut: watch::Sender<()>,
     is_frozen: watch::Sender<bool>,
 }
 
@@ -73,7 +87,9 @@ impl Proxy {
         let shared = Arc::new(Shared {
             upstream,
             hook: Mutex::default(),
-            seen: Mutex::default(),
+            seen: Mutex::new(Some(Vec::new())),
+            dropped_commits: AtomicUsize::new(0),
+            cut: watch::Sender::new(()),
             is_frozen: watch::Sender::new(false),
         });
         let port = Port::reserve();
@@ -125,9 +141,25 @@ impl Proxy {
         self.shared.is_frozen.send_replace(is_frozen);
     }
 
+    /// Ends the namespace watches that are open. What a freeze held back is lost.
+    pub fn cut_watches(&self) {
+        self.shared.cut.send_replace(());
+    }
+
+    /// For long runs, which would fill the memory. `count` cannot be used afterwards.
+    pub fn stop_recording(&self) {
+        *self.shared.seen.lock().unwrap() = None;
+    }
+
+    /// How many writes succeeded and had their reply dropped.
+    pub fn dropped_commits(&self) -> usize {
+        self.shared.dropped_commits.load(Ordering::Relaxed)
+    }
+
     /// How many of the requests so far match.
     pub fn count(&self, matches: impl Fn(&Request) -> bool) -> usize {
-        self.shared.seen.lock().unwrap().iter().filter(|request| matches(request)).count()
+        let seen = self.shared.seen.lock().unwrap();
+        seen.as_ref().expect("the proxy records").iter().filter(|request| matches(request)).count()
     }
 
     pub fn patches_of(&self, namespace: &str) -> usize {
@@ -152,7 +184,10 @@ async fn relay(shared: Arc<Shared>, incoming: axum::extract::Request) -> Option<
     let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
     let request =
         Request { method: head.method.clone(), path: head.uri.path().into(), is_watch, body: body.clone() };
-    shared.seen.lock().unwrap().push(request.clone());
+    if let Some(seen) = &mut *shared.seen.lock().unwrap() {
+        seen.push(request.clone());
+    }
+    let (watches_namespaces, mut cut) = (request.watches_namespaces(), shared.cut.subscribe());
     let hook = shared.hook.lock().unwrap().clone();
     let action = match hook {
         Some(hook) => hook(request).await,
@@ -162,9 +197,27 @@ async fn relay(shared: Arc<Shared>, incoming: axum::extract::Request) -> Option<
         let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "message": "the proxy says no"});
         return Some((StatusCode::from_u16(code).unwrap(), Json(status)).into_response());
     }
-    let watches_namespaces = is_watch && head.uri.path() == "/api/v1/namespaces";
+    if let Action::Expire = action {
+        let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 410, "reason": "Expired", "message": "too old resource version"});
+        return Some(format!("{}\n", json!({"type": "ERROR", "object": status})).into_response());
+    }
+    let is_write = head.method != Method::GET;
     head.headers.remove(header::HOST);
     let reply = shared.upstream.send(axum::http::Request::from_parts(head, body.into())).await.ok()?;
+    match action {
+        Action::DropReply => {
+            let is_commit = is_write && reply.status().is_success();
+            shared.dropped_commits.fetch_add(is_commit.into(), Ordering::Relaxed);
+            return None;
+        }
+        Action::DelayReply(delay) => tokio::time::sleep(delay).await,
+        _ => {}
+    }
+    let is_cut = async move {
+        if !watches_namespaces || cut.changed().await.is_err() {
+            std::future::pending::<()>().await;
+        }
+    };
     let held_back = move |chunk| {
         let mut is_frozen = shared.is_frozen.subscribe();
         async move {
@@ -172,8 +225,11 @@ async fn relay(shared: Arc<Shared>, incoming: axum::extract::Request) -> Option<
             chunk
         }
     };
-    matches!(action, Action::Pass)
-        .then(|| reply.map(|body| Body::from_stream(Body::new(body).into_data_stream().then(held_back))))
+    Some(
+        reply.map(|body| {
+            Body::from_stream(Body::new(body).into_data_stream().then(held_back).take_until(is_cut))
+        }),
+    )
 }
 
 /// The server closes the connection when a body fails.

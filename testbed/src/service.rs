@@ -61,16 +61,29 @@ impl Service {
 
     /// Starts a replica, and sends it a share of the connections once it is ready.
     pub async fn run(&mut self, cluster: &Cluster, args: &[&str]) -> Replica {
-        if self.balancer.is_none() {
-            let listener = TcpListener::bind(self.address).await.unwrap();
-            self.balancer = Some(tokio::spawn(balance(listener, self.endpoints.clone())));
-        }
+        self.listen().await;
         let port = Port::reserve();
         let replica =
             cluster.run(&[&[format!("--webhook-addr={}", port.address()).as_str()], args].concat()).await;
         self.endpoints.lock().unwrap().push(port);
         cluster.await_webhooks().await;
         replica
+    }
+
+    /// An address for `--webhook-addr` that gets a share of the connections whenever something listens on it.
+    pub async fn add_endpoint(&mut self) -> SocketAddr {
+        self.listen().await;
+        let port = Port::reserve();
+        let address = port.address();
+        self.endpoints.lock().unwrap().push(port);
+        address
+    }
+
+    async fn listen(&mut self) {
+        if self.balancer.is_none() {
+            let listener = TcpListener::bind(self.address).await.unwrap();
+            self.balancer = Some(tokio::spawn(balance(listener, self.endpoints.clone())));
+        }
     }
 
     /// Sends no new connection to the replica that was started first, as when its pod is deleted.

@@ -10,6 +10,7 @@ mod allocation;
 mod commands;
 mod config;
 mod failover;
+mod faults;
 mod installation;
 mod ledger;
 mod pods;

@@ -1,0 +1,88 @@
+//! Faults that befall a whole process or watch. Each is over when `inflict` returns.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use rand::{RngExt, rngs::StdRng};
+use testbed::{Signal, eventually_eq};
+use tokio::time::sleep;
+
+use super::{LEASE, WINDOW, rig::Rig};
+
+#[derive(Clone, Copy)]
+pub enum Outage {
+    Kill,
+    KillBoth,
+    StopPastLease,
+    StopPastWindow,
+    RestartApiServer,
+    StallWatch,
+    ExpireWatch,
+}
+
+impl Outage {
+    pub const ALL: [Self; 7] = [
+        Self::Kill,
+        Self::KillBoth,
+        Self::StopPastLease,
+        Self::StopPastWindow,
+        Self::RestartApiServer,
+        Self::StallWatch,
+        Self::ExpireWatch,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kill => "fault: SIGKILL",
+            Self::KillBoth => "fault: SIGKILL of both replicas",
+            Self::StopPastLease => "fault: SIGSTOP past the lease",
+            Self::StopPastWindow => "fault: SIGSTOP past the window",
+            Self::RestartApiServer => "fault: API server restart",
+            Self::StallWatch => "fault: watch stalled",
+            Self::ExpireWatch => "fault: watch expired (410)",
+        }
+    }
+
+    pub async fn inflict(self, rig: &mut Rig, rng: &mut StdRng) {
+        let leader = rig.leader().await;
+        // Mostly the leader, but a standby serves webhooks too.
+        let victim = if rng.random_bool(0.7) { leader } else { 1 - leader };
+        let pause = LEASE.mul_f64(rng.random());
+        match self {
+            Self::Kill | Self::KillBoth => {
+                let victims = if let Self::Kill = self { victim..=victim } else { 0..=1 };
+                for member in &mut rig.members[victims.clone()] {
+                    member.kill();
+                }
+                sleep(pause).await;
+                for member in &mut rig.members[victims] {
+                    member.start().await;
+                }
+            }
+            Self::StopPastLease | Self::StopPastWindow => {
+                let (sleeper, other) = (rig.members[leader].replica(), &rig.members[1 - leader]);
+                sleeper.signal(Signal::Stop);
+                sleep(if let Self::StopPastLease = self { LEASE } else { WINDOW + pause }).await;
+                eventually_eq("the standby to take over", true, async || other.leads().await).await;
+                sleeper.signal(Signal::Cont);
+            }
+            Self::RestartApiServer => rig.cluster.restart_api_server().await,
+            Self::StallWatch => {
+                let proxy = &rig.members[victim].proxy;
+                proxy.freeze_watches(true);
+                sleep(pause * 3).await;
+                proxy.freeze_watches(false);
+            }
+            Self::ExpireWatch => {
+                let member = &rig.members[victim];
+                // So that there are events which it never gets.
+                member.proxy.freeze_watches(true);
+                sleep(pause).await;
+                member.noise.expires_watch.store(true, Relaxed);
+                member.proxy.cut_watches();
+                member.proxy.freeze_watches(false);
+                let is_pending = async || member.noise.expires_watch.load(Relaxed);
+                eventually_eq("the wait for a new watch", false, is_pending).await;
+            }
+        }
+    }
+}
