@@ -277,7 +277,7 @@ webhooks:
         name: nsalloc
         namespace: "nsalloc-system"
         port: 9443
-        path: /namespaces/create
+        path: /namespaces/claim
     failurePolicy: Fail
     sideEffects: NoneOnDryRun
     timeoutSeconds: 10
@@ -292,33 +292,26 @@ webhooks:
         expression: request.userInfo.username != "system:serviceaccount:nsalloc-system:nsalloc"
       - name: needs-assign
         expression: >-
-          ["uid-range", "supplemental-groups", "mcs"].map(key, "openshift.io/sa.scc." + key).exists(key, object.metadata.?annotations[?key].hasValue())
-          || (object.metadata.?annotations[?"nsalloc.dev/shared"].orValue("") == "true")
-          || {"off": 0, "warn": 1, "fill": 2}[?object.metadata.?labels[?"nsalloc.dev/pods"].orValue("off")].orValue(3) < {"off": 0, "warn": 1, "fill": 2}[?"off"].orValue(3)
+          (has(object.metadata.annotations)
+          && (["openshift.io/sa.scc.uid-range", "openshift.io/sa.scc.supplemental-groups", "openshift.io/sa.scc.mcs"].exists(key, key in object.metadata.annotations)
+          || (object.metadata.?annotations[?"nsalloc.dev/shared"].orValue("") == "true")))
   - name: birth.nsalloc.dev
     clientConfig:
       service:
         name: nsalloc
         namespace: "nsalloc-system"
         port: 9443
-        path: /namespaces/create
+        path: /namespaces/birth
     failurePolicy: Ignore
     sideEffects: NoneOnDryRun
     timeoutSeconds: 10
     admissionReviewVersions: [v1]
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [namespaces]}
-    matchConditions:
-      - name: not-exempt
-        expression: >-
-          !(object.metadata.?name.orValue("") in ["kube-system","nsalloc-system"])
-      - name: not-nsalloc
-        expression: request.userInfo.username != "system:serviceaccount:nsalloc-system:nsalloc"
-      - name: brings-nothing
-        expression: >-
-          !(["uid-range", "supplemental-groups", "mcs"].map(key, "openshift.io/sa.scc." + key).exists(key, object.metadata.?annotations[?key].hasValue())
-          || (object.metadata.?annotations[?"nsalloc.dev/shared"].orValue("") == "true")
-          || {"off": 0, "warn": 1, "fill": 2}[?object.metadata.?labels[?"nsalloc.dev/pods"].orValue("off")].orValue(3) < {"off": 0, "warn": 1, "fill": 2}[?"off"].orValue(3))
+    # A selector costs the API server far less than a condition. Forging the label only delays one's own values.
+    objectSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: ["kube-system","nsalloc-system"]}
   - name: restore.nsalloc.dev
     clientConfig:
       service:
@@ -343,7 +336,7 @@ webhooks:
         expression: request.userInfo.username != "system:serviceaccount:nsalloc-system:nsalloc"
       - name: drops-values
         expression: >-
-          ["uid-range", "supplemental-groups", "mcs"].map(key, "openshift.io/sa.scc." + key).exists(key,
+          ["openshift.io/sa.scc.uid-range", "openshift.io/sa.scc.supplemental-groups", "openshift.io/sa.scc.mcs"].exists(key,
           oldObject.metadata.?annotations[?key].hasValue() && !object.metadata.?annotations[?key].hasValue())
   - name: fill-pods.nsalloc.dev
     clientConfig:
@@ -366,12 +359,6 @@ webhooks:
           values: ["kube-system","nsalloc-system"]
         - {key: nsalloc.dev/pods, operator: NotIn, values: ["off","warn"]}
         - {key: nsalloc.dev/pods, operator: Exists}
-    matchConditions:
-      - name: neither-windows-nor-mirror
-        expression: >-
-          object.spec.?os.?name.orValue("") != "windows"
-          && !(object.metadata.?annotations[?"kubernetes.io/config.mirror"].hasValue()
-          && "system:nodes" in request.userInfo.groups)
     # A later webhook may inject a container with SELinux options of its own.
     reinvocationPolicy: IfNeeded
 ---
@@ -409,7 +396,7 @@ webhooks:
       # Holders of `assign` weaken the pod mode without this webhook, so they can while nsalloc is down.
       - name: needs-assign
         expression: >-
-          ["uid-range", "supplemental-groups", "mcs"].map(key, "openshift.io/sa.scc." + key).exists(key,
+          ["openshift.io/sa.scc.uid-range", "openshift.io/sa.scc.supplemental-groups", "openshift.io/sa.scc.mcs"].exists(key,
           oldObject.metadata.?annotations[?key] != object.metadata.?annotations[?key])
           || (oldObject.metadata.?annotations[?"nsalloc.dev/shared"].orValue("") == "true") != (object.metadata.?annotations[?"nsalloc.dev/shared"].orValue("") == "true")
           || ({"off": 0, "warn": 1, "fill": 2}[?object.metadata.?labels[?"nsalloc.dev/pods"].orValue("off")].orValue(3)
@@ -431,6 +418,10 @@ webhooks:
     namespaceSelector:
       matchLabels:
         kubernetes.io/metadata.name: "nsalloc-system"
+    # Spares each write of the ledger the cost of the condition.
+    objectSelector:
+      matchExpressions:
+        - {key: app.kubernetes.io/component, operator: NotIn, values: [ledger]}
     matchConditions:
       - name: is-the-configuration
         expression: object.metadata.?name.orValue("") == "nsalloc-config"
@@ -474,12 +465,6 @@ webhooks:
           values: ["kube-system","nsalloc-system"]
         - {key: nsalloc.dev/pods, operator: NotIn, values: ["off","warn","fill"]}
         - {key: nsalloc.dev/pods, operator: Exists}
-    matchConditions:
-      - name: neither-windows-nor-mirror
-        expression: >-
-          object.spec.?os.?name.orValue("") != "windows"
-          && !(object.metadata.?annotations[?"kubernetes.io/config.mirror"].hasValue()
-          && "system:nodes" in request.userInfo.groups)
   - name: warn-pods.nsalloc.dev
     clientConfig:
       service:
@@ -500,12 +485,6 @@ webhooks:
           operator: NotIn
           values: ["kube-system","nsalloc-system"]
         - {key: nsalloc.dev/pods, operator: In, values: ["warn"]}
-    matchConditions:
-      - name: neither-windows-nor-mirror
-        expression: >-
-          object.spec.?os.?name.orValue("") != "windows"
-          && !(object.metadata.?annotations[?"kubernetes.io/config.mirror"].hasValue()
-          && "system:nodes" in request.userInfo.groups)
   - name: workloads.nsalloc.dev
     clientConfig:
       service:

@@ -8,7 +8,7 @@ use kube::{
     api::{ListParams, PartialObjectMeta, Patch, PatchParams},
 };
 use serde_json::json;
-use testbed::{Cluster, Values};
+use testbed::{Cluster, NSALLOC, Values};
 
 use crate::{fresh_cluster, median, rate};
 
@@ -18,10 +18,10 @@ async fn with_backlog(count: usize) -> Cluster {
     cluster
 }
 
-/// A client that only patches. It is given the versions, and asks for no more than the metadata back.
+/// A client that only patches, under the same account. It is given the versions, and asks for no more than the metadata back.
 async fn floor(count: usize) -> f64 {
     let cluster = with_backlog(count).await;
-    let api = Api::<PartialObjectMeta<Namespace>>::all(cluster.client());
+    let api = Api::<PartialObjectMeta<Namespace>>::all(cluster.kubeconfig_of(NSALLOC).client().await);
     let all = api.list(&ListParams::default()).await.unwrap().items;
     rate(all.len(), async |index| {
         let (metadata, values) = (&all[index].metadata, Values::block(index.try_into().unwrap()));

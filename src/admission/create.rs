@@ -18,13 +18,34 @@ use crate::{
     },
 };
 
-pub async fn review(webhooks: &Webhooks, request: &Request) -> Verdict {
+/// For what only a holder of `assign` may bring. It is called first, and fails closed.
+pub async fn claim(webhooks: &Webhooks, request: &Request) -> Verdict {
+    let (object, new) = read(request)?;
+    webhooks.authorize(request, &Edit { old: &Namespace::default(), new: &new }).await?;
+    complete_new(webhooks, request, &object, &new).await
+}
+
+/// For every namespace that is still bare after that. It fails open.
+pub async fn birth(webhooks: &Webhooks, request: &Request) -> Verdict {
+    let (object, new) = read(request)?;
+    if new.written.is_empty() {
+        complete_new(webhooks, request, &object, &new).await
+    } else {
+        Ok(Admission::default())
+    }
+}
+
+fn read(request: &Request) -> Result<(Metadata, Namespace), Rejection> {
     request.expect_kind("Namespace")?;
-    let (began, allocator) = (Instant::now(), &webhooks.allocator);
     let object: Metadata = request.object()?;
     // A restore may bring the uid and the state of the namespace that it was taken from.
     let new = Namespace { uid: "".into(), terminating: false, ..object.namespace() };
-    let (name, edit) = (&new.name, Edit { old: &Namespace::default(), new: &new });
+    Ok((object, new))
+}
+
+async fn complete_new(webhooks: &Webhooks, request: &Request, object: &Metadata, new: &Namespace) -> Verdict {
+    let (began, allocator) = (Instant::now(), &webhooks.allocator);
+    let (name, edit) = (&new.name, Edit { old: &Namespace::default(), new });
     if !could_be_name(name) {
         let rule = "up to 63 lowercase letters, digits and '-'";
         return Err(Rejection::Invalid(format!(
@@ -33,7 +54,6 @@ pub async fn review(webhooks: &Webhooks, request: &Request) -> Verdict {
         )));
     }
     let ledger = allocator.ready()?;
-    webhooks.authorize(request, &edit).await?;
 
     let may_exist = allocator.index.holdings().get(name).is_some();
     if may_exist && allocator.namespaces.get(name).await?.is_some() {
@@ -51,9 +71,9 @@ pub async fn review(webhooks: &Webhooks, request: &Request) -> Verdict {
 
     let block = match &fill.pool {
         None => Ok(None),
-        Some(pool) if request.dry_run => allocator.preview(&new, pool).map(Some),
+        Some(pool) if request.dry_run => allocator.preview(new, pool).map(Some),
         // The API server does the write, and never says how it went.
-        Some(pool) => allocator.reserve(&new, pool).await.map(Reservation::commit).map(Some),
+        Some(pool) => allocator.reserve(new, pool).await.map(Reservation::commit).map(Some),
     };
     let block = block.unwrap_or_else(|error| {
         warnings.push(format!("namespace {name:?} has to wait for its values: {error}"));

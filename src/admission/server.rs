@@ -45,7 +45,8 @@ const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 
 #[derive(Debug, Clone, Copy)]
 enum Webhook {
-    Create,
+    Claim,
+    Birth,
     Restore,
     Update,
     Config,
@@ -56,8 +57,9 @@ enum Webhook {
 }
 
 impl Webhook {
-    const PATHS: [(Self, &str); 9] = [
-        (Self::Create, "/namespaces/create"),
+    const PATHS: [(Self, &str); 10] = [
+        (Self::Claim, "/namespaces/claim"),
+        (Self::Birth, "/namespaces/birth"),
         (Self::Restore, "/namespaces/restore"),
         (Self::Update, "/namespaces/update"),
         (Self::Config, "/config"),
@@ -70,7 +72,8 @@ impl Webhook {
 
     async fn review(self, webhooks: &Webhooks, request: &Request) -> Verdict {
         match self {
-            Self::Create => create::review(webhooks, request).await,
+            Self::Claim => create::claim(webhooks, request).await,
+            Self::Birth => create::birth(webhooks, request).await,
             Self::Restore => update::restore(request),
             Self::Update => update::review(webhooks, request).await,
             Self::Config => config::review(webhooks, request),

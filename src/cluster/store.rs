@@ -314,12 +314,13 @@ impl Owner {
     async fn write(&mut self, ledger: Ledger) -> Result<(), StoreError> {
         let Encoded { data, binary_data } =
             ledger.encode().map_err(|error| StoreError::Encode(error.to_string()))?;
-        let metadata = ObjectMeta {
+        let mut metadata = ObjectMeta {
             name: Some(LEDGER_NAME.into()),
             // One empty entry switches off the API server's field tracking, which only slows these writes.
             managed_fields: Some(vec![ManagedFieldsEntry::default()]),
             ..self.metadata.clone().unwrap_or_default()
         };
+        metadata.labels.get_or_insert_default().insert("app.kubernetes.io/component".into(), "ledger".into());
         let object =
             ConfigMap { metadata, data: Some(data), binary_data: Some(binary_data), immutable: None };
         let params = PostParams::default();

@@ -21,7 +21,7 @@ use crate::{
     telemetry::metrics::Category,
 };
 
-const CONCURRENT_PATCHES: usize = 32;
+const CONCURRENT_PATCHES: usize = 64;
 /// After this many lost races in a row, the namespace is retried with backoff.
 const MOST_RACES: usize = 8;
 

@@ -19,7 +19,7 @@
 {{- end }}
 
 {{/*
-The conditions that every namespace webhook starts with. They go by the name and not by the label
+The conditions that every namespace webhook that can refuse starts with. They go by the name and not by the label
 kubernetes.io/metadata.name, which a namespace with generateName can forge.
 */}}
 {{- define "nsalloc.guarded" -}}
@@ -66,25 +66,19 @@ matchExpressions:
   {{- end }}
 {{- end }}
 
-{{/* Takes the root and a list of modes. */}}
+{{/* Takes the root and a list of modes. It has no conditions: they would cost as much as the call. */}}
 {{- define "nsalloc.pods" -}}
 rules:
   - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
   - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/ephemeralcontainers]}
 namespaceSelector:
   {{- include "nsalloc.inModes" . | nindent 2 }}
-matchConditions:
-  - name: neither-windows-nor-mirror
-    expression: >-
-      object.spec.?os.?name.orValue("") != "windows"
-      && !(object.metadata.?annotations[?"kubernetes.io/config.mirror"].hasValue()
-      && "system:nodes" in request.userInfo.groups)
 {{- end }}
 
 {{/* The rest are CEL expressions. */}}
 
 {{- define "nsalloc.keys" -}}
-["uid-range", "supplemental-groups", "mcs"].map(key, "openshift.io/sa.scc." + key)
+["openshift.io/sa.scc.uid-range", "openshift.io/sa.scc.supplemental-groups", "openshift.io/sa.scc.mcs"]
 {{- end }}
 
 {{/* Takes "object" or "oldObject". */}}
@@ -100,11 +94,4 @@ matchConditions:
 {{/* Takes the root, and "object" or "oldObject". */}}
 {{- define "nsalloc.strengthOf" -}}
 {{ include "nsalloc.strength" (printf "%s.metadata.?labels[?\"nsalloc.dev/pods\"].orValue(%q)" (index . 1) (index . 0).Values.pods.defaultMode) }}
-{{- end }}
-
-{{/* A new namespace for which the requester needs `assign`. */}}
-{{- define "nsalloc.isPrivileged" -}}
-{{ include "nsalloc.keys" . }}.exists(key, object.metadata.?annotations[?key].hasValue())
-|| {{ include "nsalloc.isShared" "object" }}
-|| {{ include "nsalloc.strengthOf" (list . "object") }} < {{ include "nsalloc.strength" (quote .Values.pods.defaultMode) }}
 {{- end }}

@@ -7,22 +7,26 @@ metadata:
     {{- include "nsalloc.labels" . | nindent 4 }}
 webhooks:
   # Must come before `birth`, so that it sees only what the requester sent.
-  {{- include "nsalloc.webhook" (list . "claim" "/namespaces/create" "Fail" "NoneOnDryRun") | nindent 2 }}
+  {{- include "nsalloc.webhook" (list . "claim" "/namespaces/claim" "Fail" "NoneOnDryRun") | nindent 2 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [namespaces]}
     matchConditions:
       {{- include "nsalloc.guarded" . | nindent 6 }}
       - name: needs-assign
         expression: >-
-          {{- include "nsalloc.isPrivileged" . | nindent 10 }}
-  {{- include "nsalloc.webhook" (list . "birth" "/namespaces/create" "Ignore" "NoneOnDryRun") | nindent 2 }}
+          (has(object.metadata.annotations)
+          && ({{ include "nsalloc.keys" . }}.exists(key, key in object.metadata.annotations)
+          || {{ include "nsalloc.isShared" "object" }}))
+          {{- if ne .Values.pods.defaultMode "off" }}
+          || {{ include "nsalloc.strengthOf" (list . "object") }} < {{ include "nsalloc.strength" (quote .Values.pods.defaultMode) }}
+          {{- end }}
+  {{- include "nsalloc.webhook" (list . "birth" "/namespaces/birth" "Ignore" "NoneOnDryRun") | nindent 2 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [namespaces]}
-    matchConditions:
-      {{- include "nsalloc.guarded" . | nindent 6 }}
-      - name: brings-nothing
-        expression: >-
-          !({{ include "nsalloc.isPrivileged" . | indent 10 | trim }})
+    # A selector costs the API server far less than a condition. Forging the label only delays one's own values.
+    objectSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ include "nsalloc.exempt" . }}}
   {{- include "nsalloc.webhook" (list . "restore" "/namespaces/restore" "Fail" "None") | nindent 2 }}
     rules:
       {{- include "nsalloc.namespaceUpdates" . | nindent 6 }}

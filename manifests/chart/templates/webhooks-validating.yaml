@@ -25,6 +25,10 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}
     namespaceSelector:
       {{- include "nsalloc.home" . | nindent 6 }}
+    # Spares each write of the ledger the cost of the condition.
+    objectSelector:
+      matchExpressions:
+        - {key: app.kubernetes.io/component, operator: NotIn, values: [ledger]}
     matchConditions:
       - name: is-the-configuration
         expression: object.metadata.?name.orValue("") == "nsalloc-config"

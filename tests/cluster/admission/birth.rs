@@ -28,7 +28,7 @@ async fn five_hundred_parallel_creates_over_two_replicas_are_born_distinct() {
     assert_eq!(born.values().filter(|values| values.is_complete()).count(), 500);
     assert_distinct(&guarded.cluster.all_values().await);
     for replica in &guarded.replicas {
-        replica.await_metric_above("nsalloc_admission_reviews_total{webhook=/namespaces/create}", 10.0).await;
+        replica.await_metric_above("nsalloc_admission_reviews_total{webhook=/namespaces/birth}", 10.0).await;
     }
 }
 

@@ -48,7 +48,7 @@ async fn a_bad_review_gets_a_clear_error_and_an_unsynced_replica_decides_nothing
     let replica = proxy.spawn(&[&format!("--webhook-addr={}", service.address())]);
     let good = review("Namespace", &json!({"metadata": {"name": "shop"}}));
     let send = async |path, body: &Value| post(service.address(), path, body.to_string().into()).await;
-    eventually_eq("a refusal to decide", 503, async || send("/namespaces/create", &good).await.0).await;
+    eventually_eq("a refusal to decide", 503, async || send("/namespaces/birth", &good).await.0).await;
     proxy.hook(|_| async { testbed::Action::Pass });
     let replica = replica.ready().await;
 
@@ -62,7 +62,7 @@ async fn a_bad_review_gets_a_clear_error_and_an_unsynced_replica_decides_nothing
         (review("Namespace", &Value::Null), "has no object"),
         (review("Namespace", &json!({"metadata": {"annotations": 5}})), "invalid type"),
     ] {
-        let (status, text) = send("/namespaces/create", &body).await;
+        let (status, text) = send("/namespaces/birth", &body).await;
         assert_eq!(status, 400, "{text}");
         assert_says(&text, &[cause]);
     }
@@ -72,7 +72,7 @@ async fn a_bad_review_gets_a_clear_error_and_an_unsynced_replica_decides_nothing
     assert!(matches!(post(service.address(), "/config", vec![b' '; 33 << 20]).await.0, 413 | 0));
     replica.await_log("length limit exceeded").await;
 
-    let (status, text) = send("/namespaces/create", &good).await;
+    let (status, text) = send("/namespaces/birth", &good).await;
     assert_eq!(status, 200);
     assert_says(&text, &["\"allowed\":true", "JSONPatch"]);
 }
