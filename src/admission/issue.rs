@@ -12,7 +12,7 @@ use std::{
 use k8s_openapi::ByteString;
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
+    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 
 pub const CERTIFICATE: &str = "tls.crt";
@@ -44,6 +44,11 @@ pub struct Issuer {
 /// Nothing for contents that nsalloc did not make.
 pub fn rotate_at(contents: &Contents) -> Option<SystemTime> {
     humantime::parse_rfc3339(str::from_utf8(&contents.get(ROTATE_AT)?.0).ok()?).ok()
+}
+
+/// The API server opens many connections in a burst, and checks P-256 far faster than rcgen's default, P-384.
+fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)
 }
 
 impl Issuer {
@@ -81,11 +86,11 @@ impl Issuer {
         let mut ca = params(Vec::new(), format!("nsalloc CA {:08x}", rand::random::<u32>()))?;
         ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
-        let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
+        let ca = CertifiedIssuer::self_signed(ca, new_key()?)?;
 
         let mut leaf = params(vec![self.dns_name.clone()], "nsalloc".into())?;
         leaf.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(Pair {
             certificate: leaf.signed_by(&key, &ca)?.pem().into(),
             key: key.serialize_pem().into(),
