@@ -94,12 +94,13 @@ impl Metadata {
     /// The patch that adds `values`, and touches no other annotation.
     pub fn annotate(&self, values: &Written) -> Vec<Value> {
         let add = |path: String, value: Value| json!({"op": "add", "path": path, "value": value});
-        let map = (self.metadata.annotations.is_none() && !values.is_empty())
-            .then(|| add("/metadata/annotations".into(), json!({})));
-        let keys = values
+        if self.metadata.annotations.is_none() && !values.is_empty() {
+            return vec![add("/metadata/annotations".into(), values.annotations().collect())];
+        }
+        values
             .annotations()
-            .map(|(key, text)| add(format!("/metadata/annotations/{}", key.replace('/', "~1")), text.into()));
-        map.into_iter().chain(keys).collect()
+            .map(|(key, text)| add(format!("/metadata/annotations/{}", key.replace('/', "~1")), text.into()))
+            .collect()
     }
 }
 
