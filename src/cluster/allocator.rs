@@ -6,7 +6,7 @@ use std::{
 };
 
 use kube::{Api, Client};
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::{
     index::Index,
@@ -26,6 +26,9 @@ use crate::{
     },
     telemetry::metrics::Metrics,
 };
+
+/// How long a create waits for the watch. Two webhooks may each wait, well within their timeouts.
+const CATCH_UP_LIMIT: Duration = Duration::from_secs(3);
 
 /// W: how long after its ledger write a namespace write may land. Sweeps outwait it.
 #[derive(Debug, Clone, Copy)]
@@ -74,6 +77,7 @@ pub struct Allocator {
     pub namespaces: Namespaces,
     pub metrics: Metrics,
     pub window: Window,
+    home: String,
     offers: Mutex<Offers>,
     survey: Survey,
 }
@@ -85,8 +89,8 @@ impl Allocator {
         let (store, owner) =
             Store::new(Api::namespaced(client.clone(), home), index.clone(), metrics.clone());
         let (survey, surveyor) = Survey::new(namespaces.clone());
-        let allocator =
-            Arc::new(Self { index, store, namespaces, metrics, window, offers: Mutex::default(), survey });
+        let (home, offers) = (home.to_owned(), Mutex::default());
+        let allocator = Arc::new(Self { index, store, namespaces, metrics, window, home, offers, survey });
         tokio::spawn(owner);
         tokio::spawn(surveyor);
         let this = allocator.clone();
@@ -132,9 +136,23 @@ impl Allocator {
         }
     }
 
+    /// Lets the watch show all that has happened. No read can tell of a namespace that has come and gone, and a
+    /// quiet watch looks like a stalled one, so this takes a write.
+    async fn catch_up(&self) -> Result<(), StoreError> {
+        let seen = async {
+            self.index.until_seen(&self.namespaces.probe(&self.home).await?).await;
+            Ok(())
+        };
+        timeout(CATCH_UP_LIMIT, seen).await.unwrap_or(Err(StoreError::Lagging))
+    }
+
     pub async fn reserve(&self, namespace: &Namespace, pool: &str) -> Result<Reservation, AllocationError> {
         let recipient =
             Recipient { name: namespace.name.clone(), uid: namespace.uid.clone(), pool: Some(pool.into()) };
+        if recipient.uid.is_empty() && lock(&self.offers).has_one_for(&recipient) {
+            // A create is known only by its name. This is a retry unless the earlier one landed and was deleted.
+            self.catch_up().await?;
+        }
         let offer = lock(&self.offers).open(recipient);
         let (ticket, name, pool) = (offer.ticket, namespace.name.clone(), pool.to_owned());
         let outcome = self.store.edit(move |ledger, holdings| {

@@ -38,6 +38,8 @@ pub enum Change {
 pub struct Index {
     holdings: Mutex<Holdings>,
     synced: watch::Sender<bool>,
+    /// The version of the namespace that the watch brought last.
+    position: watch::Sender<Box<str>>,
     changes: broadcast::Sender<Change>,
 }
 
@@ -46,6 +48,7 @@ impl Default for Index {
         Self {
             holdings: Mutex::default(),
             synced: watch::Sender::new(false),
+            position: watch::Sender::default(),
             changes: broadcast::Sender::new(1024),
         }
     }
@@ -64,6 +67,11 @@ impl Index {
     pub async fn until_synced(&self) {
         // The sender is ours, so the wait cannot fail.
         drop(self.synced.subscribe().wait_for(|&synced| synced).await);
+    }
+
+    /// Waits until the witness has been shown every change up to `version`, or been told that it missed some.
+    pub async fn until_seen(&self, version: &str) {
+        drop(self.position.subscribe().wait_for(|position| !is_newer(version, position)).await);
     }
 
     /// A subscriber that lags must act as on `Relisted`.
@@ -123,7 +131,9 @@ impl Index {
                         let namespace = Namespace::from(&object.metadata);
                         unlisted.remove(&namespace.name);
                         witness(Some(&namespace));
+                        let version = namespace.version.clone();
                         self.apply(namespace);
+                        self.position.send_replace(version);
                     }
                     Ok(Event::InitDone) => {
                         for name in std::mem::take(&mut unlisted) {

@@ -7,7 +7,7 @@ use kube::{
     Api, Client,
     api::{ListParams, PartialObjectMeta, Patch, PatchParams},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     FIELD_MANAGER,
@@ -18,6 +18,8 @@ use crate::model::{
     namespace::{Namespace, SHARED_ANNOTATION},
     values::Written,
 };
+
+const PROBE_ANNOTATION: &str = "nsalloc.dev/watch-probe";
 
 #[derive(Clone)]
 pub struct Namespaces(Api<PartialObjectMeta<core::Namespace>>);
@@ -61,11 +63,20 @@ impl Namespaces {
         let mark = shared.map(|shared| (SHARED_ANNOTATION, shared.then_some("true")));
         let annotations: BTreeMap<_, _> =
             values.annotations().map(|(key, text)| (key, Some(text))).chain(mark).collect();
-        let patch = Patch::Merge(json!({
-            "metadata": { "resourceVersion": namespace.version, "annotations": annotations }
-        }));
+        let metadata = json!({ "resourceVersion": namespace.version, "annotations": annotations });
+        self.patch("annotate the namespace", &namespace.name, metadata).await
+    }
+
+    /// Makes an event that every watch must show, and returns its version.
+    pub async fn probe(&self, name: &str) -> Result<Box<str>, ApiError> {
+        let metadata = json!({ "annotations": { PROBE_ANNOTATION: rand::random::<u64>().to_string() } });
+        Ok(self.patch("annotate nsalloc's own namespace", name, metadata).await?.version)
+    }
+
+    async fn patch(&self, action: &'static str, name: &str, metadata: Value) -> Result<Namespace, ApiError> {
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        let patched = call("annotate the namespace", self.0.patch(&namespace.name, &params, &patch)).await?;
+        let patch = Patch::Merge(json!({ "metadata": metadata }));
+        let patched = call(action, self.0.patch(name, &params, &patch)).await?;
         Ok(Namespace::from(&patched.metadata))
     }
 }

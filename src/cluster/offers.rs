@@ -46,6 +46,10 @@ pub struct Offers {
 }
 
 impl Offers {
+    pub fn has_one_for(&self, recipient: &Recipient) -> bool {
+        self.by_recipient.contains_key(recipient)
+    }
+
     /// The recipient's open offer, or a new one.
     pub fn open(&mut self, recipient: Recipient) -> Offer {
         if let Some(offer) =

@@ -50,6 +50,8 @@ pub enum StoreError {
     Fault(#[from] Fault),
     #[error("the namespaces have not been listed yet")]
     Unsynced,
+    #[error("nsalloc's view of the namespaces is lagging")]
+    Lagging,
     #[error(transparent)]
     Api(#[from] ApiError),
     #[error("cannot encode the ledger: {0}")]

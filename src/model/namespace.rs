@@ -52,7 +52,7 @@ pub fn could_be_name(text: &str) -> bool {
     text.len() <= 63 && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
 }
 
-/// Orders two `resourceVersion`s of one object. They are decimal numbers with no leading zero.
+/// Orders two `resourceVersion`s of one resource. They are decimal numbers with no leading zero.
 pub fn is_newer(version: &str, than: &str) -> bool {
     (version.len(), version) > (than.len(), than)
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::{StreamExt, stream};
 use kube::{ResourceExt, api::PostParams};
 use serde_json::json;
-use testbed::{Action, NSALLOC, Request, Values, eventually_eq};
+use testbed::{Action, HOME, NSALLOC, Request, Values, eventually_eq};
 
 use super::{Guarded, assert_refused, assert_warned, bare, values_in, with_label};
 use crate::{SHORT_WINDOW, assert_distinct};
@@ -118,4 +118,30 @@ async fn the_ledger_has_seats_of_its_own_and_a_busy_api_server_leaves_no_namespa
     let turned_away = proxy.once(reserves, async { Action::Answer(429) });
     assert_eq!(values_in(guarded.kubectl("create -o json -f -", &bare("shop")).await), Values::block(5));
     turned_away.await;
+}
+
+#[tokio::test]
+async fn a_name_created_again_is_no_retry_even_if_the_watch_has_yet_to_show_its_first_life() {
+    let (guarded, proxy) = Guarded::proxied().await;
+    let create = async |name| guarded.kubectl("create -o json -f -", &bare(name)).await;
+    let live_unseen = async |name, block| {
+        proxy.freeze_watches(true);
+        assert_eq!(values_in(create(name).await), Values::block(block));
+        guarded.cluster.delete(name).await;
+    };
+
+    live_unseen("stalled", 5).await;
+    let unsure = create("stalled").await;
+    assert_warned(&unsure, &["namespace \"stalled\" has to wait", "is lagging"]);
+    assert_eq!(values_in(unsure), Values::default());
+    proxy.freeze_watches(false);
+    guarded.cluster.await_values("stalled", &Values::block(6)).await;
+
+    live_unseen("slow", 7).await;
+    let probed = proxy.once(|request| request.patched_namespace() == Some(HOME), async { Action::Pass });
+    let (born, ()) = tokio::join!(create("slow"), async {
+        probed.await;
+        proxy.freeze_watches(false);
+    });
+    assert_eq!(values_in(born), Values::block(8));
 }

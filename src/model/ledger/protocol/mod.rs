@@ -4,7 +4,7 @@
 //! late or never, and the order in which the allocator makes its calls. Any step may be taken by a replica whose
 //! index is current or by one whose index lags without bound, and any writer or sweeper may crash at any step.
 //! Two things are assumed: a write lands within the window or never, and a replica confirms or offers again
-//! only a block whose use it has not missed.
+//! only a block whose use it has not missed. `Allocator::catch_up` sees to the latter for offers.
 
 mod steps;
 mod world;
