@@ -7,7 +7,7 @@ use kube::{Api, api::PostParams};
 use serde_json::json;
 use testbed::{Cluster, Proxy, Values};
 
-use crate::{fresh_cluster, median, rate, timed};
+use crate::{WRITERS, fresh_cluster, median, profile, rate, timed};
 
 const ROUNDS: usize = 5;
 
@@ -65,6 +65,13 @@ pub async fn against_no_webhook() {
     let [bare, filled] =
         both(clusters, async |cluster, is_guarded| latency(|| run(cluster, is_guarded)).await).await;
     println!("Pod create under enforce: {filled:.2} ms against {bare:.2} ms, {:.2} times", filled / bare);
+
+    // Last, so that profiling slows no measurement.
+    for (cluster, side, is_guarded) in [(&plain, "bare", false), (&guarded, "webhooks", true)] {
+        profile::record(cluster, &format!("pods-{side}"), 1, || run(cluster, is_guarded)).await;
+        profile::record(cluster, &format!("create-{side}"), 1, || create(cluster, is_guarded)).await;
+        profile::record(cluster, &format!("burst-{side}"), WRITERS, || create(cluster, is_guarded)).await;
+    }
 }
 
 pub async fn idle() {

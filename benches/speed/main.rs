@@ -8,6 +8,7 @@
 mod admission;
 mod audit;
 mod backlog;
+mod profile;
 
 use std::time::{Duration, Instant};
 

@@ -213,7 +213,6 @@ impl Site {
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-account-key-file=accounts.pub",
             "--service-account-signing-key-file=accounts.key",
-            "--profiling=false",
             // No controller makes the accounts that pods would need.
             "--disable-admission-plugins=ServiceAccount",
         ]))
