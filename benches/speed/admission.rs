@@ -9,7 +9,7 @@ use testbed::{Cluster, Proxy, Values};
 
 use crate::{WRITERS, fresh_cluster, median, profile, rate, timed};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 15;
 
 /// The median over rounds of `measure`, with no webhook and with them.
 async fn both(clusters: [&Cluster; 2], measure: impl AsyncFn(&Cluster, bool) -> f64) -> [f64; 2] {

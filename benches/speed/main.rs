@@ -25,7 +25,7 @@ async fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     let is_chosen = |part: &str| chosen.is_empty() || chosen.iter().any(|name| name == part);
     if is_chosen("backlog") {
-        backlog::against_the_floor(10_000, 3).await;
+        backlog::against_the_floor(10_000, 9).await;
     }
     if is_chosen("scale") {
         backlog::against_the_floor(100_000, 1).await;
