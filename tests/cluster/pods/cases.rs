@@ -32,19 +32,6 @@ async fn only_what_is_unset_is_filled_and_all_faults_come_in_one_message() {
         json!({"initContainers": [{"name": "setup", "image": "app", "securityContext": {"runAsUser": 0}}]});
     assert_refused(&guarded.try_pod(&pod("app", &root_init)).await, &["container \"setup\": runAsUser 0"]);
 
-    for mut context in [json!({}), json!({"runAsUser": 1000})] {
-        let spec = spec_in(
-            guarded.try_pod(&pod("app", &json!({"hostUsers": false, "securityContext": context}))).await,
-        );
-        // An API server without user namespaces drops the field, and the pod is then an ordinary one.
-        if spec["hostUsers"] != false {
-            assert_eq!(spec["securityContext"], filled());
-            break;
-        }
-        context["seLinuxOptions"] = filled()["seLinuxOptions"].take();
-        assert_eq!(spec["securityContext"], context);
-    }
-
     assert_eq!(context_of(&pod("app", &json!({"os": {"name": "windows"}}))).await, json!({}));
     let mut mirror = pod("static", &json!({"nodeName": "one", "securityContext": {"runAsUser": 0}}));
     mirror["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "hash"});
@@ -53,6 +40,27 @@ async fn only_what_is_unset_is_filled_and_all_faults_come_in_one_message() {
         .kubectl("create -n shop --validate=false --as=system:node:one --as-group=system:nodes -f -", &mirror)
         .await
         .success();
+}
+
+#[tokio::test]
+async fn a_user_namespace_keeps_its_low_ids_only_where_the_server_supports_it() {
+    let guarded = Guarded::start(1).await;
+    guarded.open_shop("enforce").await;
+    let isolated = |context: &Value| pod("app", &json!({"hostUsers": false, "securityContext": context}));
+    let probe =
+        guarded.kubectl("create -n default --dry-run=server -o json -f -", &isolated(&json!({}))).await;
+    let is_supported = spec_in(probe)["hostUsers"] == false;
+
+    for mut context in [json!({}), json!({"runAsUser": 1000})] {
+        let answer = guarded.try_pod(&isolated(&context)).await;
+        if is_supported {
+            context["seLinuxOptions"] = filled()["seLinuxOptions"].take();
+            assert_eq!(spec_in(answer)["securityContext"], context);
+        } else {
+            // The field is dropped between filling and checking, so the pod would run with the host's IDs.
+            assert_refused(&answer, &["runAsUser", "1000980000/10000"]);
+        }
+    }
 }
 
 #[tokio::test]
