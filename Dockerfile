@@ -19,7 +19,7 @@ RUN mkdir src testbed/src \
 # COPY keeps file times, so without `touch` cargo could take the stub for up to date.
 # Linked statically, so that the image needs nothing else.
 COPY src src
-RUN touch src/main.rs \
+RUN touch src/main.rs src/lib.rs \
  && cargo rustc --locked --profile "$PROFILE" --bin nsalloc -- -C target-feature=+crt-static \
  && if [ "$PROFILE" = dev ]; then folder=debug; else folder=$PROFILE; fi \
  && cp "target/$folder/nsalloc" /nsalloc

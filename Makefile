@@ -11,7 +11,7 @@ demo: tools
 # Every test, those against a real API server included.
 test: tools
 	cargo test --workspace --locked --no-fail-fast
-	cargo test --workspace --locked --bin nsalloc --config profile.dev.package.nsalloc.opt-level=2 -- --ignored protocol
+	cargo test --workspace --locked --lib --config profile.dev.package.nsalloc.opt-level=2 -- --ignored protocol
 
 # The fault test for 20 minutes, with a random seed. SOAK_SECONDS and SEED override these.
 soak: tools

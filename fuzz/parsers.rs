@@ -3,10 +3,6 @@
 #![no_main]
 #![allow(clippy::unwrap_used, reason = "a panic is how a finding is reported")]
 
-#[allow(dead_code, unused_imports, reason = "only the parsers are used here")]
-#[path = "../src/model/mod.rs"]
-mod model;
-
 use std::{
     fmt::{Debug, Display},
     str::FromStr,
@@ -14,7 +10,7 @@ use std::{
     time::SystemTime,
 };
 
-use model::{
+use nsalloc::model::{
     config::Config,
     geometry::Blocks,
     holdings::Holdings,

@@ -5,10 +5,10 @@ cd "$(dirname "$0")/.."
 
 target=${CARGO_TARGET_DIR:-target}
 mkdir -p "$target/fuzz/corpus"
-# Only the last crate is instrumented, and it has all the parsers. That needs no nightly compiler.
-cargo rustc --locked --package fuzz --features libfuzzer --example parsers -- -C opt-level=1 -C debug-assertions \
-  -C passes=sancov-module -C llvm-args=-sanitizer-coverage-level=4 \
-  -C llvm-args=-sanitizer-coverage-inline-8bit-counters -C llvm-args=-sanitizer-coverage-pc-table \
-  -C llvm-args=-sanitizer-coverage-trace-compares
-"$target/debug/examples/parsers" -max_total_time="${FUZZ_SECONDS:-300}" -max_len=600 -timeout=20 \
+host=$(rustc --print host-tuple)
+# These need no nightly compiler. With --target they spare the build scripts, which have no fuzzer to report to.
+flags=(-Copt-level=1 -Cpasses=sancov-module
+  -Cllvm-args=-sanitizer-coverage-{level=4,inline-8bit-counters,pc-table,trace-compares})
+RUSTFLAGS=${flags[*]} cargo build --locked --package fuzz --features libfuzzer --example parsers --target "$host"
+"$target/$host/debug/examples/parsers" -max_total_time="${FUZZ_SECONDS:-300}" -max_len=600 -timeout=20 \
   -artifact_prefix="$target/fuzz/" "$target/fuzz/corpus" fuzz/seeds

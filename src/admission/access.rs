@@ -1,20 +1,30 @@
 //! What the requester may do and see.
 
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
-use kube::{Api, api::PostParams};
+use kube::{Api, Client, api::PostParams};
 
 use super::{
-    Webhooks,
-    review::{Rejection, Request},
+    rejection::{Denial, Rejection},
+    review::Request,
 };
 use crate::{
-    cluster::api::{ApiError, call},
-    model::edit::Edit,
+    k8s::api::{ApiError, call},
+    model::{edit::Edit, pod_mode::PodMode},
 };
 
-impl Webhooks {
+#[derive(Clone)]
+pub struct Access {
+    reviews: Api<SubjectAccessReview>,
+    default_pod_mode: PodMode,
+}
+
+impl Access {
+    pub fn new(client: &Client, default_pod_mode: PodMode) -> Self {
+        Self { reviews: Api::all(client.clone()), default_pod_mode }
+    }
+
     /// Refuses an edit that needs `assign` from a requester who lacks it.
-    pub(super) async fn authorize(&self, request: &Request, edit: &Edit<'_>) -> Result<(), Rejection> {
+    pub async fn authorize(&self, request: &Request, edit: &Edit<'_>) -> Result<(), Rejection> {
         let (name, privileges) = (&edit.new.name, edit.privileges(self.default_pod_mode));
         // Asked for the whole cluster: a wildcard Role in the tenant's own namespace must not grant it.
         let assign = ResourceAttributes {
@@ -24,15 +34,11 @@ impl Webhooks {
         if privileges.is_empty() || self.may(request, assign).await? {
             return Ok(());
         }
-        Err(Rejection::Forbidden(format!(
-            "namespace {name:?}: {} needs the verb assign on allocations.nsalloc.dev; \
-             leave that out, or ask for the ClusterRole nsalloc-assign",
-            privileges.join(" and ")
-        )))
+        Err(Denial::NeedsAssign { name: name.clone(), privileges }.into())
     }
 
     /// An empty name stands for all of them.
-    pub(super) async fn may_see(&self, request: &Request, namespace: &str) -> bool {
+    pub async fn may_see(&self, request: &Request, namespace: &str) -> bool {
         let get = ResourceAttributes {
             namespace: Some(namespace.into()),
             ..attributes("get", "namespaces", namespace)
@@ -50,10 +56,10 @@ impl Webhooks {
             resource_attributes: Some(attributes),
             non_resource_attributes: None,
         };
-        let (api, review) =
-            (Api::all(self.client.clone()), SubjectAccessReview { spec, ..Default::default() });
+        let review = SubjectAccessReview { spec, ..Default::default() };
         let answer =
-            call("check the requester's permissions", api.create(&PostParams::default(), &review)).await?;
+            call("check the requester's permissions", self.reviews.create(&PostParams::default(), &review))
+                .await?;
         Ok(answer.status.is_some_and(|status| status.allowed))
     }
 }

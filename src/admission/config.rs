@@ -1,30 +1,24 @@
-//! Refuses a configuration at once that the controller would refuse later.
+//! Validating: refuses a configuration at once that the controller would refuse later.
 
 use k8s_openapi::api::core::v1::ConfigMap;
 
 use super::{
-    Webhooks,
-    review::{Admission, Rejection, Request, Verdict},
+    rejection::Denial,
+    review::{Admission, Request, Verdict},
 };
-use crate::{
-    cluster::{
-        CONFIG_NAME,
-        settings::{SettingsError, text_of},
-    },
-    model::config::Config,
-};
+use crate::{allocator::Allocator, k8s::config_map::text_of, model::config::Config};
 
-pub fn review(webhooks: &Webhooks, request: &Request) -> Verdict {
+pub fn review(allocator: &Allocator, request: &Request) -> Verdict {
     request.expect_kind("ConfigMap")?;
     let new: ConfigMap = request.object()?;
     // Labels and finalizers can be edited whatever the text is.
     if request.old_object().is_ok_and(|old: ConfigMap| text_of(&old) == text_of(&new)) {
         return Ok(Admission::default());
     }
-    let invalid = |cause: &dyn std::fmt::Display| Rejection::Invalid(format!("{CONFIG_NAME}: {cause}"));
-    let parsed = text_of(&new).and_then(|text| Config::parse_leniently(text).map_err(SettingsError::from));
-    let (config, unknown_keys) = parsed.map_err(|error| invalid(&error))?;
-    webhooks.allocator.ready()?.check_change(&config.geometry).map_err(|change| invalid(&change))?;
+    let text = text_of(&new).map_err(Denial::InvalidConfig)?;
+    let (config, unknown_keys) =
+        Config::parse_leniently(text).map_err(|error| Denial::InvalidConfig(error.into()))?;
+    allocator.ready()?.check_change(&config.geometry).map_err(Denial::UnsafeConfig)?;
 
     // During an upgrade the new configuration arrives before the release that knows its keys.
     let warnings =

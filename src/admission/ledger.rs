@@ -1,48 +1,59 @@
-//! Guards the ledger against deletion.
+//! Validating: guards the ledger against deletion.
+
+use std::sync::Arc;
 
 use super::{
-    Webhooks,
-    review::{Admission, Metadata, Rejection, Request, Verdict},
+    access::Access,
+    rejection::{CONFIRM_DELETION, Denial},
+    review::{Admission, Metadata, Request, Verdict},
 };
 use crate::{
-    cluster::LEDGER_NAME,
-    model::{
-        namespace::Name,
-        text::{counted, joined},
-    },
+    allocator::Allocator,
+    k8s::{LEDGER_NAME, namespaces::Namespaces},
+    model::{namespace::Name, text::joined},
 };
 
-const CONFIRMATION: &str = "nsalloc.dev/confirm-deletion";
 const MOST_NAMED: usize = 5;
 
-pub async fn review(webhooks: &Webhooks, request: &Request) -> Verdict {
-    request.expect_kind("ConfigMap")?;
-    // In a collection delete only the old object has the name.
-    let Metadata { metadata } = request.old_object()?;
-    let is_confirmed =
-        metadata.annotations.unwrap_or_default().get(CONFIRMATION).is_some_and(|value| value == "true");
-    if metadata.name.as_deref() != Some(LEDGER_NAME) || is_confirmed {
-        return Ok(Admission::default());
+pub struct LedgerGuard {
+    allocator: Arc<Allocator>,
+    api: Namespaces,
+    access: Access,
+    home: String,
+}
+
+impl LedgerGuard {
+    pub fn new(allocator: Arc<Allocator>, api: Namespaces, access: Access, home: &str) -> Self {
+        Self { allocator, api, access, home: home.into() }
     }
 
-    let allocator = &webhooks.allocator;
-    let ledger = allocator.ready()?;
-    let holders: Vec<Name> = (allocator.index.holdings().iter())
-        .filter(|holder| !ledger.geometry().held_by([&holder.values]).is_empty())
-        .map(|holder| holder.namespace.name.clone())
-        .collect();
-    if holders.is_empty()
-        || allocator.namespaces.get(&webhooks.home).await?.is_none_or(|home| home.terminating)
-    {
-        return Ok(Admission::default());
-    }
+    pub async fn review(&self, request: &Request) -> Verdict {
+        request.expect_kind("ConfigMap")?;
+        // In a collection delete only the old object has the name.
+        let Metadata { metadata } = request.old_object()?;
+        let is_confirmed = metadata
+            .annotations
+            .unwrap_or_default()
+            .get(CONFIRM_DELETION)
+            .is_some_and(|value| value == "true");
+        if metadata.name.as_deref() != Some(LEDGER_NAME) || is_confirmed {
+            return Ok(Admission::default());
+        }
 
-    let more = if holders.len() > MOST_NAMED { ", ..." } else { "" };
-    let names = format!(" ({}{more})", joined(holders.iter().take(MOST_NAMED), ", "));
-    Err(Rejection::Forbidden(format!(
-        "{LEDGER_NAME} records the blocks of {}{}, and which blocks rest; to delete it all the same, \
-         annotate it with {CONFIRMATION}=true",
-        counted(holders.len(), "namespace"),
-        if webhooks.may_see(request, "").await { &names } else { "" },
-    )))
+        let ledger = self.allocator.ready()?;
+        let holders: Vec<Name> = (self.allocator.holdings().iter())
+            .filter(|holder| !ledger.geometry().held_by([&holder.values]).is_empty())
+            .map(|holder| holder.namespace.name.clone())
+            .collect();
+        if holders.is_empty() || self.api.get(&self.home).await?.is_none_or(|home| home.terminating) {
+            return Ok(Admission::default());
+        }
+
+        let mut names = None;
+        if self.access.may_see(request, "").await {
+            let more = if holders.len() > MOST_NAMED { ", ..." } else { "" };
+            names = Some(joined(holders.iter().take(MOST_NAMED), ", ") + more);
+        }
+        Err(Denial::LedgerInUse { holders: holders.len(), names }.into())
+    }
 }

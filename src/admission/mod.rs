@@ -1,37 +1,114 @@
-//! The admission webhooks, served by every replica.
+//! The admission webhooks, served by every replica. Each has a file of its own.
 //!
 //! The chart's `matchConditions` choose which requests arrive, but each webhook judges a request by its
 //! content alone. A replica that cannot decide answers 503, which leaves it to the failure policy.
 
 mod access;
-pub mod certificates;
+mod birth;
 mod claim;
 mod config;
-mod create;
-mod issue;
 mod ledger;
+mod namespaces;
 mod pods;
+mod rejection;
+mod restore;
 mod review;
-pub mod server;
-mod trust;
+mod routes;
+pub mod tls;
 mod update;
 
 use std::sync::Arc;
 
+use access::Access;
 use kube::Client;
-pub use pods::Reported;
+use ledger::LedgerGuard;
+use namespaces::NamespaceAdmission;
+use pods::PodAdmission;
+use review::{Request, Verdict};
+pub use routes::routes;
 
 use crate::{
-    cluster::{allocator::Allocator, events::Events},
+    allocator::Allocator,
+    k8s::{events::Events, namespaces::Namespaces},
     model::pod_mode::PodMode,
+    telemetry::metrics::Metrics,
 };
 
+#[derive(Debug, Clone, Copy)]
+enum Webhook {
+    Claim,
+    Birth,
+    Restore,
+    Update,
+    Config,
+    Ledger,
+    FillPod,
+    CheckPod(PodMode),
+    Workload,
+}
+
+/// Installed webhook configurations name these paths, so none may change.
+const PATHS: [(&str, Webhook); 10] = [
+    ("/namespaces/claim", Webhook::Claim),
+    ("/namespaces/birth", Webhook::Birth),
+    ("/namespaces/restore", Webhook::Restore),
+    ("/namespaces/update", Webhook::Update),
+    ("/config", Webhook::Config),
+    ("/ledger", Webhook::Ledger),
+    ("/pods/fill", Webhook::FillPod),
+    ("/pods/warn", Webhook::CheckPod(PodMode::Warn)),
+    ("/pods/enforce", Webhook::CheckPod(PodMode::Enforce)),
+    ("/workloads", Webhook::Workload),
+];
+
 pub struct Webhooks {
-    pub allocator: Arc<Allocator>,
-    pub client: Client,
-    /// nsalloc's own namespace.
-    pub home: String,
-    pub default_pod_mode: PodMode,
-    pub events: Events,
-    pub reported: Reported,
+    allocator: Arc<Allocator>,
+    namespaces: NamespaceAdmission,
+    pods: PodAdmission,
+    ledger: LedgerGuard,
+}
+
+impl Webhooks {
+    pub fn new(
+        client: &Client,
+        home: &str,
+        default_pod_mode: PodMode,
+        allocator: &Arc<Allocator>,
+        events: &Events,
+        metrics: &Metrics,
+    ) -> Self {
+        let api = Namespaces::new(client);
+        let access = Access::new(client, default_pod_mode);
+        Self {
+            allocator: allocator.clone(),
+            namespaces: NamespaceAdmission::new(
+                allocator.clone(),
+                api.clone(),
+                access.clone(),
+                metrics.clone(),
+            ),
+            pods: PodAdmission::new(
+                allocator.clone(),
+                api.clone(),
+                default_pod_mode,
+                events.clone(),
+                metrics.clone(),
+            ),
+            ledger: LedgerGuard::new(allocator.clone(), api, access, home),
+        }
+    }
+
+    async fn review(&self, webhook: Webhook, request: &Request) -> Verdict {
+        match webhook {
+            Webhook::Claim => claim::review(&self.namespaces, request).await,
+            Webhook::Birth => birth::review(&self.namespaces, request).await,
+            Webhook::Restore => restore::review(request),
+            Webhook::Update => update::review(&self.namespaces, request).await,
+            Webhook::Config => config::review(&self.allocator, request),
+            Webhook::Ledger => self.ledger.review(request).await,
+            Webhook::FillPod => pods::fill::review(&self.pods, request).await,
+            Webhook::CheckPod(mode) => pods::check::review(&self.pods, request, mode).await,
+            Webhook::Workload => pods::workloads::review(&self.pods, request).await,
+        }
+    }
 }

@@ -6,44 +6,11 @@ use k8s_openapi::{
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
-use crate::{
-    cluster::{api::ApiError, store::StoreError},
-    model::{namespace::Namespace, text::quoted, values::Written},
-};
+use super::rejection::{Denial, MalformedReview, Rejection};
+use crate::model::{namespace::Namespace, values::Written};
 
 const API_VERSION: &str = "admission.k8s.io/v1";
 const KIND: &str = "AdmissionReview";
-
-/// Why a request is not admitted.
-#[derive(Debug, thiserror::Error)]
-pub enum Rejection {
-    #[error("{0}")]
-    Forbidden(String),
-    #[error("{0}")]
-    Invalid(String),
-    #[error("{0}")]
-    AlreadyExists(String),
-    #[error("{0}; try again")]
-    TryAgain(String),
-    /// Not a verdict: the review itself is wrong.
-    #[error("malformed AdmissionReview: {0}")]
-    Malformed(String),
-    /// Not a verdict either.
-    #[error("nsalloc cannot decide at the moment: {0}")]
-    Unavailable(#[from] StoreError),
-}
-
-impl From<ApiError> for Rejection {
-    fn from(error: ApiError) -> Self {
-        Self::Unavailable(error.into())
-    }
-}
-
-impl From<serde_json::Error> for Rejection {
-    fn from(error: serde_json::Error) -> Self {
-        Self::Malformed(error.to_string())
-    }
-}
 
 #[derive(Debug, Default)]
 pub struct Admission {
@@ -104,10 +71,19 @@ impl Metadata {
     }
 }
 
+/// The review that goes back to the API server.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Response<'a> {
-    uid: &'a str,
+pub struct Answer {
+    api_version: &'static str,
+    kind: &'static str,
+    response: Response,
+}
+
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response {
+    uid: String,
     allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     status: Option<Value>,
@@ -119,28 +95,37 @@ struct Response<'a> {
     warnings: Vec<String>,
 }
 
+impl Answer {
+    fn new(response: Response) -> Self {
+        Self { api_version: API_VERSION, kind: KIND, response }
+    }
+
+    pub fn is_allowed(&self) -> bool {
+        self.response.allowed
+    }
+}
+
 impl Request {
-    pub fn parse(body: &[u8]) -> Result<Self, Rejection> {
+    pub fn parse(body: &[u8]) -> Result<Self, MalformedReview> {
         let Review { api_version, kind, request } = serde_json::from_slice(body)?;
         if api_version != API_VERSION || kind != KIND {
-            let got = format!("{} of {}", quoted(&kind), quoted(&api_version));
-            return Err(Rejection::Malformed(format!("expected {KIND} of {API_VERSION}, got {got}")));
+            return Err(MalformedReview::Version { kind, api_version });
         }
         Ok(request)
     }
 
-    pub fn expect_kind(&self, kind: &str) -> Result<(), Rejection> {
-        let wrong = || {
-            Rejection::Malformed(format!("this webhook reviews a {kind}, not {}", quoted(&self.kind.kind)))
-        };
-        (self.kind.kind == kind).then_some(()).ok_or_else(wrong)
+    pub fn expect_kind(&self, expected: &'static str) -> Result<(), MalformedReview> {
+        if self.kind.kind != expected {
+            return Err(MalformedReview::Kind { expected, found: self.kind.kind.clone() });
+        }
+        Ok(())
     }
 
-    pub fn object<T: DeserializeOwned>(&self) -> Result<T, Rejection> {
+    pub fn object<T: DeserializeOwned>(&self) -> Result<T, MalformedReview> {
         parse(self.object.as_deref(), "object")
     }
 
-    pub fn old_object<T: DeserializeOwned>(&self) -> Result<T, Rejection> {
+    pub fn old_object<T: DeserializeOwned>(&self) -> Result<T, MalformedReview> {
         parse(self.old_object.as_deref(), "oldObject")
     }
 
@@ -148,33 +133,22 @@ impl Request {
         self.old_object.is_none()
     }
 
-    /// The review that carries `verdict`, or the rejection again if it is no verdict.
-    pub fn answer(&self, verdict: Verdict) -> Result<Value, Rejection> {
-        let (Admission { patch, warnings }, status) = match verdict {
-            Ok(admission) => (admission, None),
-            Err(rejection) => {
-                let (code, reason) = match rejection {
-                    Rejection::Forbidden(_) => (403, "Forbidden"),
-                    Rejection::Invalid(_) => (400, "BadRequest"),
-                    Rejection::AlreadyExists(_) => (409, "AlreadyExists"),
-                    Rejection::TryAgain(_) => (409, "Conflict"),
-                    Rejection::Malformed(_) | Rejection::Unavailable(_) => return Err(rejection),
-                };
-                (
-                    Admission::default(),
-                    Some(json!({"code": code, "reason": reason, "message": rejection.to_string()})),
-                )
-            }
-        };
-        let patch = (!patch.is_empty()).then(|| ByteString(Value::from(patch).to_string().into_bytes()));
-        let patch_type = patch.as_ref().map(|_| "JSONPatch");
-        let response =
-            Response { uid: &self.uid, allowed: status.is_none(), status, patch, patch_type, warnings };
-        Ok(json!({"apiVersion": API_VERSION, "kind": KIND, "response": response}))
+    pub fn allow(self, Admission { patch, warnings }: Admission) -> Answer {
+        let mut response = Response { uid: self.uid, allowed: true, warnings, ..Response::default() };
+        if !patch.is_empty() {
+            response.patch = Some(ByteString(Value::from(patch).to_string().into_bytes()));
+            response.patch_type = Some("JSONPatch");
+        }
+        Answer::new(response)
+    }
+
+    pub fn deny(self, denial: &Denial) -> Answer {
+        let (code, reason) = denial.status();
+        let status = json!({"code": code, "reason": reason, "message": denial.to_string()});
+        Answer::new(Response { uid: self.uid, allowed: false, status: Some(status), ..Response::default() })
     }
 }
 
-fn parse<T: DeserializeOwned>(raw: Option<&RawValue>, field: &str) -> Result<T, Rejection> {
-    let raw = raw.ok_or_else(|| Rejection::Malformed(format!("the request has no {field}")))?;
-    Ok(serde_json::from_str(raw.get())?)
+fn parse<T: DeserializeOwned>(raw: Option<&RawValue>, field: &'static str) -> Result<T, MalformedReview> {
+    Ok(serde_json::from_str(raw.ok_or(MalformedReview::Missing(field))?.get())?)
 }

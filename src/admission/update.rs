@@ -1,25 +1,19 @@
-//! Updates of a namespace, also through `status` and `finalize`.
+//! Validating: judges what an update of a namespace changes, also through `status` and `finalize`.
 
 use super::{
-    Webhooks,
+    namespaces::NamespaceAdmission,
     review::{Admission, Metadata, Request, Verdict},
 };
 use crate::model::edit::Edit;
 
-/// Mutating: puts back the values that the update drops.
-pub fn restore(request: &Request) -> Verdict {
-    request.expect_kind("Namespace")?;
-    let (old, new): (Metadata, Metadata) = (request.old_object()?, request.object()?);
-    let dropped = Edit { old: &old.namespace(), new: &new.namespace() }.dropped();
-    Ok(Admission { patch: new.annotate(&dropped), warnings: Vec::new() })
-}
-
-/// Validating: judges what is still different after that.
-pub async fn review(webhooks: &Webhooks, request: &Request) -> Verdict {
+pub async fn review(admission: &NamespaceAdmission, request: &Request) -> Verdict {
     request.expect_kind("Namespace")?;
     let (old, new): (Metadata, Metadata) = (request.old_object()?, request.object()?);
     let edit = Edit { old: &old.namespace(), new: &new.namespace() };
-    webhooks.authorize(request, &edit).await?;
-    let warnings = if edit.is_claim() { webhooks.claim(request, &edit).await?.warnings } else { Vec::new() };
+    admission.authorize(request, &edit).await?;
+    if !edit.is_claim() {
+        return Ok(Admission::default());
+    }
+    let (_, warnings) = admission.agree(request, &edit).await?;
     Ok(Admission { patch: Vec::new(), warnings })
 }

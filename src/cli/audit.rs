@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{
     Outcome, Result,
     connect::Connection,
-    files,
+    input,
     output::{BAD, GOOD, ODD, Output, Report},
     pods::{self, PodFinding},
     view::{Pools, View},
@@ -109,16 +109,16 @@ impl Report for Audit {
 
 fn read_dump(path: &Path) -> Result<Source> {
     let mut namespaces = Vec::new();
-    files::for_each_object(path, |kind, object| {
-        files::namespace(kind, object).map(|found| namespaces.extend(found))
+    input::for_each_object(path, |kind, object| {
+        input::namespace(kind, object).map(|found| namespaces.extend(found))
     })?;
     if namespaces.is_empty() {
-        return Err(files::blame(path)(
+        return Err(input::blame(path)(
             "it has no namespaces; make a dump with `kubectl get namespaces -o yaml`",
         )
         .into());
     }
-    Ok(Source { name: files::name(path).into(), namespaces })
+    Ok(Source { name: input::name(path).into(), namespaces })
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {

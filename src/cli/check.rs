@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Outcome, Result, files,
+    Outcome, Result, input,
     output::{Output, Report},
     pods::{self, PodFinding},
     view::Pools,
@@ -71,7 +71,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let mut objects = Vec::new();
     for path in &args.files {
         let before = objects.len();
-        files::for_each_object(path, |kind, object| {
+        input::for_each_object(path, |kind, object| {
             let Some(pointer) = template_pointer(kind) else { return Ok(()) };
             // Other API groups use these kinds for objects of another shape.
             if object["apiVersion"].as_str().is_some_and(|version| version.contains('.')) {
@@ -86,7 +86,7 @@ pub fn run(args: &Args) -> Result<Outcome> {
             Ok(())
         })?;
         if objects.len() == before {
-            return Err(files::blame(path)("it has no pod, and no workload that makes pods").into());
+            return Err(input::blame(path)("it has no pod, and no workload that makes pods").into());
         }
     }
     let refused = objects.iter().filter(|object| !object.faults.is_empty()).count();

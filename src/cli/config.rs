@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{
     Outcome, Result,
     connect::Connection,
-    files,
+    input,
     output::{BAD, GOOD, Output, Report, note},
     table,
 };
@@ -92,7 +92,7 @@ pub async fn run(
     Command::Check { file, offline, output }: Command,
     connection: &Connection,
 ) -> Result<Outcome> {
-    let config = files::config(&file)?;
+    let config = input::config(&file)?;
     let ledger = async { Result::Ok(connection.ledger(&connection.connect().await?).await?) };
     let ledger = if offline {
         None

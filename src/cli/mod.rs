@@ -1,10 +1,10 @@
-//! The command line: one file per command.
+//! The command line: one file per command. Only here is an error plain text, since it is only printed.
 
 mod audit;
 mod check;
 mod config;
 mod connect;
-mod files;
+mod input;
 mod list;
 mod output;
 mod pods;
@@ -78,7 +78,7 @@ async fn dispatch(Cli { command, connection }: Cli) -> Result<Outcome> {
         Command::Check(args) => check::run(&args),
         Command::Config(command) => config::run(command, &connection).await,
         Command::Reassign(args) => reassign::run(args, &connection).await,
-        Command::Run(args) => Box::pin(run::run(args, &connection)).await.map(|()| Outcome::Good),
+        Command::Run(args) => run::run(args, &connection).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "nsalloc", &mut script);
@@ -95,6 +95,8 @@ fn parse() -> Cli {
     Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
 }
 
+/// Runs the command that the process was given.
+#[must_use]
 pub fn main() -> ExitCode {
     let cli = parse();
     // The work is all waiting on the network. One thread keeps up, and spares the wake-ups between threads.

@@ -13,7 +13,7 @@ use super::{
     view::View,
 };
 use crate::{
-    cluster::pods::for_each_running,
+    k8s::pods::for_each_running,
     model::{
         config::Config,
         namespace::Namespace,

@@ -8,7 +8,7 @@ use std::{
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use kube::{Api, Client, api::ListParams};
 use serde::Serialize;
-use tokio::time::{Instant, timeout};
+use tokio::time::timeout;
 
 use super::{
     Outcome, Result,
@@ -18,20 +18,16 @@ use super::{
     table,
 };
 use crate::{
-    cluster::{
-        FIELD_MANAGER,
-        allocator::{Allocator, Reservation, Window},
-        api::{ApiError, call},
-        pods::for_each_running,
-    },
+    allocator::{AgreeError, Allocator, Permit, STANDARD_WINDOW, TransactionError, WriteError},
+    k8s::{FIELD_MANAGER, api::call, namespaces::Namespaces, pods::for_each_running},
     model::{
-        holdings::Holder,
+        holdings::Overlap,
         ids::IdRange,
         namespace::Namespace,
-        problem::Problem,
         reassignment::{Reassignment, Target},
         text::{counted, quoted},
-        values::{Key, Written},
+        transaction::WriteOutcome,
+        values::Key,
     },
     telemetry::metrics::Metrics,
 };
@@ -98,19 +94,14 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         .ledger(&client)
         .await
         .map_err(|error| format!("reassign needs nsalloc's ledger, in namespace {home}: {error}"))?;
-    let allocator = Allocator::start(&client, home, Window::STANDARD, Metrics::new()?);
-    let old = find(&allocator, &args.name).await?;
+    let allocator = Allocator::start(&client, home, STANDARD_WINDOW, Metrics::new()?);
+    let namespaces = Namespaces::new(&client);
+    let old = find(&namespaces, &args.name).await?;
     let other = match &args.share_with {
-        Some(other) => Some(find(&allocator, other).await?),
+        Some(other) => Some(find(&namespaces, other).await?),
         None => None,
     };
     let target = match (&other, args.to) {
-        (Some(other), _) if other.name == old.name => {
-            return Err("a namespace cannot share with itself".into());
-        }
-        (Some(other), _) if other.written.is_empty() => {
-            return Err(format!("namespace {:?} has no values", other.name).into());
-        }
         (Some(other), _) => Target::SameAs(other),
         (None, Some(range)) => Target::Range(range),
         (None, None) => Target::NewBlock,
@@ -118,38 +109,53 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
 
     let ledger = timeout(Duration::from_mins(2), allocator.until_ready()).await;
     let ledger = ledger.map_err(|_| "cannot list and watch the namespaces and the ledger")?;
-    let plan =
-        Reassignment::plan(&old, &target, &allocator.index.holdings(), ledger.geometry()).map_err(refusal)?;
-    let preview = plan.fill.pool.as_ref().map(|pool| allocator.preview(&old, pool)).transpose()?;
-    let change = |written: Written, warnings, applied| {
-        let new = Namespace { written, ..plan.wanted.namespace.clone() };
-        Change {
-            old: Row::new(&old, ledger.geometry()),
-            new: Row::new(&new, ledger.geometry()),
-            warnings,
-            applied,
-        }
+    let reassignment = Reassignment::new(&old, &target, ledger.geometry())?;
+    let preview = allocator.preview(&reassignment.intent).map_err(|error| explain(error.into()))?;
+    if let Some(no_block) = preview.shortfall {
+        return Err(no_block.into());
+    }
+    let mut change = Change {
+        old: Row::new(&old, ledger.geometry()),
+        new: Row::new(&reassignment.apply(&preview.values), ledger.geometry()),
+        warnings: warnings(&client, &old.name).await,
+        applied: false,
     };
-    let mut proposal =
-        change(plan.values(preview.as_ref()), warnings(&client, &allocator, &old).await, false);
     if args.dry_run {
-        args.output.print(&proposal)?;
+        args.output.print(&change)?;
         return Ok(Outcome::Good);
     }
     if !args.yes {
-        if !confirm(&proposal).await? {
+        if !confirm(&change).await? {
             return Ok(Outcome::Bad);
         }
-        proposal.warnings.clear();
+        change.warnings.clear();
     }
-    let written = apply(&allocator, &old, &plan).await;
-    allocator.store.flush().await;
-    args.output.print(&change(written?, proposal.warnings, true))?;
+
+    let written =
+        allocator.write(&reassignment.intent, |permit| patch(&namespaces, &reassignment, permit)).await;
+    allocator.flush().await;
+    let new = Row::new(&written.map_err(explain)?, ledger.geometry());
+    args.output.print(&Change { new, applied: true, ..change })?;
     Ok(Outcome::Good)
 }
 
-async fn find(allocator: &Allocator, name: &str) -> Result<Namespace> {
-    match allocator.namespaces.get(name).await? {
+async fn patch(
+    namespaces: &Namespaces,
+    reassignment: &Reassignment,
+    permit: Permit,
+) -> WriteOutcome<Namespace, WriteError> {
+    let new = match permit.values() {
+        Ok(values) => reassignment.apply(values),
+        Err(too_late) => return WriteOutcome::Refused(too_late),
+    };
+    match namespaces.assign(&new, &new.written, Some(new.shared)).await {
+        Ok(patched) => WriteOutcome::Landed(patched),
+        Err(error) => error.into(),
+    }
+}
+
+async fn find(namespaces: &Namespaces, name: &str) -> Result<Namespace> {
+    match namespaces.get(name).await? {
         Some(namespace) if namespace.terminating => {
             Err(format!("namespace {} is being deleted", quoted(name)).into())
         }
@@ -158,57 +164,62 @@ async fn find(allocator: &Allocator, name: &str) -> Result<Namespace> {
     }
 }
 
-fn refusal(problem: Problem) -> String {
-    match problem {
-        Problem::Overlap(overlap) => {
-            format!(
-                "{} overlaps {:?}; choose another range, or use --share-with {1}",
-                overlap.value, overlap.other
-            )
+/// Adds this command's way out.
+fn explain(error: TransactionError) -> String {
+    match error {
+        TransactionError::Agree(AgreeError::Overlap(Overlap { value, other })) => {
+            format!("{value} overlaps {other:?}; choose another range, or use --share-with {other}")
+        }
+        TransactionError::Write(WriteError::Api(error)) if error.is_outdated() => {
+            format!("{error}; run the command again")
         }
         other => other.to_string(),
     }
 }
 
-async fn warnings(client: &Client, allocator: &Allocator, namespace: &Namespace) -> Vec<String> {
-    let name = &*namespace.name;
-    let mut running = 0;
-    let pods = for_each_running(client, Some(name), |_, _, _| running += 1).await.map(|()| {
-        (running > 0)
-            .then(|| format!("{} will keep the old values until restarted", counted(running, "running pod")))
-    });
-    let claims = Api::<PersistentVolumeClaim>::namespaced(client.clone(), name);
-    let volumes =
-        call("list volume claims", claims.list_metadata(&ListParams::default())).await.map(|claims| {
-            let count = claims.items.len();
-            (count > 0).then(|| {
-                format!(
-                    "files in {} will keep their old owner, and may become unreadable",
-                    counted(count, "volume claim")
-                )
-            })
-        });
-    let managers =
-        call("read the field managers", allocator.namespaces.api().get(name)).await.map(|object| {
-            let owner = object.metadata.managed_fields.into_iter().flatten().find(|entry| {
-                let annotations =
-                    entry.fields_v1.as_ref().map(|fields| &fields.0["f:metadata"]["f:annotations"]);
-                let owns = |key: Key| {
-                    annotations.is_some_and(|owned| owned.get(format!("f:{}", key.annotation())).is_some())
-                };
-                !HARMLESS_MANAGERS.contains(&entry.manager.as_deref().unwrap_or_default())
-                    && Key::ALL.into_iter().any(owns)
-            });
-            let manager = quoted(&owner?.manager?);
-            Some(format!(
-                "the field manager {manager} set these values and may put them back; change its manifest too"
-            ))
-        });
+async fn warnings(client: &Client, name: &str) -> Vec<String> {
+    let checks = [
+        running_pods(client, name).await,
+        volume_claims(client, name).await,
+        field_manager(client, name).await,
+    ];
     // What cannot be checked is worth a warning too.
-    [pods, volumes, managers]
-        .into_iter()
-        .filter_map(|found| found.unwrap_or_else(|error| Some(error.to_string())))
-        .collect()
+    checks.into_iter().filter_map(|found| found.unwrap_or_else(|error| Some(error.to_string()))).collect()
+}
+
+async fn running_pods(client: &Client, name: &str) -> Result<Option<String>> {
+    let mut count = 0;
+    for_each_running(client, Some(name), |_, _, _| count += 1).await?;
+    if count == 0 {
+        return Ok(None);
+    }
+    Ok(Some(format!("{} will keep the old values until restarted", counted(count, "running pod"))))
+}
+
+async fn volume_claims(client: &Client, name: &str) -> Result<Option<String>> {
+    let api = Api::<PersistentVolumeClaim>::namespaced(client.clone(), name);
+    let claims = call("list volume claims", api.list_metadata(&ListParams::default())).await?.items;
+    if claims.is_empty() {
+        return Ok(None);
+    }
+    let claims = counted(claims.len(), "volume claim");
+    Ok(Some(format!("files in {claims} will keep their old owner, and may become unreadable")))
+}
+
+async fn field_manager(client: &Client, name: &str) -> Result<Option<String>> {
+    let namespace = call("read the field managers", Namespaces::new(client).api().get(name)).await?;
+    for entry in namespace.metadata.managed_fields.into_iter().flatten() {
+        let (Some(manager), Some(fields)) = (entry.manager, entry.fields_v1) else { continue };
+        let annotations = &fields.0["f:metadata"]["f:annotations"];
+        let owns = |key: Key| annotations.get(format!("f:{}", key.annotation())).is_some();
+        if !HARMLESS_MANAGERS.contains(&manager.as_str()) && Key::ALL.into_iter().any(owns) {
+            let manager = quoted(&manager);
+            return Ok(Some(format!(
+                "the field manager {manager} set these values and may put them back; change its manifest too"
+            )));
+        }
+    }
+    Ok(None)
 }
 
 async fn confirm(proposal: &Change) -> Result<bool> {
@@ -219,30 +230,4 @@ async fn confirm(proposal: &Change) -> Result<bool> {
     let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await?;
     let answer = answer.ok_or("there is nobody to answer; pass --yes")??;
     Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
-}
-
-async fn apply(allocator: &Allocator, old: &Namespace, plan: &Reassignment) -> Result<Written> {
-    let send_by = allocator.window.send_by();
-    let wanted = Holder::new(Namespace { written: plan.values(None), ..plan.wanted.namespace.clone() }, None);
-    let listed = allocator.claim(&wanted, &old.written.values()).await?;
-    if let Some(overlap) = allocator.conflict(&wanted, &listed)? {
-        return Err(refusal(Problem::Overlap(overlap)).into());
-    }
-    let reservation = match &plan.fill.pool {
-        Some(pool) => Some(allocator.reserve(old, pool).await?),
-        None => None,
-    };
-    if Instant::now() >= send_by {
-        return Err(
-            "the API server was too slow for this to be safe, and nothing is changed; try again".into()
-        );
-    }
-    let values = plan.values(reservation.as_ref().map(Reservation::block));
-    let outcome = allocator.namespaces.assign(old, &values, Some(plan.wanted.namespace.shared)).await;
-    allocator.settle(reservation, !outcome.as_ref().is_err_and(ApiError::is_refusal)).await;
-    match outcome {
-        Ok(new) => Ok(new.written),
-        Err(error) if error.is_outdated() => Err(format!("{error}; run the command again").into()),
-        Err(error) => Err(error.into()),
-    }
 }

@@ -23,13 +23,8 @@ use super::{
     view::{Pools, View},
 };
 use crate::{
-    cluster::{
-        CONFIG_NAME, LEASE_NAME,
-        api::call,
-        installation,
-        settings::Wanted,
-        store::{Fault, StoreError},
-    },
+    allocator::{NoLedger, StoreError},
+    k8s::{CONFIG_NAME, LEASE_NAME, api::call, config_map::DesiredConfig, installation},
     model::{
         decision::{Decision, decide},
         holdings::Holdings,
@@ -230,7 +225,7 @@ async fn absence(view: &View, home: &str) -> String {
         (_, Some(elsewhere)) => {
             format!("nsalloc is installed in {elsewhere}, not in {home}; pass --namespace {elsewhere}")
         }
-        (Err(StoreError::Fault(Fault::Missing)), None) => {
+        (Err(StoreError::NoLedger(NoLedger::Missing)), None) => {
             format!(
                 "nsalloc is not installed in {home}; the pools are OpenShift's default, or those of --config"
             )
@@ -245,14 +240,14 @@ async fn config_trouble(view: &View, home: &str) -> Option<String> {
         Err(error) => return Some(error.to_string()),
     };
     let config_maps = Api::<ConfigMap>::namespaced(view.client.clone(), home);
-    let wanted = match call("read the configuration", config_maps.get_opt(CONFIG_NAME)).await {
-        Ok(stored) => Wanted::read(stored.as_ref(), false),
+    let desired = match call("read the configuration", config_maps.get_opt(CONFIG_NAME)).await {
+        Ok(stored) => DesiredConfig::read(stored.as_ref(), false),
         Err(error) => return Some(error.to_string()),
     };
-    Some(match &wanted {
-        _ if wanted.is_in_force(ledger) => return None,
-        Wanted::Invalid(error) => error.to_string(),
-        Wanted::Valid(config) => ledger
+    Some(match &desired {
+        _ if desired.is_in_force(ledger) => return None,
+        DesiredConfig::Invalid(error) => error.to_string(),
+        DesiredConfig::Valid(config) => ledger
             .check_change(&config.geometry)
             .map_or_else(|change| change.to_string(), |()| "the leader has yet to apply it".into()),
         _ => format!("the ConfigMap {CONFIG_NAME} does not exist"),

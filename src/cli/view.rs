@@ -7,14 +7,12 @@ use kube::Client;
 use super::{
     Result,
     connect::Connection,
-    files,
+    input,
     output::{Progress, note},
 };
 use crate::{
-    cluster::{
-        namespaces::Namespaces,
-        store::{Fault, StoreError},
-    },
+    allocator::{NoLedger, StoreError},
+    k8s::namespaces::Namespaces,
     model::{config::Config, ledger::Ledger, namespace::Namespace},
 };
 
@@ -28,7 +26,7 @@ pub struct Pools {
 impl Pools {
     pub fn config(&self, ledger: Option<&Ledger>) -> Result<Arc<Config>> {
         Ok(match (&self.config, ledger) {
-            (Some(path), _) => files::config(path)?.into(),
+            (Some(path), _) => input::config(path)?.into(),
             (None, Some(ledger)) => ledger.config().clone(),
             (None, None) => Config::openshift_defaults().into(),
         })
@@ -47,7 +45,7 @@ impl View {
         let client = connection.connect().await?;
         let ledger = connection.ledger(&client).await;
         if let (Err(error), None) = (&ledger, &pools.config)
-            && !matches!(error, StoreError::Fault(Fault::Missing))
+            && !matches!(error, StoreError::NoLedger(NoLedger::Missing))
         {
             note(format_args!("assuming OpenShift's default pool: {error}"));
         }

@@ -1,38 +1,47 @@
-//! The leader's work: keep the ledger configured, serve the namespaces, and sweep.
+//! The leader's work: serve the namespaces, keep the ledger configured, and sweep.
+//!
+//! Leading only saves duplicate work. Every step here is safe if two replicas take it at once.
 
-pub mod board;
-mod keeper;
-mod queue;
-mod reconcile;
+mod configuration;
+mod reconciler;
+mod reports;
 mod sweep;
+mod triggers;
+mod work_queue;
 
 use std::sync::Arc;
 
-use board::Board;
+use configuration::Configurator;
+use reconciler::Context;
+pub use reports::ProblemReports;
 use tokio::sync::watch;
 
-use crate::cluster::{allocator::Allocator, events::Events, lease::Role, settings::Wanted};
+use crate::{
+    allocator::Allocator,
+    k8s::{config_map::DesiredConfig, events::Events, lease::Role, namespaces::Namespaces},
+    telemetry::metrics::Metrics,
+};
 
 pub struct Controller {
     pub allocator: Arc<Allocator>,
-    pub wanted: watch::Receiver<Wanted>,
+    pub namespaces: Namespaces,
+    pub desired: watch::Receiver<DesiredConfig>,
+    pub reports: Arc<ProblemReports>,
     pub events: Events,
-    pub board: Board,
+    pub metrics: Metrics,
 }
 
 impl Controller {
     /// Works whenever this replica leads. Returns when the elector is gone.
-    pub async fn run(&self, mut roles: watch::Receiver<Role>) {
+    pub async fn run(self, mut roles: watch::Receiver<Role>) {
         loop {
             let role = *roles.borrow_and_update();
             if let Role::Leader { is_first } = role {
-                let deposed = async { drop(roles.wait_for(|&now| now != role).await) };
-                tokio::select! {
-                    () = queue::serve(self, deposed) => {}
-                    () = keeper::keep(self, is_first) => {}
-                    () = sweep::patrol(&self.allocator) => {}
-                }
-                self.board.clear();
+                let deposed = async {
+                    // An error means that the elector is gone, which ends the term too.
+                    let _ = roles.wait_for(|&now| now != role).await;
+                };
+                self.lead(is_first, deposed).await;
                 if *roles.borrow() != role {
                     continue;
                 }
@@ -41,5 +50,23 @@ impl Controller {
                 return;
             }
         }
+    }
+
+    async fn lead(&self, is_first_leader: bool, deposed: impl Future<Output = ()>) {
+        let Self { allocator, namespaces, desired, reports, events, metrics } = self;
+        let context = Context::new(
+            allocator.clone(),
+            namespaces.clone(),
+            reports.clone(),
+            events.clone(),
+            metrics.clone(),
+        );
+        let configurator = Configurator { allocator, events, metrics, is_first_leader };
+        tokio::select! {
+            () = reconciler::run(context, deposed) => {}
+            () = configurator.run(desired.clone()) => {}
+            () = sweep::run(allocator, metrics) => {}
+        }
+        reports.clear();
     }
 }

@@ -1,62 +1,53 @@
-//! Runs a sweep whenever the index suggests that there is something to release.
+//! Releases the blocks that no namespace holds: mark them, outwait every pending write, list, release.
+//!
+//! The index only suggests when a sweep is worth it. What is released is decided by a consistent list.
 
 use std::time::SystemTime;
 
 use tokio::time::sleep;
 
 use crate::{
-    cluster::{allocator::Allocator, store::StoreError},
-    model::ledger::Loose,
-    telemetry::metrics::Category,
+    allocator::{Allocator, StoreError},
+    model::ledger::Leftovers,
+    telemetry::metrics::{Category, Metrics},
 };
 
 const LOOKS_PER_WINDOW: u32 = 12;
 
-pub async fn patrol(allocator: &Allocator) {
-    let mut earlier = Loose::default();
+pub async fn run(allocator: &Allocator, metrics: &Metrics) {
+    let mut earlier = Leftovers::default();
     loop {
-        if let Ok(ledger) = allocator.ready() {
-            let held = allocator.index.holdings().held(ledger.geometry());
-            let loose = ledger.loose(&held);
-            let is_wanted = ledger.is_sweep_due(SystemTime::now()) || loose.lingers_from(&earlier);
-            earlier = loose;
-            let outcome = if is_wanted {
-                earlier = Loose::default();
-                sweep(allocator).await
-            } else if ledger.has_taken(&held) {
-                Ok(())
-            } else {
-                // The reconciler takes new holdings at once; this covers a ledger that was put back by hand.
-                allocator
-                    .store
-                    .update(|ledger, holdings| ledger.take(&holdings.held(ledger.geometry())))
-                    .await
-            };
-            if let Err(error) = outcome {
-                allocator.metrics.error(Category::Sweep, format_args!("the sweep will start over: {error}"));
-            }
+        match look(allocator, metrics, &mut earlier).await {
+            // Whatever is left, the next look finds.
+            Ok(()) | Err(StoreError::SweepOvertaken) => {}
+            Err(error) => metrics.error(Category::Sweep, format_args!("the sweep will start over: {error}")),
         }
-        sleep(allocator.window.0 / LOOKS_PER_WINDOW).await;
+        sleep(allocator.window() / LOOKS_PER_WINDOW).await;
     }
 }
 
-async fn sweep(allocator: &Allocator) -> Result<(), StoreError> {
-    let epoch = rand::random();
-    let mark = allocator
-        .store
-        .update(move |ledger, _| (ledger.mark(epoch, SystemTime::now()), ledger.config().clone()));
-    let (mark, config) = mark.await?;
-    sleep(allocator.window.0).await;
-
-    let listed = allocator.namespaces.held(&config.geometry).await?;
-    let release = allocator.store.edit(move |ledger, holdings| {
-        // The index adds values that were stripped and are yet to be put back.
-        let held = holdings.held(&config.geometry) | &listed;
-        ledger.release(mark, &held, SystemTime::now()).ok_or(())
-    });
-    if let Ok(released) = release.await? {
-        allocator.metrics.sweeps.inc();
-        tracing::info!(released, "swept");
+/// Sweeps if something that was left over at the `earlier` look still is.
+async fn look(allocator: &Allocator, metrics: &Metrics, earlier: &mut Leftovers) -> Result<(), StoreError> {
+    let Ok(ledger) = allocator.ready() else { return Ok(()) };
+    let held = allocator.holdings().held(ledger.geometry());
+    let leftovers = ledger.leftovers(&held);
+    if ledger.is_sweep_due(SystemTime::now()) || leftovers.lingers_from(earlier) {
+        *earlier = Leftovers::default();
+        return sweep(allocator, metrics).await;
     }
+    *earlier = leftovers;
+    if !ledger.has_taken(&held) {
+        // The reconciler records new holdings at once; this covers a ledger that was put back by hand.
+        allocator.record_all_held().await?;
+    }
+    Ok(())
+}
+
+async fn sweep(allocator: &Allocator, metrics: &Metrics) -> Result<(), StoreError> {
+    let sweep = allocator.begin_sweep().await?;
+    sleep(allocator.window()).await;
+    let released = allocator.finish_sweep(sweep).await?;
+    metrics.sweeps.inc();
+    tracing::info!(released, "swept");
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! What one namespace should get.
 
 use super::{
-    geometry::{Block, Geometry},
+    geometry::{Block, Geometry, NoPool},
     holdings::{Holder, Holdings},
     namespace::Name,
     problem::Problem,
@@ -17,7 +17,7 @@ pub enum Decision {
 }
 
 /// The keys to add to a namespace.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Fill {
     /// Those that follow from what it has or had.
     pub known: Written,
@@ -28,7 +28,10 @@ pub struct Fill {
 impl Fill {
     /// All that is added to `present`, once the pool has given `block`.
     pub fn additions(&self, present: &Written, block: Option<&Block>) -> Written {
-        block.map_or_else(|| self.known.clone(), |block| self.known.or(&block.written)).missing_from(present)
+        match block {
+            Some(block) => self.known.or(&block.written).missing_from(present),
+            None => self.known.missing_from(present),
+        }
     }
 }
 
@@ -46,7 +49,10 @@ pub fn decide(holder: &Holder, holdings: &Holdings, geometry: &Geometry) -> Deci
         return Decision::Fill(Fill { known: stripped, pool: None });
     }
     if !namespace.terminating && !is_complete(&namespace.written, geometry) {
-        return complete(holder, &[holdings], geometry).map_or_else(Decision::Report, Decision::Fill);
+        return match complete(holder, &[holdings], geometry) {
+            Ok(fill) => Decision::Fill(fill),
+            Err(no_pool) => Decision::Report(no_pool.into()),
+        };
     }
     match holder.values.range {
         Some(range) if holder.values.includes_root() => Decision::Report(Problem::IncludesRoot(range)),
@@ -61,7 +67,7 @@ pub fn is_complete(written: &Written, geometry: &Geometry) -> bool {
 }
 
 /// The keys that `holder` lacks. A value follows from its block only if none of `views` shows it on another.
-pub fn complete(holder: &Holder, views: &[&Holdings], geometry: &Geometry) -> Result<Fill, Problem> {
+pub fn complete(holder: &Holder, views: &[&Holdings], geometry: &Geometry) -> Result<Fill, NoPool> {
     let (namespace, values) = (&holder.namespace, &holder.values);
     let is_self = |name: &Name| *name == namespace.name;
     let own_block = match values.range {
@@ -92,8 +98,11 @@ fn remains_of_block(values: &Values, geometry: &Geometry) -> Option<Block> {
         &[only] => geometry.number_of(only),
         _ => None,
     });
-    let number = by_level.or(by_groups)??;
-    by_groups.is_none_or(|other| other == Some(number)).then(|| geometry.block(number))?
+    match (by_level, by_groups) {
+        (Some(number), None) | (None, Some(number)) => geometry.block(number?),
+        (Some(number), Some(other)) if number == other => geometry.block(number?),
+        _ => None,
+    }
 }
 
 #[cfg(test)]

@@ -203,6 +203,11 @@ impl Geometry {
         }
         held
     }
+
+    /// The blocks that a namespace gains by going from `present` to `wanted`.
+    pub fn gained(&self, present: &Values, wanted: &Values) -> Blocks {
+        self.held_by([wanted]) - self.held_by([present])
+    }
 }
 
 fn check_alone(pool: &Pool, mcs: Option<&Mcs>) -> Result<(), Box<GeometryError>> {

@@ -1,8 +1,9 @@
 //! Every rule, as pure functions: no I/O, no clock, no randomness.
 //!
 //! ```text
-//! ids, level ──▶ values ──▶ namespace ──▶ holdings ──┬─▶ decision
-//!     └──▶ mcs, pool ──▶ geometry ──▶ config ────────┴─▶ ledger
+//! ids, level ──▶ values ──▶ namespace ──▶ holdings ──┬─▶ decision ─┬─▶ transaction
+//!     └──▶ mcs, pool ──▶ geometry ──▶ config ────────┼─▶ ledger ───┘
+//!                                                    └─▶ pods, audit
 //! ```
 
 pub mod audit;
@@ -23,6 +24,7 @@ pub mod pool;
 pub mod problem;
 pub mod reassignment;
 pub mod text;
+pub mod transaction;
 pub mod values;
 
 #[cfg(test)]

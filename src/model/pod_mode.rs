@@ -5,7 +5,7 @@ use std::fmt;
 pub const PODS_LABEL: &str = "nsalloc.dev/pods";
 
 /// Weakest first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum PodMode {
     Off,
     Warn,
@@ -14,12 +14,11 @@ pub enum PodMode {
 }
 
 impl PodMode {
+    pub const ALL: [Self; 4] = [Self::Off, Self::Warn, Self::Fill, Self::Enforce];
+
     /// An unknown value counts as the strictest, so that a typo never opens a gap. The chart's selectors agree.
     pub fn from_label(value: &str) -> Self {
-        [Self::Off, Self::Warn, Self::Fill]
-            .into_iter()
-            .find(|mode| mode.name() == value)
-            .unwrap_or(Self::Enforce)
+        Self::ALL.into_iter().find(|mode| mode.name() == value).unwrap_or(Self::Enforce)
     }
 
     pub fn name(self) -> &'static str {

@@ -20,8 +20,8 @@ pub enum Problem {
     NoPool(#[from] NoPool),
     #[error(transparent)]
     Ledger(#[from] Refusal),
-    #[error("its values could not be written, and nsalloc keeps trying: {0}")]
-    WriteFailed(String),
+    #[error("its values could not be written, and nsalloc keeps trying: {answer}")]
+    WriteFailed { answer: String },
 }
 
 impl Problem {
@@ -31,7 +31,7 @@ impl Problem {
     /// Whether reporting `other` after this would tell nothing new. A server's error text may differ on
     /// every attempt.
     pub fn is_like(&self, other: &Self) -> bool {
-        self == other || matches!((self, other), (Self::WriteFailed(_), Self::WriteFailed(_)))
+        self == other || matches!((self, other), (Self::WriteFailed { .. }, Self::WriteFailed { .. }))
     }
 
     /// The pool in which the namespace waits for room.
@@ -51,7 +51,7 @@ impl Problem {
             Self::NoPool(_) | Self::Ledger(Refusal::NoPool(_)) => "NoPool",
             Self::Ledger(Refusal::Full { .. }) => "PoolFull",
             Self::Ledger(_) => "Waiting",
-            Self::WriteFailed(_) => "WriteFailed",
+            Self::WriteFailed { .. } => "WriteFailed",
         }
     }
 }

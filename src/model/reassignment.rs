@@ -1,14 +1,13 @@
 //! The values that a namespace gets when an administrator changes them on purpose.
 
 use super::{
-    decision::{Decision, Fill, decide},
-    geometry::{Block, Geometry},
-    holdings::{Holder, Holdings},
+    config::OnConflict,
+    geometry::Geometry,
     ids::IdRange,
     namespace::Namespace,
-    problem::Problem,
     text::joined,
-    values::{Key, Written},
+    transaction::Intent,
+    values::{Key, Malformed, Written},
 };
 
 pub enum Target<'a> {
@@ -17,54 +16,55 @@ pub enum Target<'a> {
     SameAs(&'a Namespace),
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum TargetError {
+    #[error("a namespace cannot share with itself")]
+    Itself,
+    #[error("namespace {0:?} has no values")]
+    NoValues(super::namespace::Name),
+    #[error("{}; correct or remove it", joined(.0, "; "))]
+    Malformed(Vec<Malformed>),
+}
+
 pub struct Reassignment {
-    /// The namespace with only the values that the target gives.
-    pub wanted: Holder,
-    pub fill: Fill,
+    /// The values that the target does not give follow as they would for a new namespace.
+    pub intent: Intent,
     /// Groups outside every pool, such as an NFS export's. They have nothing to do with the block.
     kept_groups: Vec<IdRange>,
 }
 
 impl Reassignment {
-    /// The rest of the values follow as they would for a new namespace that brought the target's.
-    pub fn plan(
-        old: &Namespace,
-        target: &Target<'_>,
-        holdings: &Holdings,
-        geometry: &Geometry,
-    ) -> Result<Self, Problem> {
+    pub fn new(old: &Namespace, target: &Target<'_>, geometry: &Geometry) -> Result<Self, TargetError> {
         let (written, shared) = match target {
             Target::NewBlock => (Written::default(), false),
             Target::Range(range) => (Written::new(Some(range.to_string()), None, None), false),
+            Target::SameAs(other) if other.name == old.name => return Err(TargetError::Itself),
+            Target::SameAs(other) if other.written.is_empty() => {
+                return Err(TargetError::NoValues(other.name.clone()));
+            }
             Target::SameAs(other) => (other.written.clone(), true),
         };
-        let wanted = Holder::new(Namespace { written, shared, ..old.clone() }, None);
-        let fill = match decide(&wanted, holdings, geometry) {
-            Decision::Fill(fill) => fill,
-            Decision::Nothing | Decision::Report(Problem::IncludesRoot(_)) => {
-                Fill { known: Written::default(), pool: None }
-            }
-            Decision::Report(problem) => return Err(problem),
-        };
+        let (_, malformed) = written.parse();
+        if !malformed.is_empty() {
+            return Err(TargetError::Malformed(malformed));
+        }
+
         let values = old.written.values();
         let is_apart =
             |&ids: &IdRange| !shared && Some(ids) != values.range && geometry.pooled(ids).next().is_none();
+        let new = Namespace { written, shared, ..old.clone() };
         Ok(Self {
-            wanted,
-            fill,
+            intent: Intent::change_and_fill(&old.written, new, OnConflict::Refuse),
             kept_groups: values.group_ranges().iter().copied().filter(is_apart).collect(),
         })
     }
 
-    /// All three values, once the pool has given `block`.
-    pub fn values(&self, block: Option<&Block>) -> Written {
-        let given = &self.wanted.namespace.written;
-        let values = given.or(&self.fill.additions(given, block));
-        let groups = values
-            .get(Key::Groups)
-            .map(str::to_owned)
-            .into_iter()
-            .chain(self.kept_groups.iter().map(IdRange::to_string));
-        Written::new(None, Some(joined(groups, ",")).filter(|groups| !groups.is_empty()), None).or(&values)
+    /// The namespace with the values that the allocator has `granted`, and the groups that it keeps.
+    pub fn apply(&self, granted: &Written) -> Namespace {
+        let own_groups = granted.get(Key::Groups).map(str::to_owned);
+        let groups =
+            joined(own_groups.into_iter().chain(self.kept_groups.iter().map(IdRange::to_string)), ",");
+        let written = Written::new(None, Some(groups).filter(|groups| !groups.is_empty()), None).or(granted);
+        Namespace { written, ..self.intent.wanted.namespace.clone() }
     }
 }

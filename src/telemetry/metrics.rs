@@ -1,16 +1,13 @@
 //! The metrics. Gauges of state are computed when they are scraped, so they cannot drift.
 
-use std::{fmt::Display, ops::Deref, sync::Arc};
+use std::{collections::BTreeMap, fmt::Display, ops::Deref, sync::Arc, time::Duration};
 
 use prometheus::{
     Gauge, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts,
     Registry, TextEncoder, core::Collector,
 };
 
-use crate::{
-    controller::board::Summary,
-    model::{ledger::Ledger, problem::Problem},
-};
+use crate::model::{ledger::Ledger, problem::Problem};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Category {
@@ -63,7 +60,16 @@ impl Deref for Metrics {
 pub struct Scrape {
     pub ledger: Option<Arc<Ledger>>,
     pub is_config_in_force: bool,
-    pub board: Summary,
+    pub namespaces: NamespaceCounts,
+}
+
+/// What the leader knows of namespaces that need attention.
+#[derive(Default)]
+pub struct NamespaceCounts {
+    pub waiting: usize,
+    pub longest_wait: Duration,
+    /// By their Event's reason.
+    pub problems: BTreeMap<&'static str, usize>,
 }
 
 fn add<C: Collector + Clone + 'static>(
@@ -134,23 +140,23 @@ impl Metrics {
 
     pub fn render(
         &self,
-        Scrape { ledger, is_config_in_force, board }: &Scrape,
+        Scrape { ledger, is_config_in_force, namespaces }: &Scrape,
     ) -> prometheus::Result<String> {
         let state = Registry::new();
         let gauge = |name, help, value| add(&state, Gauge::new(name, help)).map(|gauge| gauge.set(value));
         let gauges = |name, help, labels| add(&state, GaugeVec::new(Opts::new(name, help), labels));
-        let with = |reason| float(board.problems.get(reason).copied().unwrap_or(0));
+        let with = |reason| float(namespaces.problems.get(reason).copied().unwrap_or(0));
 
         gauge(
             "nsalloc_config_in_force",
             "1 while the ConfigMap's configuration is the one in force.",
             float(*is_config_in_force),
         )?;
-        gauge("nsalloc_namespaces_waiting", "Namespaces that wait for values.", float(board.waiting))?;
+        gauge("nsalloc_namespaces_waiting", "Namespaces that wait for values.", float(namespaces.waiting))?;
         gauge(
             "nsalloc_longest_wait_seconds",
             "How long the first of them has waited.",
-            board.longest_wait.as_secs_f64(),
+            namespaces.longest_wait.as_secs_f64(),
         )?;
         gauge(
             "nsalloc_conflicts",

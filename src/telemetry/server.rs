@@ -9,50 +9,40 @@ use axum::{
     response::{IntoResponse, Response},
     routing::get,
 };
-use tokio::{net::TcpListener, sync::watch};
+use tokio::net::TcpListener;
 
 use super::metrics::{Metrics, Scrape};
-use crate::controller::Controller;
 
-#[derive(Clone, Default)]
-pub struct Status {
-    pub controller: Option<Arc<Controller>>,
-    /// Keeps the replica from being ready, whatever the controller's state.
-    pub obstacle: Option<String>,
+/// What the probes and the gauges ask of the running replica.
+pub trait Replica: Send + Sync + 'static {
+    /// Nothing if it is ready.
+    fn why_not_ready(&self) -> Option<String>;
+    fn scrape(&self) -> Scrape;
 }
 
-type Shared = State<(Metrics, watch::Receiver<Status>)>;
+type Shared = State<(Metrics, Arc<dyn Replica>)>;
 
 pub async fn serve(
     listener: TcpListener,
     metrics: Metrics,
-    status: watch::Receiver<Status>,
+    replica: Arc<dyn Replica>,
 ) -> std::io::Result<()> {
     let routes = Router::new()
         .route("/metrics", get(scrape))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(readiness));
-    axum::serve(listener, routes.with_state((metrics, status))).await
+    axum::serve(listener, routes.with_state((metrics, replica))).await
 }
 
-async fn readiness(State((_, status)): Shared) -> (StatusCode, String) {
-    let Status { controller, obstacle } = status.borrow().clone();
-    let obstacle = obstacle.or_else(|| Some(controller?.allocator.ready().err()?.to_string()));
-    obstacle
-        .map_or((StatusCode::OK, "ok\n".into()), |reason| (StatusCode::SERVICE_UNAVAILABLE, reason + "\n"))
+async fn readiness(State((_, replica)): Shared) -> (StatusCode, String) {
+    match replica.why_not_ready() {
+        None => (StatusCode::OK, "ok\n".into()),
+        Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, reason + "\n"),
+    }
 }
 
-async fn scrape(State((metrics, status)): Shared) -> Response {
-    let scrape = match &status.borrow().controller {
-        None => Scrape::default(),
-        Some(controller) => {
-            let ledger = controller.allocator.store.ledger().ok();
-            let is_config_in_force =
-                ledger.as_ref().is_some_and(|ledger| controller.wanted.borrow().is_in_force(ledger));
-            Scrape { ledger, is_config_in_force, board: controller.board.summary() }
-        }
-    };
-    match metrics.render(&scrape) {
+async fn scrape(State((metrics, replica)): Shared) -> Response {
+    match metrics.render(&replica.scrape()) {
         Ok(text) => ([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response(),
         Err(error) => (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()).into_response(),
     }

@@ -8,11 +8,11 @@ mod tests;
 use std::{num::NonZeroU32, time::Duration};
 
 use document::{Document, Field};
+pub use pods::PodSettings;
 
 use super::{
     geometry::Geometry,
     mcs::Mcs,
-    pods::PodSettings,
     pool::{Pool, UidRange},
 };
 
@@ -184,7 +184,10 @@ fn read_label_value(field: &Field<'_>) -> Result<String, ConfigError> {
         && text.ends_with(alphanumeric)
         && text.chars().all(|character| alphanumeric(character) || "-_.".contains(character));
     let rule = "expected a label value: up to 63 letters and digits, with '-', '_' or '.' between them";
-    is_label_value.then(|| text.to_owned()).ok_or_else(|| field.error(rule))
+    if !is_label_value {
+        return Err(field.error(rule));
+    }
+    Ok(text.to_owned())
 }
 
 fn read_quarantine(field: &Field<'_>) -> Result<Duration, ConfigError> {

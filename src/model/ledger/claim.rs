@@ -23,16 +23,11 @@ impl Claimed {
     /// A rival's write is harmless only if it has landed, where the check for conflicts can see it.
     pub fn check_rivals(&self, holdings: &Holdings, geometry: &Geometry) -> Result<(), Refusal> {
         let has_landed = |rival: &Name| holdings.holds_any(rival, &self.blocks, geometry);
-        self.rivals.iter().all(has_landed).then_some(()).ok_or(Refusal::Contended)
+        if self.rivals.iter().all(has_landed) { Ok(()) } else { Err(Refusal::Contended) }
     }
 }
 
 impl Ledger {
-    /// The blocks that a namespace gains by going from `present` to `wanted`.
-    pub fn gained(&self, present: &Values, wanted: &Values) -> Blocks {
-        self.geometry().held_by([wanted]) - self.geometry().held_by([present])
-    }
-
     /// Takes the blocks that `name` gains. Its own earlier entries do not stand in the way, so that a retry,
     /// or a restore straight after a delete, works at once.
     pub fn claim(
@@ -46,7 +41,7 @@ impl Ledger {
         if self.rebuilding {
             return Err(Refusal::Rebuilding);
         }
-        let blocks = self.gained(present, wanted);
+        let blocks = self.geometry().gained(present, wanted);
         let (own, others): (Vec<_>, Vec<_>) = self
             .pending
             .iter()

@@ -1,4 +1,4 @@
-//! The ledger as a ConfigMap's contents. `docs/how-it-works.md` describes the format.
+//! The ledger as a ConfigMap's contents. `docs/architecture.md` describes the format.
 
 use std::{
     collections::BTreeMap,

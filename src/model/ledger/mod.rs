@@ -22,8 +22,10 @@ mod tests;
 
 use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
+pub use claim::Claimed;
 pub use codec::{DecodeError, Encoded};
-pub use sweep::Loose;
+pub use reconfigure::UnsafeChange;
+pub use sweep::{Leftovers, Mark};
 
 use super::{
     config::Config,

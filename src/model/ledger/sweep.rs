@@ -15,20 +15,20 @@ pub struct Mark {
 
 /// What a sweep might end. A write under way looks the same, so one look is not enough.
 #[derive(Debug, Clone, Default)]
-pub struct Loose {
+pub struct Leftovers {
     unheld: Blocks,
     tickets: BTreeSet<Ticket>,
 }
 
-impl Loose {
+impl Leftovers {
     pub fn lingers_from(&self, earlier: &Self) -> bool {
         !self.unheld.is_disjoint(&earlier.unheld) || !self.tickets.is_disjoint(&earlier.tickets)
     }
 }
 
 impl Ledger {
-    pub fn loose(&self, held: &Blocks) -> Loose {
-        Loose { unheld: &self.taken - held, tickets: self.pending.keys().copied().collect() }
+    pub fn leftovers(&self, held: &Blocks) -> Leftovers {
+        Leftovers { unheld: &self.taken - held, tickets: self.pending.keys().copied().collect() }
     }
 
     /// Whether a sweep has work whatever the namespaces hold.

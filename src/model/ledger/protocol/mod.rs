@@ -1,10 +1,11 @@
 //! Checks promises 1 to 4 in every interleaving of a few writers and two sweeping leaders.
 //!
-//! The ledger, the holdings and the decision are the real ones. Modelled are the API server, whose requests land
-//! late or never, and the order in which the allocator makes its calls. Any step may be taken by a replica whose
-//! index is current or by one whose index lags without bound, and any writer or sweeper may crash at any step.
-//! Two things are assumed: a write lands within the window or never, and a replica confirms or offers again
-//! only a block whose use it has not missed. `Allocator::catch_up` sees to the latter for offers.
+//! The ledger, the holdings, the decision and the order of a transaction's steps are the real ones. Modelled is the
+//! API server, whose requests land late or never. Any step may be taken by a replica whose index is current or by one
+//! whose index lags without bound, and any writer or sweeper may crash at any step.
+//!
+//! Two things are assumed: a write lands within the window or never, and a replica confirms or offers again only a
+//! block whose use it has not missed. For a retried create, the allocator catches up with its watch to see to that.
 
 mod steps;
 mod world;

@@ -9,12 +9,14 @@ use super::{
     },
 };
 use crate::model::{
+    config::OnConflict,
     decision::{Decision, decide},
     geometry::Blocks,
-    holdings::{Holder, Holdings},
+    holdings::Holdings,
     ids::IdRange,
     ledger::{Ledger, Ticket, claim::Claimed},
-    values::Values,
+    transaction::{self, Intent, Progress, Settlement, WriteOutcome},
+    values::Written,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -58,6 +60,11 @@ pub enum Step {
 fn spend(budget: &mut u8) -> Option<()> {
     *budget = budget.checked_sub(1)?;
     Some(())
+}
+
+/// What a webhook wants for a new namespace that brings `uids`, or nothing.
+fn creation(name: usize, uids: Option<IdRange>) -> Intent {
+    Intent::change_and_fill(&Written::default(), namespace(name, 0, uids), OnConflict::Refuse)
 }
 
 impl World {
@@ -112,10 +119,10 @@ impl World {
         let suspect = self.ledger.0.suspect.clone();
         match step {
             Step::Reconcile(name, index) => self.reconcile(name, index)?,
-            Step::AdmitBare(name, index) => self.reserve(name, None, index)?,
+            Step::AdmitBare(name, index) => self.begin(name, &creation(name, None), None, index)?,
             Step::AdmitClaim { name, offset, index } => {
                 let uids = self.ledger.0.geometry().section("p")?.pool.uids.block(offset);
-                self.claim(name, uids, None, index)?;
+                self.begin(name, &creation(name, Some(uids)), None, index)?;
             }
             Step::Proceed(at) => self.proceed(at, flaw),
             Step::Settle(at, index) => {
@@ -197,55 +204,55 @@ impl World {
 
     fn reconcile(&mut self, name: usize, index: Index) -> Option<()> {
         let (seen, holdings) = (self.view(index)[name]?, self.index(index));
-        let Decision::Fill(fill) = decide(holdings.get(NAMES[name])?, &holdings, self.ledger.0.geometry())
-        else {
-            return None;
-        };
-        match fill.known.values().range {
-            Some(uids) => self.claim(name, uids, Some(seen), index),
-            None => self.reserve(name, Some(seen), index),
-        }
+        let holder = holdings.get(NAMES[name])?;
+        let Decision::Fill(_) = decide(holder, &holdings, self.ledger.0.geometry()) else { return None };
+        self.begin(name, &Intent::repair(holder), Some(seen), index)
     }
 
-    fn reserve(&mut self, name: usize, expects: Option<Stored>, index: Index) -> Option<()> {
+    /// Takes a transaction's steps for as long as they need nothing but the ledger.
+    fn begin(&mut self, name: usize, intent: &Intent, expects: Option<Stored>, index: Index) -> Option<()> {
         spend(&mut self.budget.writes)?;
         let (ticket, holdings) = (self.new_ticket(), self.index(index));
-        let uids = self.edit().reserve(ticket, &NAMES[name].into(), "p", None, &holdings).ok()?.uids;
-        self.has_reused_early |= self.lately_held.iter().any(|held| held.intersection(uids).is_some());
-        let stage = Stage::Sent;
+        let (config, wanted) = (self.ledger.0.config.clone(), &intent.wanted);
+        let mut progress = Progress::Begun;
+        let (uids, stage) = loop {
+            match (intent.next_step(&progress, &[&holdings], &config.geometry).ok()?, &progress) {
+                (transaction::Step::Claim, _) => {
+                    let claimed = self.edit().claim(
+                        ticket,
+                        &wanted.namespace.name,
+                        &intent.present,
+                        &wanted.values,
+                        &holdings,
+                    );
+                    progress = Progress::Claimed(claimed.ok()?);
+                }
+                (transaction::Step::CatchUp, Progress::Claimed(claimed)) => {
+                    let rivals = NAMES.map(|name| claimed.rivals.iter().any(|rival| **rival == *name));
+                    break (wanted.values.range?, Stage::Listing { rivals });
+                }
+                (transaction::Step::CatchUp, _) => unreachable!("only a claim is caught up with"),
+                (transaction::Step::Write(plan), _) => {
+                    let Some(pool) = plan.fill.pool else { break (wanted.values.range?, Stage::Sent) };
+                    let uids = self
+                        .edit()
+                        .reserve(ticket, &wanted.namespace.name, &pool, None, &holdings)
+                        .ok()?
+                        .uids;
+                    self.has_reused_early |=
+                        self.lately_held.iter().any(|held| held.intersection(uids).is_some());
+                    break (uids, Stage::Sent);
+                }
+            }
+        };
+        let is_claim = wanted.values.range.is_some();
+        let is_sole = stage == Stage::Sent;
         self.writers.push(Writer {
             name,
             ticket,
             uids,
             expects,
-            is_claim: false,
-            is_sole: true,
-            stage,
-            is_awaited: [false; 2],
-        });
-        Some(())
-    }
-
-    fn claim(&mut self, name: usize, uids: IdRange, expects: Option<Stored>, index: Index) -> Option<()> {
-        spend(&mut self.budget.writes)?;
-        let (ticket, holdings, wanted) =
-            (self.new_ticket(), self.index(index), Holder::new(namespace(name, 0, Some(uids)), None));
-        if holdings.conflict(&wanted, self.ledger.0.geometry()).is_some() {
-            return None;
-        }
-        let claimed = self
-            .edit()
-            .claim(ticket, &wanted.namespace.name, &Values::default(), &wanted.values, &holdings)
-            .ok()?;
-        let rivals = NAMES.map(|name| claimed.rivals.iter().any(|rival| **rival == *name));
-        let stage = if claimed.contested { Stage::Listing { rivals } } else { Stage::Sent };
-        let is_sole = !claimed.contested;
-        self.writers.push(Writer {
-            name,
-            ticket,
-            uids,
-            expects,
-            is_claim: true,
+            is_claim,
             is_sole,
             stage,
             is_awaited: [false; 2],
@@ -298,8 +305,13 @@ impl World {
         }
         let is_patch_of_pick = writer.expects.is_some() && !writer.is_claim;
         (writer.stage, writer.is_awaited) = (if lands { Stage::Landed } else { Stage::Refused }, [false; 2]);
-        let may_settle =
-            if lands { writer.is_sole || is_patch_of_pick } else { writer.is_sole && is_patch_of_pick };
+        let may_settle = if lands {
+            writer.is_sole || is_patch_of_pick
+        } else {
+            // Only nsalloc's own patches have an outcome that it learns.
+            let refused = WriteOutcome::<(), ()>::Refused(());
+            is_patch_of_pick && refused.settlement(!writer.is_sole) == Settlement::RollBack
+        };
         if may_settle {
             self.writers.push(writer);
         }
@@ -307,9 +319,9 @@ impl World {
 
     fn is_clear(&self, writer: &Writer, rivals: [bool; NAMES.len()]) -> bool {
         let (list, geometry) = (listed(self.namespaces), self.ledger.0.geometry());
-        let wanted = Holder::new(namespace(writer.name, 0, Some(writer.uids)), None);
+        let intent = creation(writer.name, Some(writer.uids));
         let claimed = Claimed {
-            blocks: geometry.held_by([&wanted.values]),
+            blocks: geometry.held_by([&intent.wanted.values]),
             contested: true,
             rivals: NAMES
                 .into_iter()
@@ -318,7 +330,10 @@ impl World {
                 .map(|(name, _)| name.into())
                 .collect(),
         };
-        claimed.check_rivals(&list, geometry).is_ok() && list.conflict(&wanted, geometry).is_none()
+        matches!(
+            intent.next_step(&Progress::CaughtUp(claimed), &[&list], geometry),
+            Ok(transaction::Step::Write(_))
+        )
     }
 
     fn sweep(&mut self, step: Step, flaw: Option<Flaw>) -> Option<()> {

@@ -198,8 +198,8 @@ impl World {
         let mut ledger = Ledger::clone(&self.ledger.0);
         let held = indexed(self.namespaces).held(ledger.geometry());
         for later in 10..14 {
-            let loose = ledger.loose(&held);
-            if ledger.is_sweep_due(at(later)) || loose.lingers_from(&loose) {
+            let leftovers = ledger.leftovers(&held);
+            if ledger.is_sweep_due(at(later)) || leftovers.lingers_from(&leftovers) {
                 let mark = ledger.mark(0, at(later));
                 ledger.release(mark, &held, at(later));
             }

@@ -1,0 +1,167 @@
+//! What the birth, claim and update webhooks share: they run the allocator's transaction for a write that the API
+//! server makes, and put its result into words for the requester.
+
+use std::{sync::Arc, time::Instant};
+
+use super::{
+    access::Access,
+    rejection::{Denial, MalformedReview, OverlapNotice, Rejection},
+    review::{Admission, Metadata, Request, Verdict},
+};
+use crate::{
+    allocator::{AgreeError, Allocator, Grant},
+    k8s::namespaces::Namespaces,
+    model::{
+        edit::Edit,
+        holdings::Overlap,
+        namespace::{Name, Namespace, could_be_name},
+        problem::Problem,
+        transaction::Intent,
+        values::Written,
+    },
+    telemetry::metrics::Metrics,
+};
+
+/// A namespace that is being created.
+pub struct NewNamespace {
+    object: Metadata,
+    pub namespace: Namespace,
+}
+
+impl NewNamespace {
+    pub fn of(request: &Request) -> Result<Self, MalformedReview> {
+        request.expect_kind("Namespace")?;
+        let object: Metadata = request.object()?;
+        // A restore may bring the uid and the state of the namespace that it was taken from.
+        let namespace = Namespace { uid: "".into(), terminating: false, ..object.namespace() };
+        Ok(Self { object, namespace })
+    }
+}
+
+pub struct NamespaceAdmission {
+    allocator: Arc<Allocator>,
+    api: Namespaces,
+    access: Access,
+    metrics: Metrics,
+}
+
+impl NamespaceAdmission {
+    pub fn new(allocator: Arc<Allocator>, api: Namespaces, access: Access, metrics: Metrics) -> Self {
+        Self { allocator, api, access, metrics }
+    }
+
+    /// Refuses an edit that needs `assign` from a requester who lacks it.
+    pub async fn authorize(&self, request: &Request, edit: &Edit<'_>) -> Result<(), Rejection> {
+        self.access.authorize(request, edit).await
+    }
+
+    /// Claims the values that a new namespace brings, and adds those that it lacks.
+    pub async fn create(
+        &self,
+        request: &Request,
+        NewNamespace { object, namespace }: &NewNamespace,
+    ) -> Verdict {
+        let name = &namespace.name;
+        if !could_be_name(name) {
+            return Err(Denial::BadName(name.clone()).into());
+        }
+        if self.exists(name).await? {
+            if namespace.written.is_empty() {
+                // The API server refuses it, and no block is spent.
+                return Ok(Admission::default());
+            }
+            // Values must not pass unclaimed, since the namespace may be gone by the time they are stored.
+            return Err(Denial::AlreadyExists(name.clone()).into());
+        }
+        let (values, warnings) =
+            self.agree(request, &Edit { old: &Namespace::default(), new: namespace }).await?;
+        Ok(Admission { patch: object.annotate(&values.missing_from(&namespace.written)), warnings })
+    }
+
+    async fn exists(&self, name: &str) -> Result<bool, Rejection> {
+        if self.allocator.holdings().get(name).is_none() {
+            return Ok(false);
+        }
+        // The index may have yet to show its deletion.
+        Ok(self.api.get(name).await?.is_some())
+    }
+
+    /// Enters the edit in the ledger. Returns the namespace's values, and the warnings for the requester.
+    pub async fn agree(
+        &self,
+        request: &Request,
+        edit: &Edit<'_>,
+    ) -> Result<(Written, Vec<String>), Rejection> {
+        let (began, name) = (Instant::now(), &edit.new.name);
+        let malformed = edit.malformed();
+        if !malformed.is_empty() {
+            return Err(Denial::Invalid { name: name.clone(), problem: Problem::Malformed(malformed) }.into());
+        }
+
+        let on_conflict = self.allocator.ready()?.config().on_conflict;
+        let intent = if request.is_create() {
+            Intent::change_and_fill(&edit.old.written, edit.new.clone(), on_conflict)
+        } else {
+            Intent::change(&edit.old.written, edit.new.clone(), on_conflict)
+        };
+        let granted = if request.dry_run {
+            self.allocator.preview(&intent)
+        } else {
+            self.allocator.admit(&intent).await
+        };
+        let Grant { values, overlap, has_new_block, shortfall } = match granted {
+            Ok(grant) => grant,
+            Err(error) => return Err(self.reject(request, &intent, error).await),
+        };
+        if has_new_block && !request.dry_run {
+            self.metrics.allocation_duration.observe(began.elapsed().as_secs_f64());
+        }
+
+        let mut warnings = Vec::new();
+        if let Some(range) = intent.wanted.values.range
+            && intent.wanted.values.includes_root()
+        {
+            warnings.push(format!("namespace {name:?}: {}", Problem::IncludesRoot(range)));
+        }
+        if let Some(overlap) = overlap {
+            warnings
+                .push(self.notice(request, name, overlap, "run `nsalloc reassign` on it").await.to_string());
+        }
+        if let Some(cause) = shortfall {
+            warnings.push(format!("namespace {name:?} has to wait for its values: {cause}"));
+        }
+        Ok((values, warnings))
+    }
+
+    async fn reject(&self, request: &Request, intent: &Intent, error: AgreeError) -> Rejection {
+        let name = intent.wanted.namespace.name.clone();
+        let denial = match error {
+            AgreeError::Store(error) => return error.into(),
+            AgreeError::Claim(refusal) => {
+                Denial::TryAgain { name, values: intent.wanted.values.clone(), refusal }
+            }
+            AgreeError::ChoosePool(no_pool) => Denial::Invalid { name, problem: no_pool.into() },
+            AgreeError::Overlap(overlap) => {
+                let way_out = if request.is_create() {
+                    "remove the annotations for a new block"
+                } else {
+                    "choose other values"
+                };
+                Denial::Overlap(self.notice(request, &name, overlap, way_out).await)
+            }
+        };
+        denial.into()
+    }
+
+    async fn notice(
+        &self,
+        request: &Request,
+        name: &Name,
+        overlap: Overlap,
+        way_out: &'static str,
+    ) -> OverlapNotice {
+        let Overlap { value, other } = overlap;
+        let other = if self.access.may_see(request, &other).await { Some(other) } else { None };
+        OverlapNotice { name: name.clone(), value, other, way_out }
+    }
+}

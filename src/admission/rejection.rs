@@ -1,0 +1,159 @@
+//! Every way in which a request is not admitted. A denial's message gives the values and the way out.
+
+use axum::http::StatusCode;
+
+use super::routes::{DEADLINE, LARGEST_BODY};
+use crate::{
+    allocator::StoreError,
+    k8s::{CONFIG_NAME, LEDGER_NAME, api::ApiError, config_map::ConfigMapError},
+    model::{
+        holdings::Value,
+        ledger::{Refusal, UnsafeChange},
+        namespace::{Name, SHARED_ANNOTATION},
+        problem::Problem,
+        text::{counted, joined, quoted},
+        values::Values,
+    },
+};
+
+pub const CONFIRM_DELETION: &str = "nsalloc.dev/confirm-deletion";
+
+#[derive(Debug)]
+pub enum Rejection {
+    Denied(Box<Denial>),
+    NoVerdict(NoVerdict),
+}
+
+/// nsalloc has decided against the request.
+#[derive(Debug, thiserror::Error)]
+pub enum Denial {
+    #[error("{} is not a namespace's name, which has up to 63 lowercase letters, digits and '-'", quoted(.0))]
+    BadName(Name),
+    #[error("namespaces {0:?} already exists")]
+    AlreadyExists(Name),
+    #[error(
+        "namespace {name:?}: {} needs the verb assign on allocations.nsalloc.dev; \
+         leave that out, or ask for the ClusterRole nsalloc-assign",
+        joined(privileges, " and ")
+    )]
+    NeedsAssign { name: Name, privileges: Vec<String> },
+    #[error("namespace {name:?}: {problem}")]
+    Invalid { name: Name, problem: Problem },
+    #[error(transparent)]
+    Overlap(OverlapNotice),
+    #[error("namespace {name:?}: {values}: {refusal}; try again")]
+    TryAgain { name: Name, values: Values, refusal: Refusal },
+    #[error("namespace {} does not exist", quoted(.0))]
+    NoNamespace(Name),
+    #[error("namespace {name:?}: {}", joined(complaints, ". "))]
+    Pod { name: Name, complaints: Vec<String> },
+    #[error("{CONFIG_NAME}: {0}")]
+    InvalidConfig(ConfigMapError),
+    #[error("{CONFIG_NAME}: {0}")]
+    UnsafeConfig(UnsafeChange),
+    #[error(
+        "{LEDGER_NAME} records the blocks of {}{}, and which blocks rest; to delete it all the same, \
+         annotate it with {CONFIRM_DELETION}=true",
+        counted(holders, "namespace"),
+        names.as_ref().map(|names| format!(" ({names})")).unwrap_or_default()
+    )]
+    LedgerInUse { holders: usize, names: Option<String> },
+}
+
+/// An overlap as the requester is told of it.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "namespace {name:?}: {value} overlaps {}; {way_out}, or set {SHARED_ANNOTATION}=true",
+    other.as_ref().map_or("another namespace".into(), |other| format!("{other:?}"))
+)]
+pub struct OverlapNotice {
+    pub name: Name,
+    pub value: Value,
+    /// None if the requester may not see it.
+    pub other: Option<Name>,
+    pub way_out: &'static str,
+}
+
+impl Denial {
+    /// The code and the reason of the `Status` that the requester gets.
+    pub fn status(&self) -> (u16, &'static str) {
+        match self {
+            Self::BadName(_) | Self::Invalid { .. } | Self::InvalidConfig(_) | Self::UnsafeConfig(_) => {
+                (400, "BadRequest")
+            }
+            Self::NeedsAssign { .. }
+            | Self::Overlap(_)
+            | Self::NoNamespace(_)
+            | Self::Pod { .. }
+            | Self::LedgerInUse { .. } => (403, "Forbidden"),
+            Self::AlreadyExists(_) => (409, "AlreadyExists"),
+            Self::TryAgain { .. } => (409, "Conflict"),
+        }
+    }
+}
+
+/// nsalloc has not decided, so the webhook's failure policy does.
+#[derive(Debug, thiserror::Error)]
+pub enum NoVerdict {
+    #[error("cannot read a body of up to {LARGEST_BODY} bytes: {0}")]
+    ReadBody(axum::Error),
+    #[error("malformed AdmissionReview: {0}")]
+    Parse(#[from] MalformedReview),
+    #[error("nsalloc cannot decide at the moment: {0}")]
+    Unavailable(#[from] StoreError),
+    #[error("no decision within {DEADLINE:?}")]
+    Timeout,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum MalformedReview {
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error(
+        "expected AdmissionReview of admission.k8s.io/v1, got {} of {}",
+        quoted(kind),
+        quoted(api_version)
+    )]
+    Version { kind: String, api_version: String },
+    #[error("this webhook reviews a {expected}, not {}", quoted(found))]
+    Kind { expected: &'static str, found: String },
+    #[error("the request has no {0}")]
+    Missing(&'static str),
+    #[error("{} has no pod template", quoted(kind))]
+    NoTemplate { kind: String },
+}
+
+impl NoVerdict {
+    pub fn status(&self) -> StatusCode {
+        match self {
+            Self::ReadBody(_) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::Parse(_) => StatusCode::BAD_REQUEST,
+            Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Timeout => StatusCode::GATEWAY_TIMEOUT,
+        }
+    }
+}
+
+impl From<Denial> for Rejection {
+    fn from(denial: Denial) -> Self {
+        Self::Denied(denial.into())
+    }
+}
+
+impl From<MalformedReview> for Rejection {
+    fn from(error: MalformedReview) -> Self {
+        Self::NoVerdict(error.into())
+    }
+}
+
+impl From<StoreError> for Rejection {
+    fn from(error: StoreError) -> Self {
+        Self::NoVerdict(error.into())
+    }
+}
+
+impl From<ApiError> for Rejection {
+    fn from(error: ApiError) -> Self {
+        StoreError::from(error).into()
+    }
+}

@@ -1,0 +1,187 @@
+//! Keeps the ledger in its ConfigMap.
+//!
+//! Invariant: an edit's result is returned only after the ledger that it made has been stored over the very version
+//! that it was made from. So two replicas can never both take one block, whoever leads.
+
+mod writer;
+
+use std::sync::Arc;
+
+use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use kube::{Api, Client};
+use tokio::sync::{mpsc, oneshot, watch};
+use writer::LedgerWriter;
+
+use super::index::Index;
+use crate::{
+    k8s::{
+        LEDGER_NAME,
+        api::{ApiError, call},
+    },
+    model::{
+        holdings::Holdings,
+        ledger::{DecodeError, Encoded, Ledger, Ticket},
+    },
+    telemetry::metrics::Metrics,
+};
+
+/// Why there is no ledger to work with.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum NoLedger {
+    #[error("the ledger has not been read yet")]
+    Unread,
+    #[error("the ConfigMap {LEDGER_NAME} does not exist")]
+    Missing,
+    #[error("the ConfigMap {LEDGER_NAME} cannot be read: {0}")]
+    Undecodable(DecodeError),
+}
+
+#[derive(Debug, Clone, thiserror::Error)]
+pub enum StoreError {
+    #[error(transparent)]
+    NoLedger(#[from] NoLedger),
+    #[error("the namespaces have not been listed yet")]
+    Unsynced,
+    #[error("nsalloc's view of the namespaces is lagging")]
+    Lagging,
+    #[error("another sweep has begun, or the pools have changed")]
+    SweepOvertaken,
+    #[error(transparent)]
+    Api(#[from] ApiError),
+    #[error("cannot encode the ledger: {0}")]
+    Encode(Arc<std::io::Error>),
+    #[error("nsalloc is shutting down")]
+    Stopped,
+}
+
+#[derive(Debug, Clone)]
+pub struct Snapshot {
+    pub ledger: Result<Arc<Ledger>, NoLedger>,
+    /// The last ledger that could be read, to rebuild from.
+    pub last_copy: Option<Arc<Ledger>>,
+}
+
+/// An edit with its types erased. It is applied again after each lost race.
+trait PendingEdit: Send {
+    /// Returns whether the ledger must be written for the outcome to hold.
+    fn apply(&mut self, ledger: &mut Ledger, holdings: &Holdings) -> bool;
+    fn finish(self: Box<Self>, written: Result<(), StoreError>);
+}
+
+struct Edit<F, T, E> {
+    change: F,
+    outcome: Option<Result<T, E>>,
+    reply: oneshot::Sender<Result<T, E>>,
+}
+
+impl<F, T: Send, E: From<StoreError> + Send> PendingEdit for Edit<F, T, E>
+where
+    F: FnMut(&mut Ledger, &Holdings) -> Result<T, E> + Send,
+{
+    fn apply(&mut self, ledger: &mut Ledger, holdings: &Holdings) -> bool {
+        if self.reply.is_closed() {
+            return false;
+        }
+        self.outcome.insert((self.change)(ledger, holdings)).is_ok()
+    }
+
+    fn finish(self: Box<Self>, written: Result<(), StoreError>) {
+        let outcome = match (written, self.outcome) {
+            (Ok(()), Some(outcome)) => outcome,
+            (Err(error), _) => Err(error.into()),
+            // It was never applied, because nobody waits for it.
+            (Ok(()), None) => return,
+        };
+        let _ = self.reply.send(outcome);
+    }
+}
+
+enum Message {
+    Edit(Box<dyn PendingEdit>),
+    Confirm(Ticket),
+    Flush(oneshot::Sender<()>),
+    ReplaceLost(Box<Ledger>, oneshot::Sender<Result<(), StoreError>>),
+}
+
+pub struct Store {
+    messages: mpsc::UnboundedSender<Message>,
+    snapshots: watch::Receiver<Snapshot>,
+}
+
+impl Store {
+    pub fn start(api: Api<ConfigMap>, index: Arc<Index>, metrics: Metrics) -> Self {
+        let (messages, inbox) = mpsc::unbounded_channel();
+        let (publish, snapshots) =
+            watch::channel(Snapshot { ledger: Err(NoLedger::Unread), last_copy: None });
+        tokio::spawn(LedgerWriter::new(api, index, metrics, publish).serve(inbox));
+        Self { messages, snapshots }
+    }
+
+    pub fn ledger(&self) -> Result<Arc<Ledger>, NoLedger> {
+        self.snapshots.borrow().ledger.clone()
+    }
+
+    pub fn snapshots(&self) -> watch::Receiver<Snapshot> {
+        self.snapshots.clone()
+    }
+
+    /// Applies `change` and stores the result. A `change` that fails must leave the ledger as it was.
+    pub async fn edit<T: Send + 'static, E: From<StoreError> + Send + 'static>(
+        &self,
+        change: impl FnMut(&mut Ledger, &Holdings) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, E> {
+        let (reply, outcome) = oneshot::channel();
+        self.send(Message::Edit(Box::new(Edit { change, outcome: None, reply })));
+        outcome.await.map_err(|_| StoreError::Stopped)?
+    }
+
+    /// An edit that cannot be refused.
+    pub async fn update<T: Send + 'static>(
+        &self,
+        mut change: impl FnMut(&mut Ledger, &Holdings) -> T + Send + 'static,
+    ) -> Result<T, StoreError> {
+        self.edit(move |ledger, holdings| Ok(change(ledger, holdings))).await
+    }
+
+    /// Nobody waits for this: a confirmation that is lost only leaves work for a sweep.
+    pub fn confirm(&self, ticket: Ticket) {
+        self.send(Message::Confirm(ticket));
+    }
+
+    /// Writes the confirmations that are waiting.
+    pub async fn flush(&self) {
+        let (reply, done) = oneshot::channel();
+        self.send(Message::Flush(reply));
+        // If the writer has stopped, there is nothing to wait for.
+        let _ = done.await;
+    }
+
+    /// Stores `ledger` if the ConfigMap is still missing or damaged.
+    pub async fn replace_lost(&self, ledger: Ledger) -> Result<(), StoreError> {
+        let (reply, outcome) = oneshot::channel();
+        self.send(Message::ReplaceLost(Box::new(ledger), reply));
+        outcome.await.map_err(|_| StoreError::Stopped)?
+    }
+
+    fn send(&self, message: Message) {
+        // If the writer has stopped, the message is dropped, and its closed reply channel says so.
+        let _ = self.messages.send(message);
+    }
+}
+
+/// Reads the ledger once, for a command that only looks at it.
+pub async fn read_ledger(client: &Client, home: &str) -> Result<Ledger, StoreError> {
+    let api = Api::<ConfigMap>::namespaced(client.clone(), home);
+    let stored = call("read the ledger", api.get_opt(LEDGER_NAME)).await?;
+    let (ledger, _) = decode(stored.ok_or(NoLedger::Missing)?, None);
+    Ok(ledger?)
+}
+
+/// The ledger in `stored`, and the ConfigMap's metadata.
+fn decode(stored: ConfigMap, previous: Option<&Ledger>) -> (Result<Ledger, NoLedger>, ObjectMeta) {
+    let encoded = Encoded {
+        data: stored.data.unwrap_or_default(),
+        binary_data: stored.binary_data.unwrap_or_default(),
+    };
+    (Ledger::decode(&encoded, previous.map(Ledger::config)).map_err(NoLedger::Undecodable), stored.metadata)
+}

@@ -1,0 +1,96 @@
+//! `nsalloc run`: its flags. The work is in `daemon`.
+
+use std::{net::SocketAddr, time::Duration};
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
+use super::{Outcome, Result, connect::Connection};
+use crate::{
+    allocator::STANDARD_WINDOW,
+    daemon::{self, Settings, WebhookSettings},
+    model::pod_mode::PodMode,
+    telemetry::logs::{self, LogFormat},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to serve /metrics, /healthz and /readyz
+    #[arg(long, value_name = "IP:PORT", default_value = "127.0.0.1:8080")]
+    metrics_addr: SocketAddr,
+    /// Wait for the ConfigMap nsalloc-config instead of starting with OpenShift's defaults
+    #[arg(long)]
+    require_config: bool,
+    /// Allocate although the cluster serves OpenShift's rangeallocations
+    #[arg(long)]
+    take_over: bool,
+    /// How to write logs; `RUST_LOG` sets their level
+    #[arg(long, value_name = "FORMAT", value_enum, default_value = "text")]
+    log_format: LogFormat,
+    /// How long a leader may be silent before another replica takes over
+    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = seconds_to_an_hour)]
+    lease_duration: Duration,
+    /// For tests only: a shorter window is unsafe against a slow API server
+    #[arg(long, hide = true, value_parser = seconds_to_an_hour)]
+    window: Option<Duration>,
+    #[command(flatten)]
+    webhooks: WebhookArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Webhooks")]
+struct WebhookArgs {
+    /// Where to serve the admission webhooks; without it there are none
+    #[arg(long, value_name = "IP:PORT")]
+    webhook_addr: Option<SocketAddr>,
+    /// The mode of namespaces without the label nsalloc.dev/pods; the webhook configurations must agree
+    #[arg(long, value_name = "MODE", value_parser = pod_mode(), default_value = "off")]
+    default_pod_mode: PodMode,
+    /// Only read the Secret nsalloc-tls, which something else, such as cert-manager, issues
+    #[arg(long)]
+    external_certificate: bool,
+    /// How long to go on serving after SIGTERM, while the Service drops this replica
+    #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = humantime::parse_duration)]
+    shutdown_delay: Duration,
+    /// For tests only: how long each certificate is served
+    #[arg(long, hide = true, default_value = "120d", value_parser = humantime::parse_duration)]
+    certificate_period: Duration,
+}
+
+fn pod_mode() -> impl TypedValueParser<Value = PodMode> {
+    PossibleValuesParser::new(PodMode::ALL.map(PodMode::name)).map(|name| PodMode::from_label(&name))
+}
+
+fn seconds_to_an_hour(text: &str) -> std::result::Result<Duration, &'static str> {
+    let allowed = Duration::from_secs(1)..=Duration::from_hours(1);
+    humantime::parse_duration(text)
+        .ok()
+        .filter(|time| allowed.contains(time))
+        .ok_or("expected a duration from 1s to 1h")
+}
+
+impl WebhookArgs {
+    fn settings(self) -> Option<WebhookSettings> {
+        Some(WebhookSettings {
+            address: self.webhook_addr?,
+            default_pod_mode: self.default_pod_mode,
+            certificate_period: if self.external_certificate { None } else { Some(self.certificate_period) },
+            shutdown_delay: self.shutdown_delay,
+        })
+    }
+}
+
+pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
+    logs::init(args.log_format);
+    let settings = Settings {
+        cluster: connection.cluster(),
+        home: connection.namespace.clone(),
+        metrics_address: args.metrics_addr,
+        require_config: args.require_config,
+        take_over: args.take_over,
+        lease_duration: args.lease_duration,
+        window: args.window.unwrap_or(STANDARD_WINDOW),
+        webhooks: args.webhooks.settings(),
+    };
+    Box::pin(daemon::run(settings)).await?;
+    Ok(Outcome::Good)
+}

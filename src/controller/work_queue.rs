@@ -1,0 +1,80 @@
+//! Feeds kube-runtime's `applier`.
+//!
+//! The applier wants a store of objects, and takes in its whole queue at once. The index has every namespace
+//! already, so the store here holds only a name for each one that has work, and only from when its turn comes.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    convert::Infallible,
+};
+
+use futures::{Stream, StreamExt, channel::mpsc};
+use k8s_openapi::{api::core::v1::Namespace, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use kube::{
+    api::{PartialObjectMeta, PartialObjectMetaExt},
+    runtime::{
+        reflector::{ObjectRef, Store, store::Writer},
+        watcher::Event,
+    },
+};
+
+use crate::model::namespace::Name;
+
+/// Work is handed over in waves, from the low mark up to the high one, so that one ledger write serves many.
+const LOW_MARK: usize = 128;
+pub const HIGH_MARK: u16 = 384;
+
+/// A namespace that has nothing but its name.
+pub type NamespaceKey = PartialObjectMeta<Namespace>;
+
+pub struct WorkQueue {
+    waiting: VecDeque<Name>,
+    /// Handed to the applier, and not yet back.
+    running: HashSet<Name>,
+    store: Writer<NamespaceKey>,
+    requests: mpsc::UnboundedSender<ObjectRef<NamespaceKey>>,
+}
+
+impl WorkQueue {
+    /// Also returns the applier's two inputs. The stream ends when the queue is dropped.
+    pub fn new()
+    -> (Self, Store<NamespaceKey>, impl Stream<Item = Result<ObjectRef<NamespaceKey>, Infallible>>) {
+        let mut store = Writer::default();
+        // The applier starts nothing before its store has had a list.
+        store.apply_watcher_event(&Event::InitDone);
+        let reader = store.as_reader();
+        let (requests, stream) = mpsc::unbounded();
+        (Self { waiting: VecDeque::new(), running: HashSet::new(), store, requests }, reader, stream.map(Ok))
+    }
+
+    pub fn push(&mut self, name: Name) {
+        self.waiting.push_back(name);
+    }
+
+    /// Hands over the next wave, if the last one has ebbed.
+    pub fn hand_over(&mut self) {
+        if self.running.len() > LOW_MARK {
+            return;
+        }
+        while self.running.len() < HIGH_MARK.into()
+            && let Some(name) = self.waiting.pop_front()
+        {
+            self.store.apply_watcher_event(&Event::Apply(key(&name)));
+            // This fails only if the applier has been dropped, and then no work is wanted.
+            let _ = self.requests.unbounded_send(ObjectRef::new(&name));
+            self.running.insert(name);
+        }
+    }
+
+    /// A reconcile has ended. A namespace that still `has_work` stays in the store, for its retry.
+    pub fn finish(&mut self, name: &str, has_work: bool) {
+        self.running.remove(name);
+        if !has_work {
+            self.store.apply_watcher_event(&Event::Delete(key(name)));
+        }
+    }
+}
+
+fn key(name: &str) -> NamespaceKey {
+    ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() }.into_response_partial()
+}

@@ -1,0 +1,94 @@
+//! Whether the process is ready, and whether it is stopping.
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    allocator::Allocator,
+    controller::ProblemReports,
+    k8s::config_map::DesiredConfig,
+    telemetry::{metrics::Scrape, server::Replica},
+};
+
+/// The parts that the probes read, once they have started.
+pub struct Started {
+    pub allocator: Arc<Allocator>,
+    pub desired: watch::Receiver<DesiredConfig>,
+    pub reports: Arc<ProblemReports>,
+}
+
+pub struct Lifecycle {
+    /// What start-up is waiting for, if it has not finished.
+    waiting_for: Mutex<Option<String>>,
+    started: OnceLock<Started>,
+    stopping: CancellationToken,
+}
+
+impl Lifecycle {
+    /// Stops on SIGTERM or SIGINT.
+    pub fn start() -> std::io::Result<Arc<Self>> {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let stopping = CancellationToken::new();
+        let signalled = stopping.clone();
+        tokio::spawn(async move {
+            tokio::select!(_ = terminate.recv() => {}, _ = interrupt.recv() => {});
+            signalled.cancel();
+        });
+        Ok(Arc::new(Self {
+            waiting_for: Mutex::new(Some("starting".into())),
+            started: OnceLock::new(),
+            stopping,
+        }))
+    }
+
+    /// Keeps the replica from being ready. Returns whether the reason is a new one.
+    pub fn set_waiting(&self, reason: &str) -> bool {
+        self.waiting_for.lock().replace(reason.into()).as_deref() != Some(reason)
+    }
+
+    /// From now on the replica is ready whenever its allocator is.
+    pub fn finish_starting(&self) {
+        *self.waiting_for.lock() = None;
+    }
+
+    pub fn attach(&self, started: Started) {
+        self.started.get_or_init(|| started);
+    }
+
+    pub fn stopping(&self) -> &CancellationToken {
+        &self.stopping
+    }
+
+    /// Nothing if the process is told to stop first.
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.stopping.run_until_cancelled(work).await
+    }
+}
+
+impl Replica for Lifecycle {
+    fn why_not_ready(&self) -> Option<String> {
+        if self.stopping.is_cancelled() {
+            return Some("shutting down".into());
+        }
+        if let Some(reason) = self.waiting_for.lock().clone() {
+            return Some(reason);
+        }
+        self.started.get()?.allocator.ready().err().map(|error| error.to_string())
+    }
+
+    fn scrape(&self) -> Scrape {
+        let Some(Started { allocator, desired, reports }) = self.started.get() else {
+            return Scrape::default();
+        };
+        let ledger = allocator.ledger().ok();
+        let is_config_in_force = ledger.as_ref().is_some_and(|ledger| desired.borrow().is_in_force(ledger));
+        Scrape { ledger, is_config_in_force, namespaces: reports.counts() }
+    }
+}

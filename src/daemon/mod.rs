@@ -1,0 +1,168 @@
+//! `nsalloc run`: starts every part, gives each what it needs, and stops them in order.
+//!
+//! Every replica has an allocator and serves the webhooks. The one that holds the Lease also runs the controller.
+
+mod lifecycle;
+mod startup;
+
+use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+
+use kube::{Api, Client};
+use lifecycle::{Lifecycle, Started};
+use tokio::{net::TcpListener, time::timeout};
+
+use crate::{
+    admission::{self, Webhooks, tls::certificates},
+    allocator::Allocator,
+    controller::{Controller, ProblemReports},
+    k8s::{
+        client::{Cluster, ConnectError},
+        config_map,
+        events::Events,
+        installation::Obstacle,
+        lease::Elector,
+        namespaces::Namespaces,
+        permissions::PermissionError,
+    },
+    model::pod_mode::PodMode,
+    telemetry::metrics::Metrics,
+};
+
+const LAST_FLUSH: Duration = Duration::from_secs(2);
+
+pub struct Settings {
+    pub cluster: Cluster,
+    /// nsalloc's own namespace.
+    pub home: String,
+    pub metrics_address: SocketAddr,
+    pub require_config: bool,
+    pub take_over: bool,
+    pub lease_duration: Duration,
+    pub window: Duration,
+    pub webhooks: Option<WebhookSettings>,
+}
+
+pub struct WebhookSettings {
+    pub address: SocketAddr,
+    pub default_pod_mode: PodMode,
+    /// How long each of nsalloc's own certificates is served. None if something else issues them.
+    pub certificate_period: Option<Duration>,
+    pub shutdown_delay: Duration,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum DaemonError {
+    #[error("cannot listen for signals: {0}")]
+    HandleSignals(io::Error),
+    #[error("cannot register the metrics: {0}")]
+    RegisterMetrics(#[from] prometheus::Error),
+    #[error(transparent)]
+    Connect(#[from] ConnectError),
+    #[error(transparent)]
+    CheckPermissions(#[from] PermissionError),
+    #[error("cannot listen on {address}: {source}; set {flag}")]
+    Listen { address: SocketAddr, flag: &'static str, source: io::Error },
+    #[error("cannot serve the webhooks: {0}")]
+    ServeWebhooks(io::Error),
+    #[error(transparent)]
+    KeepInstallation(#[from] Obstacle),
+}
+
+pub async fn run(settings: Settings) -> Result<(), DaemonError> {
+    abort_on_panic();
+    let lifecycle = &Lifecycle::start().map_err(DaemonError::HandleSignals)?;
+    let metrics = Metrics::new()?;
+    let Some(client) = lifecycle.unless_stopped(startup::prepare(&settings, lifecycle, &metrics)).await
+    else {
+        return Ok(());
+    };
+    let (client, home) = (client?, settings.home.as_str());
+
+    let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "nsalloc".into());
+    let identity = format!("{host}_{:08x}", rand::random::<u32>());
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, namespace = home, "starting");
+    let allocator = Allocator::start(&client, home, settings.window, metrics.clone());
+    let events = Events::start(client.clone(), home, &identity, metrics.clone());
+    let desired =
+        config_map::follow(Api::namespaced(client.clone(), home), settings.require_config, metrics.clone());
+    let reports = Arc::new(ProblemReports::default());
+    lifecycle.attach(Started {
+        allocator: allocator.clone(),
+        desired: desired.clone(),
+        reports: reports.clone(),
+    });
+
+    let admission = async {
+        let Some(options) = &settings.webhooks else {
+            lifecycle.finish_starting();
+            return Ok(());
+        };
+        let webhooks = Webhooks::new(&client, home, options.default_pod_mode, &allocator, &events, &metrics);
+        let served = serve_webhooks(webhooks, options, &client, home, lifecycle, &metrics).await;
+        served.inspect_err(|_| lifecycle.stopping().cancel())
+    };
+
+    let mut elector =
+        Elector::new(client.clone(), home.into(), identity, settings.lease_duration, metrics.clone());
+    let controller = Controller {
+        allocator: allocator.clone(),
+        namespaces: Namespaces::new(&client),
+        desired,
+        reports,
+        events: events.clone(),
+        metrics: metrics.clone(),
+    };
+    let control = controller.run(elector.roles());
+    // Owns the elector, so that the controller ends with it.
+    let election = async move {
+        let obstacle = lifecycle.unless_stopped(elector.campaign()).await;
+        lifecycle.stopping().cancel();
+        elector.resign().await;
+        obstacle
+    };
+
+    let ((), obstacle, served) = tokio::join!(control, election, admission);
+    // If this takes too long, a sweep does the same later.
+    let _ = timeout(LAST_FLUSH, allocator.flush()).await;
+    tracing::info!("stopped");
+    match obstacle {
+        Some(obstacle) => Err(obstacle.into()),
+        None => served,
+    }
+}
+
+async fn serve_webhooks(
+    webhooks: Webhooks,
+    options: &WebhookSettings,
+    client: &Client,
+    home: &str,
+    lifecycle: &Lifecycle,
+    metrics: &Metrics,
+) -> Result<(), DaemonError> {
+    lifecycle.set_waiting("waiting for a certificate in the Secret nsalloc-tls");
+    let tls = certificates::start(client, home, options.certificate_period, metrics);
+    let Some(tls) = lifecycle.unless_stopped(tls).await else { return Ok(()) };
+    let listener = listen(options.address, "--webhook-addr").await?;
+    lifecycle.finish_starting();
+    let routes = admission::routes(webhooks, metrics.clone());
+    admission::tls::server::serve(listener, tls, routes, lifecycle.stopping().clone(), options.shutdown_delay)
+        .await
+        .map_err(DaemonError::ServeWebhooks)
+}
+
+async fn listen(address: SocketAddr, flag: &'static str) -> Result<TcpListener, DaemonError> {
+    let failed = |source| DaemonError::Listen { address, flag, source };
+    let listener = TcpListener::bind(address).await.map_err(failed)?;
+    let bound = listener.local_addr().map_err(failed)?;
+    tracing::info!(address = %bound, "listening for {flag}");
+    Ok(listener)
+}
+
+/// A replica that had lost one of its tasks would look healthy and do nothing.
+fn abort_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
+}

@@ -1,0 +1,21 @@
+//! Typed access to the API server: namespaces, watches, Events and the Lease.
+//!
+//! Nothing here knows how blocks are allocated. Every call has a deadline, and its error says what was being done.
+
+pub mod api;
+pub mod client;
+pub mod config_map;
+pub mod events;
+pub mod installation;
+pub mod lease;
+pub mod namespaces;
+pub mod permissions;
+pub mod pods;
+pub mod watch;
+
+pub const CONFIG_NAME: &str = "nsalloc-config";
+pub const LEDGER_NAME: &str = "nsalloc-ledger";
+pub const LEASE_NAME: &str = "nsalloc";
+pub const SECRET_NAME: &str = "nsalloc-tls";
+pub const WEBHOOKS_NAME: &str = "nsalloc";
+pub const FIELD_MANAGER: &str = "nsalloc";

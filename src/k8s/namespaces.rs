@@ -1,0 +1,75 @@
+//! Reads and writes namespaces, by their metadata alone.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1 as core;
+use kube::{
+    Api, Client,
+    api::{ListParams, PartialObjectMeta, Patch, PatchParams},
+};
+use serde_json::{Value, json};
+
+use super::{
+    FIELD_MANAGER,
+    api::{ApiError, call, for_each_listed},
+};
+use crate::model::{
+    namespace::{Namespace, SHARED_ANNOTATION},
+    values::Written,
+};
+
+const PROBE_ANNOTATION: &str = "nsalloc.dev/watch-probe";
+
+#[derive(Clone)]
+pub struct Namespaces(Api<PartialObjectMeta<core::Namespace>>);
+
+impl Namespaces {
+    pub fn new(client: &Client) -> Self {
+        Self(Api::all(client.clone()))
+    }
+
+    pub fn api(&self) -> Api<PartialObjectMeta<core::Namespace>> {
+        self.0.clone()
+    }
+
+    pub async fn get(&self, name: &str) -> Result<Option<Namespace>, ApiError> {
+        let found = call("read the namespace", self.0.get_opt(name)).await?;
+        Ok(found.map(|found| Namespace::from(&found.metadata)))
+    }
+
+    /// A consistent list: it shows every write that finished before it began.
+    pub async fn for_each(&self, mut visit: impl FnMut(Namespace)) -> Result<(), ApiError> {
+        for_each_listed("list namespaces", &self.0, ListParams::default(), |item| {
+            visit(Namespace::from(&item.metadata));
+        })
+        .await
+    }
+
+    /// Sets values, and the shared mark if `shared` is given, provided that the namespace is still exactly as
+    /// it was read. So the write lands at most once.
+    pub async fn assign(
+        &self,
+        namespace: &Namespace,
+        values: &Written,
+        shared: Option<bool>,
+    ) -> Result<Namespace, ApiError> {
+        let mark = shared.map(|shared| (SHARED_ANNOTATION, shared.then_some("true")));
+        let annotations: BTreeMap<_, _> =
+            values.annotations().map(|(key, text)| (key, Some(text))).chain(mark).collect();
+        let metadata = json!({ "resourceVersion": namespace.version, "annotations": annotations });
+        self.patch("annotate the namespace", &namespace.name, metadata).await
+    }
+
+    /// Makes an event that every watch must show, and returns its version.
+    pub async fn touch(&self, name: &str) -> Result<Box<str>, ApiError> {
+        let metadata = json!({ "annotations": { PROBE_ANNOTATION: rand::random::<u64>().to_string() } });
+        Ok(self.patch("annotate nsalloc's own namespace", name, metadata).await?.version)
+    }
+
+    async fn patch(&self, action: &'static str, name: &str, metadata: Value) -> Result<Namespace, ApiError> {
+        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+        let patch = Patch::Merge(json!({ "metadata": metadata }));
+        let patched = call(action, self.0.patch(name, &params, &patch)).await?;
+        Ok(Namespace::from(&patched.metadata))
+    }
+}

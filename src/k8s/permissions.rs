@@ -1,0 +1,104 @@
+//! The permissions that nsalloc needs. They are checked at start, so that a missing one is named and not guessed at.
+
+use futures::future::try_join_all;
+use k8s_openapi::api::authorization::v1::{
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+};
+use kube::{Api, Client, api::PostParams};
+
+use super::{
+    CONFIG_NAME, LEASE_NAME, LEDGER_NAME, SECRET_NAME, WEBHOOKS_NAME,
+    api::{ApiError, call},
+    namespaces::Namespaces,
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum PermissionError {
+    #[error("namespace {0:?} does not exist; create it, or name another with --namespace")]
+    NoNamespace(String),
+    #[error("nsalloc's account lacks these permissions: {}", .0.join(", "))]
+    Missing(Vec<String>),
+    #[error(transparent)]
+    Api(#[from] ApiError),
+}
+
+/// Verbs on a resource, as one RBAC rule would give them.
+#[derive(Clone, Copy)]
+pub struct Need<'a> {
+    pub verbs: &'a [&'a str],
+    pub group: &'a str,
+    pub resource: &'a str,
+    pub name: Option<&'a str>,
+    pub namespace: Option<&'a str>,
+}
+
+fn need<'a>(
+    verbs: &'a [&'a str],
+    group: &'a str,
+    resource: &'a str,
+    name: Option<&'a str>,
+    namespace: Option<&'a str>,
+) -> Need<'a> {
+    Need { verbs, group, resource, name, namespace }
+}
+
+pub fn webhook_needs(home: &str, issues_certificates: bool) -> Vec<Need<'_>> {
+    let (registration, follow_and_patch) = ("admissionregistration.k8s.io", &["list", "watch", "patch"]);
+    let mut needs = vec![
+        need(&["create"], "authorization.k8s.io", "subjectaccessreviews", None, None),
+        need(follow_and_patch, registration, "mutatingwebhookconfigurations", Some(WEBHOOKS_NAME), None),
+        need(follow_and_patch, registration, "validatingwebhookconfigurations", Some(WEBHOOKS_NAME), None),
+        need(&["list", "watch"], "", "secrets", Some(SECRET_NAME), Some(home)),
+    ];
+    if issues_certificates {
+        needs.push(need(&["update"], "", "secrets", Some(SECRET_NAME), Some(home)));
+        needs.push(need(&["create"], "", "secrets", None, Some(home)));
+    }
+    needs
+}
+
+pub fn allocator_needs(home: &str) -> Vec<Need<'_>> {
+    let (leases, home) = ("coordination.k8s.io", Some(home));
+    vec![
+        need(&["get", "list", "watch", "patch"], "", "namespaces", None, None),
+        need(&["list", "watch"], "", "configmaps", Some(CONFIG_NAME), home),
+        need(&["get", "list", "watch", "update"], "", "configmaps", Some(LEDGER_NAME), home),
+        need(&["create"], "", "configmaps", None, home),
+        need(&["get", "watch", "update", "delete"], leases, "leases", Some(LEASE_NAME), home),
+        need(&["create"], leases, "leases", None, home),
+        need(&["list"], leases, "leases", Some(LEASE_NAME), None),
+        need(&["create"], "events.k8s.io", "events", None, home),
+        need(&["create"], "events.k8s.io", "events", None, Some("default")),
+    ]
+}
+
+pub async fn check(client: &Client, home: &str, needs: &[Need<'_>]) -> Result<(), PermissionError> {
+    // The namespace comes first, as a Role cannot exist without it.
+    if let Ok(None) = Namespaces::new(client).get(home).await {
+        return Err(PermissionError::NoNamespace(home.into()));
+    }
+    let reviews = needs.iter().flat_map(|need| need.verbs.iter().map(|verb| lacking(client, *need, verb)));
+    let missing: Vec<String> = try_join_all(reviews).await?.into_iter().flatten().collect();
+    if missing.is_empty() { Ok(()) } else { Err(PermissionError::Missing(missing)) }
+}
+
+async fn lacking(client: &Client, need: Need<'_>, verb: &str) -> Result<Option<String>, ApiError> {
+    let attributes = ResourceAttributes {
+        verb: Some(verb.into()),
+        group: Some(need.group.into()),
+        resource: Some(need.resource.into()),
+        name: need.name.map(Into::into),
+        namespace: need.namespace.map(Into::into),
+        ..ResourceAttributes::default()
+    };
+    let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
+    let review = SelfSubjectAccessReview { spec, ..Default::default() };
+    let api = Api::<SelfSubjectAccessReview>::all(client.clone());
+    let answer = call("check permissions", api.create(&PostParams::default(), &review)).await?;
+    if answer.status.is_some_and(|status| status.allowed) {
+        return Ok(None);
+    }
+    let name = need.name.map(|name| format!("/{name}")).unwrap_or_default();
+    let place = need.namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+    Ok(Some(format!("{verb} {}{name}{place}", need.resource)))
+}
