@@ -1,6 +1,6 @@
 export CARGO_TARGET_DIR ?= $(CURDIR)/target
 
-.PHONY: bench fuzz demo e2e test lint manifests soak test-install tools
+.PHONY: bench fuzz demo e2e test lint manifests soak test-install test-upgrade tools
 .NOTPARALLEL:
 
 # nsalloc on a throwaway control plane.
@@ -21,7 +21,7 @@ soak: tools
 e2e:
 	scripts/e2e.sh
 
-# Speed and memory beside a floor from the same run. ONLY picks from: backlog scale admission idle audit.
+# Speed and memory beside a floor from the same run. ONLY picks from: backlog scale crowd admission idle audit.
 bench: tools
 	cargo bench --workspace --locked --bench speed -- $(ONLY)
 
@@ -45,6 +45,10 @@ manifests:
 # Each way to `cargo install` gives a binary that allocates.
 test-install: tools
 	scripts/test-install.sh
+
+# This build beside the first release, and under its manifests. Needs the git history.
+test-upgrade: tools
+	scripts/test-upgrade.sh
 
 # The Kubernetes programs: from KUBEBUILDER_ASSETS, or else installed under .tools/.
 tools:

@@ -74,7 +74,7 @@ fn ledger(damage: impl FnOnce(&mut Encoded)) {
             );
             ledger.roll_back(Ticket(2), &Holdings::default());
             let mark = ledger.mark(1, SystemTime::UNIX_EPOCH);
-            ledger.release(mark, &Blocks::new(), SystemTime::UNIX_EPOCH);
+            ledger.release(mark, &Blocks::new(), &Blocks::new(), SystemTime::UNIX_EPOCH);
             Ledger::decode(&ledger.encode().unwrap(), Some(&CONFIG)).unwrap();
         }
         Err(error) => assert_printable(&error),

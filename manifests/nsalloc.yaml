@@ -229,6 +229,7 @@ spec:
             - --require-config
             - --metrics-addr=0.0.0.0:8080
             - --log-format=text
+            - --exempt-namespaces=kube-system,nsalloc-system
             - --webhook-addr=0.0.0.0:9443
             - --default-pod-mode=off
             - --shutdown-delay=5s
@@ -269,6 +270,9 @@ metadata:
   labels:
     app.kubernetes.io/name: nsalloc
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # AKS would otherwise add a selector that lets any namespace labelled control-plane skip every webhook.
+    admissions.enforcer/disabled: "true"
 webhooks:
   # Must come before `birth`, so that it sees only what the requester sent.
   - name: claim.nsalloc.dev
@@ -370,6 +374,9 @@ metadata:
   labels:
     app.kubernetes.io/name: nsalloc
     app.kubernetes.io/version: "0.1.0"
+  annotations:
+    # AKS would otherwise add a selector that lets any namespace labelled control-plane skip every webhook.
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: update.nsalloc.dev
     clientConfig:
@@ -528,6 +535,8 @@ spec:
           serviceAccount: {name: nsalloc, namespace: "nsalloc-system"}
       resourceRules:
         - {apiGroups: ["*"], resources: ["*"], verbs: [get, create, update], namespaces: ["*"], clusterScope: true}
+        # The barrier, which a claim waits for.
+        - {apiGroups: [""], resources: [namespaces], verbs: [patch], namespaces: ["nsalloc-system"]}
 ---
 # Source: nsalloc/templates/flow-control.yaml
 # A request keeps its seat in the API server while it waits for a webhook. With seats of its own, nsalloc can

@@ -26,6 +26,8 @@ helm lint --strict --quiet $chart --values tests/chart/every-option.yaml
 rendered=$(helm template nsalloc $chart --values tests/chart/every-option.yaml)
 for expected in 'kind: '{ServiceMonitor,PrometheusRule,NetworkPolicy,Certificate} 'alert: NsallocNoLeader' \
   --take-over --external-certificate '--metrics-addr=[::]:9100' nsalloc@sha256: 'release: '{scrapes,rules} 'team: platform' \
+  --client-ca= 'name: nsalloc-client-ca' 'hostNetwork: true' 192.0.2.0/28 admissions.enforcer/disabled \
+  --exempt-namespaces=kube-system,default,platform \
   {imagePullSecrets,priorityClassName,tolerations,affinity,from,example.com/owner}:; do
   grep -qF -- "$expected" <<<"$rendered" || fail "with every option on, the chart lacks: $expected"
 done

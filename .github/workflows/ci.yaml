@@ -22,6 +22,8 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
+          # `make test-upgrade` builds the first release from the history.
+          fetch-depth: 0
       - run: rustup update stable && rustup default stable
       - run: .ci/run
 

@@ -1,23 +1,33 @@
 //! The webhooks. Two clusters take turns, so that a busy moment on the machine hits both.
 
-use std::{cell::Cell, collections::BTreeMap, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    time::Duration,
+};
 
-use k8s_openapi::api::core::v1::{Namespace, Pod};
+use k8s_openapi::{
+    api::core::v1::{Namespace, Pod},
+    apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry,
+};
 use kube::{Api, api::PostParams};
 use serde_json::json;
-use testbed::{Cluster, Proxy, Values};
+use testbed::{Cluster, LEDGER, Proxy, Values, eventually_eq};
 
-use crate::{WRITERS, fresh_cluster, median, profile, rate, timed};
+use crate::{WRITERS, floor, fresh_cluster, median, profile, rate, timed};
 
 const ROUNDS: usize = 15;
 
-/// The median over rounds of `measure`, with no webhook and with them.
-async fn both(clusters: [&Cluster; 2], measure: impl AsyncFn(&Cluster, bool) -> f64) -> [f64; 2] {
-    let mut samples = [Vec::new(), Vec::new()];
-    for _ in 0..ROUNDS {
-        for (side, cluster) in clusters.into_iter().enumerate() {
-            samples[side].push(measure(cluster, side == 1).await);
+/// Of `measure` on the floor and under nsalloc: the median of each, and that of the ratios within a round.
+async fn both(clusters: [&Cluster; 2], measure: impl AsyncFn(&Cluster) -> f64) -> [f64; 3] {
+    let mut samples = [Vec::new(), Vec::new(), Vec::new()];
+    for round in 0..ROUNDS {
+        // Whoever goes second meets the other's garbage collection, so they swap.
+        for side in [round % 2, 1 - round % 2] {
+            samples[side].push(measure(clusters[side]).await);
         }
+        let ratio = samples[1][round] / samples[0][round];
+        samples[2].push(ratio);
     }
     samples.map(median)
 }
@@ -31,46 +41,71 @@ async fn latency(request: impl AsyncFn()) -> f64 {
     median(samples)
 }
 
-pub async fn against_no_webhook() {
-    let (plain, guarded) = (fresh_cluster().await, fresh_cluster().await);
-    let service = guarded.enable_webhooks(&[]).await;
+/// Writes a copy of the ledger of `source` to `cluster` again and again, as nsalloc would.
+async fn config_map_write(cluster: &Cluster, source: &Cluster) -> f64 {
+    let mut copy = source.config_maps().get(LEDGER).await.unwrap();
+    (copy.metadata.resource_version, copy.metadata.uid) = (None, None);
+    let api = cluster.config_maps();
+    let stored = RefCell::new(api.create(&PostParams::default(), &copy).await.unwrap());
+    latency(async || {
+        let mut next = stored.take();
+        next.data.as_mut().unwrap().insert("version".into(), next.metadata.resource_version.clone().unwrap());
+        next.metadata.managed_fields = Some(vec![ManagedFieldsEntry::default()]);
+        stored.replace(api.replace(LEDGER, &PostParams::default(), &next).await.unwrap());
+    })
+    .await
+}
+
+pub async fn against_the_floor() {
+    let (floor, guarded) = (fresh_cluster().await, fresh_cluster().await);
+    let (floor_service, service) = (floor.enable_webhooks(&[]).await, guarded.enable_webhooks(&[]).await);
     let _replica = guarded.run(&[&format!("--webhook-addr={}", service.address())]).await;
     guarded.await_webhooks().await;
-    let clusters = [&plain, &guarded];
+    floor::start(&floor, floor_service.address(), service.address()).await;
+    let probe = async || {
+        floor.kubectl("create namespace probe --dry-run=server -o yaml", "").await.contains("uid-range")
+    };
+    eventually_eq("the floor to answer", true, probe).await;
+
+    let clusters = [&floor, &guarded];
     let serial = Cell::new(0);
     let name = || format!("n-{}", serial.replace(serial.get() + 1));
-
-    let create = async |cluster: &Cluster, is_guarded: bool| {
+    let create = async |cluster: &Cluster| {
         let namespace: Namespace = serde_json::from_value(json!({"metadata": {"name": name()}})).unwrap();
         let born = cluster.namespaces().create(&PostParams::default(), &namespace).await.unwrap();
-        assert_eq!(Values::of(&born).is_complete(), is_guarded);
+        assert!(Values::of(&born).is_complete());
     };
-    let [bare, born] =
-        both(clusters, async |cluster, is_guarded| latency(|| create(cluster, is_guarded)).await).await;
-    println!("One create: {born:.2} ms against {bare:.2} ms, {:.2} times", born / bare);
-    let [bare, born] =
-        both(clusters, async |cluster, is_guarded| rate(1000, |_| create(cluster, is_guarded)).await).await;
-    println!("Burst of creates: {born:.0}/s against {bare:.0}/s, {:.2} of it", born / bare);
+    let [least, born, _] = both(clusters, async |cluster| latency(|| create(cluster)).await).await;
+    let write = config_map_write(&floor, &guarded).await;
+    println!(
+        "One create: {born:.2} ms against {least:.2} ms and {write:.2} ms for a ConfigMap, {:.2} times",
+        born / (least + write)
+    );
+    let [least, born, ratio] = both(clusters, async |cluster| rate(1000, |_| create(cluster)).await).await;
+    println!("Burst of creates: {born:.0}/s against {least:.0}/s, {ratio:.2} of it");
 
-    for cluster in clusters {
-        cluster.create_from(json!({"name": "shop", "labels": {"nsalloc.dev/pods": "enforce"}})).await;
-    }
-    let run = async |cluster: &Cluster, is_guarded: bool| {
+    let run = async |cluster: &Cluster, namespace: &str| {
         let pod =
             json!({"metadata": {"name": name()}, "spec": {"containers": [{"name": "app", "image": "app"}]}});
-        let pods = Api::<Pod>::namespaced(cluster.client(), "shop");
+        let pods = Api::<Pod>::namespaced(cluster.client(), namespace);
         let pod = pods.create(&PostParams::default(), &serde_json::from_value(pod).unwrap()).await.unwrap();
-        assert_eq!(pod.spec.unwrap().security_context.unwrap().run_as_user.is_some(), is_guarded);
+        assert!(pod.spec.unwrap().security_context.unwrap().run_as_user.is_some());
     };
-    let [bare, filled] =
-        both(clusters, async |cluster, is_guarded| latency(|| run(cluster, is_guarded)).await).await;
-    println!("Pod create under enforce: {filled:.2} ms against {bare:.2} ms, {:.2} times", filled / bare);
+    for mode in ["enforce"] {
+        for cluster in clusters {
+            cluster.create_from(json!({"name": mode, "labels": {"nsalloc.dev/pods": mode}})).await;
+        }
+        let [least, filled, ratio] =
+            both(clusters, async |cluster| latency(|| run(cluster, mode)).await).await;
+        println!("Pod create under {mode}: {filled:.2} ms against {least:.2} ms, {ratio:.2} times");
+    }
 
-    // Last, so that profiling slows no measurement.
-    for (cluster, side, is_guarded) in [(&plain, "bare", false), (&guarded, "webhooks", true)] {
-        profile::record(cluster, &format!("pods-{side}"), 1, || run(cluster, is_guarded)).await;
-        profile::record(cluster, &format!("create-{side}"), 1, || create(cluster, is_guarded)).await;
-        profile::record(cluster, &format!("burst-{side}"), WRITERS, || create(cluster, is_guarded)).await;
+    if std::env::var_os("PROFILE").is_some() {
+        for (cluster, side) in [(&floor, "floor"), (&guarded, "nsalloc")] {
+            profile::record(cluster, &format!("pods-{side}"), 1, || run(cluster, "enforce")).await;
+            profile::record(cluster, &format!("create-{side}"), 1, || create(cluster)).await;
+            profile::record(cluster, &format!("burst-{side}"), WRITERS, || create(cluster)).await;
+        }
     }
 }
 

@@ -8,9 +8,9 @@ use kube::{
     api::{ListParams, PartialObjectMeta, Patch, PatchParams},
 };
 use serde_json::json;
-use testbed::{Cluster, NSALLOC, Values};
+use testbed::{Cluster, NSALLOC, Replica, Values};
 
-use crate::{fresh_cluster, median, rate};
+use crate::{fresh_cluster, median, rate, scale};
 
 async fn with_backlog(count: usize) -> Cluster {
     let cluster = fresh_cluster().await;
@@ -42,28 +42,23 @@ async fn writes(cluster: &Cluster) -> f64 {
 }
 
 /// Timed from the start of the process, so its checks and its first list count against it.
-async fn nsalloc(count: usize) -> f64 {
-    let cluster = with_backlog(count).await;
-    let (total, writes_before) = (count as f64 + 5.0, writes(&cluster).await);
+async fn nsalloc(cluster: &Cluster, count: usize, args: &[&str]) -> (Replica, f64) {
+    let (total, writes_before) = (count as f64 + 5.0, writes(cluster).await);
     let began = Instant::now();
-    let replica = cluster.spawn(&[]);
+    let replica = cluster.spawn(args);
     while replica.metric("nsalloc_allocation_duration_seconds_count").await < Some(total) {
         assert!(began.elapsed() < Duration::from_mins(20), "the backlog is not served");
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
     let rate = total / began.elapsed().as_secs_f64();
 
-    let status = std::fs::read_to_string(format!("/proc/{}/status", replica.id())).unwrap();
-    let peak = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")?.trim().parse::<f64>().ok());
-    let each = (writes(&cluster).await - writes_before) / total;
-    println!("  nsalloc: {rate:.0}/s, {each:.3} writes each, peak {:.1} MiB", peak.unwrap() / 1024.0);
+    let each = (writes(cluster).await - writes_before) / total;
+    println!("  nsalloc: {rate:.0}/s, {each:.3} writes each, peak {:.1} MiB", replica.peak_mebibytes());
     let all = cluster.all_values().await;
     let ranges: std::collections::HashSet<_> =
         all.values().filter(|values| values.is_complete()).map(|values| &values.range).collect();
     assert_eq!(ranges.len(), all.len());
-    rate
+    (replica, rate)
 }
 
 pub async fn against_the_floor(count: usize, rounds: usize) {
@@ -72,8 +67,19 @@ pub async fn against_the_floor(count: usize, rounds: usize) {
     for round in 0..rounds {
         floors.push(floor(count).await);
         println!("  floor:   {:.0}/s", floors[round]);
-        rates.push(nsalloc(count).await);
+        rates.push(nsalloc(&with_backlog(count).await, count, &[]).await.1);
     }
     let (floor, rate) = (median(floors), median(rates));
     println!("  median:  {rate:.0}/s against {floor:.0}/s, {:.2} of the floor", rate / floor);
+}
+
+/// One round, with the webhooks served too, and then what else must hold at this size.
+pub async fn at_scale(count: usize) {
+    println!("Backlog of {count}");
+    let floor = floor(count).await;
+    let mut cluster = with_backlog(count).await;
+    let service = cluster.enable_webhooks(&[]).await;
+    let (replica, rate) = nsalloc(&cluster, count, &[&format!("--webhook-addr={}", service.address())]).await;
+    println!("  floor:   {floor:.0}/s; nsalloc reaches {:.2} of it", rate / floor);
+    scale::restore_and_relist(&mut cluster, &replica).await;
 }

@@ -8,7 +8,9 @@
 mod admission;
 mod audit;
 mod backlog;
+mod floor;
 mod profile;
+mod scale;
 
 use std::time::{Duration, Instant};
 
@@ -28,10 +30,13 @@ async fn main() {
         backlog::against_the_floor(10_000, 9).await;
     }
     if is_chosen("scale") {
-        backlog::against_the_floor(100_000, 1).await;
+        backlog::at_scale(100_000).await;
+    }
+    if is_chosen("crowd") {
+        scale::crowd(10_000).await;
     }
     if is_chosen("admission") {
-        admission::against_no_webhook().await;
+        admission::against_the_floor().await;
     }
     if is_chosen("idle") {
         admission::idle().await;

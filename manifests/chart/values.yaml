@@ -22,8 +22,13 @@ takeOver: false
 
 webhooks:
   enabled: true
+  # On a private GKE cluster use 10250, which its firewall lets the API server reach.
   port: 9443
-  # Never blocked, besides kube-system and nsalloc's own. The reconciler still gives them values.
+  # Off where a policy engine forbids annotations on new namespaces. They then get their values a moment later.
+  birth: true
+  # In PEM: the authority of the API server's client certificate. With it, nobody else can call the webhooks.
+  clientCA: ""
+  # Never blocked, besides kube-system and nsalloc's own. They still get values, unless the platform forbids that.
   exemptNamespaces: []
   # Have cert-manager issue the certificate. nsalloc does so itself otherwise.
   certManager:
@@ -59,6 +64,8 @@ podLabels: {}
 podDisruptionBudget:
   enabled: true
 
+# For clusters whose API server cannot reach pods, such as EKS with another CNI. Both ports must be free on the nodes.
+hostNetwork: false
 # Use "[::]" where pods have IPv6 addresses.
 listenAddress: 0.0.0.0
 metrics:
@@ -76,5 +83,7 @@ networkPolicy:
   enabled: false
   # Who may scrape, as NetworkPolicy peers. Empty allows everyone.
   metricsFrom: []
+  # Who may call the webhooks, as NetworkPolicy peers: the API server's addresses. Empty allows everyone.
+  webhookFrom: []
   # Where the API server listens. nsalloc connects to nothing else.
   apiServerPorts: [443, 6443]

@@ -1,26 +1,61 @@
 //! What the requester may do and see.
 
-use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
-use kube::{Api, Client, api::PostParams};
+use std::sync::Arc;
+
+use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview};
+use kube::{Client, Resource, api::PostParams};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use tokio::sync::Semaphore;
 
 use super::{
     rejection::{Denial, Rejection},
     review::Request,
 };
 use crate::{
-    k8s::api::{ApiError, call},
+    k8s::api::{ApiError, call_with_retries},
     model::{edit::Edit, pod_mode::PodMode},
 };
 
+/// These calls share nsalloc's seats in the API server with the ledger, which a flood of reviews must not crowd out.
+const CONCURRENT_CALLS: usize = 16;
+
+/// The requester's groups and extras are passed on unparsed, since the caller chooses how many there are.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec<'a> {
+    user: Option<&'a str>,
+    uid: Option<&'a str>,
+    groups: Option<&'a RawValue>,
+    extra: Option<&'a RawValue>,
+    resource_attributes: ResourceAttributes,
+}
+
+#[derive(Serialize)]
+struct Question<'a> {
+    spec: Spec<'a>,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    status: Status,
+}
+
+#[derive(Deserialize)]
+struct Status {
+    allowed: bool,
+}
+
 #[derive(Clone)]
 pub struct Access {
-    reviews: Api<SubjectAccessReview>,
+    client: Client,
+    calls: Arc<Semaphore>,
     default_pod_mode: PodMode,
 }
 
 impl Access {
     pub fn new(client: &Client, default_pod_mode: PodMode) -> Self {
-        Self { reviews: Api::all(client.clone()), default_pod_mode }
+        Self { client: client.clone(), calls: Semaphore::new(CONCURRENT_CALLS).into(), default_pod_mode }
     }
 
     /// Refuses an edit that needs `assign` from a requester who lacks it.
@@ -46,21 +81,29 @@ impl Access {
         self.may(request, get).await.unwrap_or(false)
     }
 
-    async fn may(&self, request: &Request, attributes: ResourceAttributes) -> Result<bool, ApiError> {
-        let user = request.user_info.clone();
-        let spec = SubjectAccessReviewSpec {
-            user: user.username,
-            uid: user.uid,
-            groups: user.groups,
-            extra: user.extra,
-            resource_attributes: Some(attributes),
-            non_resource_attributes: None,
+    async fn may(
+        &self,
+        request: &Request,
+        resource_attributes: ResourceAttributes,
+    ) -> Result<bool, ApiError> {
+        let requester = &request.user_info;
+        let question = Question {
+            spec: Spec {
+                user: requester.username.as_deref(),
+                uid: requester.uid.as_deref(),
+                groups: requester.groups.as_deref(),
+                extra: requester.extra.as_deref(),
+                resource_attributes,
+            },
         };
-        let review = SubjectAccessReview { spec, ..Default::default() };
-        let answer =
-            call("check the requester's permissions", self.reviews.create(&PostParams::default(), &review))
-                .await?;
-        Ok(answer.status.is_some_and(|status| status.allowed))
+        let ask = || async {
+            let body = serde_json::to_vec(&question).map_err(kube::Error::SerdeError)?;
+            let reviews = kube::core::Request::new(SubjectAccessReview::url_path(&(), None));
+            let create = reviews.create(&PostParams::default(), body).map_err(kube::Error::BuildRequest)?;
+            self.client.request::<Answer>(create).await
+        };
+        let _turn = self.calls.acquire().await;
+        Ok(call_with_retries("check the requester's permissions", ask).await?.status.allowed)
     }
 }
 

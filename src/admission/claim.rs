@@ -3,13 +3,17 @@
 //! It is called before the birth webhook, so it sees only what the requester sent. It fails closed.
 
 use super::{
-    namespaces::{NamespaceAdmission, NewNamespace},
-    review::{Request, Verdict},
+    namespaces::NamespaceAdmission,
+    review::{Admission, Request, ReviewedNamespace, Verdict},
 };
 use crate::model::{edit::Edit, namespace::Namespace};
 
 pub async fn review(admission: &NamespaceAdmission, request: &Request) -> Verdict {
-    let new = NewNamespace::of(request)?;
+    let new = ReviewedNamespace::new_in(request)?;
     admission.authorize(request, &Edit { old: &Namespace::default(), new: &new.namespace }).await?;
+    if new.namespace.written.is_empty() {
+        // Its values are the birth webhook's to give, or the reconciler's where that is switched off.
+        return Ok(Admission::default());
+    }
     admission.create(request, &new).await
 }

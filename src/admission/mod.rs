@@ -5,8 +5,10 @@
 
 mod access;
 mod birth;
+mod body;
 mod claim;
 mod config;
+mod fresh_namespaces;
 mod ledger;
 mod namespaces;
 mod pods;
@@ -20,6 +22,7 @@ mod update;
 use std::sync::Arc;
 
 use access::Access;
+use fresh_namespaces::FreshNamespaces;
 use kube::Client;
 use ledger::LedgerGuard;
 use namespaces::NamespaceAdmission;
@@ -77,7 +80,7 @@ impl Webhooks {
         events: &Events,
         metrics: &Metrics,
     ) -> Self {
-        let api = Namespaces::new(client);
+        let api = Arc::new(FreshNamespaces::new(allocator.clone(), Namespaces::new(client)));
         let access = Access::new(client, default_pod_mode);
         Self {
             allocator: allocator.clone(),

@@ -5,15 +5,16 @@ use std::{sync::Arc, time::Instant};
 
 use super::{
     access::Access,
-    rejection::{Denial, MalformedReview, OverlapNotice, Rejection},
-    review::{Admission, Metadata, Request, Verdict},
+    fresh_namespaces::FreshNamespaces,
+    rejection::{Denial, OverlapNotice, Rejection},
+    review::{Admission, Request, ReviewedNamespace, Verdict},
 };
 use crate::{
     allocator::{AgreeError, Allocator, Grant},
-    k8s::namespaces::Namespaces,
     model::{
         edit::Edit,
         holdings::Overlap,
+        ledger::Refusal,
         namespace::{Name, Namespace, could_be_name},
         problem::Problem,
         transaction::Intent,
@@ -22,32 +23,21 @@ use crate::{
     telemetry::metrics::Metrics,
 };
 
-/// A namespace that is being created.
-pub struct NewNamespace {
-    object: Metadata,
-    pub namespace: Namespace,
-}
-
-impl NewNamespace {
-    pub fn of(request: &Request) -> Result<Self, MalformedReview> {
-        request.expect_kind("Namespace")?;
-        let object: Metadata = request.object()?;
-        // A restore may bring the uid and the state of the namespace that it was taken from.
-        let namespace = Namespace { uid: "".into(), terminating: false, ..object.namespace() };
-        Ok(Self { object, namespace })
-    }
-}
-
 pub struct NamespaceAdmission {
     allocator: Arc<Allocator>,
-    api: Namespaces,
+    namespaces: Arc<FreshNamespaces>,
     access: Access,
     metrics: Metrics,
 }
 
 impl NamespaceAdmission {
-    pub fn new(allocator: Arc<Allocator>, api: Namespaces, access: Access, metrics: Metrics) -> Self {
-        Self { allocator, api, access, metrics }
+    pub fn new(
+        allocator: Arc<Allocator>,
+        namespaces: Arc<FreshNamespaces>,
+        access: Access,
+        metrics: Metrics,
+    ) -> Self {
+        Self { allocator, namespaces, access, metrics }
     }
 
     /// Refuses an edit that needs `assign` from a requester who lacks it.
@@ -56,12 +46,8 @@ impl NamespaceAdmission {
     }
 
     /// Claims the values that a new namespace brings, and adds those that it lacks.
-    pub async fn create(
-        &self,
-        request: &Request,
-        NewNamespace { object, namespace }: &NewNamespace,
-    ) -> Verdict {
-        let name = &namespace.name;
+    pub async fn create(&self, request: &Request, new: &ReviewedNamespace) -> Verdict {
+        let (namespace, name) = (&new.namespace, &new.namespace.name);
         if !could_be_name(name) {
             return Err(Denial::BadName(name.clone()).into());
         }
@@ -75,15 +61,15 @@ impl NamespaceAdmission {
         }
         let (values, warnings) =
             self.agree(request, &Edit { old: &Namespace::default(), new: namespace }).await?;
-        Ok(Admission { patch: object.annotate(&values.missing_from(&namespace.written)), warnings })
+        Ok(Admission { patch: new.annotate(&values.missing_from(&namespace.written)), warnings })
     }
 
     async fn exists(&self, name: &str) -> Result<bool, Rejection> {
-        if self.allocator.holdings().get(name).is_none() {
+        if !self.allocator.holdings().contains(name) {
             return Ok(false);
         }
         // The index may have yet to show its deletion.
-        Ok(self.api.get(name).await?.is_some())
+        Ok(self.namespaces.read(name).await?.is_some())
     }
 
     /// Enters the edit in the ledger. Returns the namespace's values, and the warnings for the requester.
@@ -105,7 +91,7 @@ impl NamespaceAdmission {
             Intent::change(&edit.old.written, edit.new.clone(), on_conflict)
         };
         let granted = if request.dry_run {
-            self.allocator.preview(&intent)
+            self.allocator.preview_admission(&intent)
         } else {
             self.allocator.admit(&intent).await
         };
@@ -137,6 +123,9 @@ impl NamespaceAdmission {
         let name = intent.wanted.namespace.name.clone();
         let denial = match error {
             AgreeError::Store(error) => return error.into(),
+            AgreeError::Claim(refusal @ Refusal::TooWide { .. }) => {
+                Denial::TooWide { name, values: intent.wanted.values.clone(), refusal }
+            }
             AgreeError::Claim(refusal) => {
                 Denial::TryAgain { name, values: intent.wanted.values.clone(), refusal }
             }

@@ -2,9 +2,9 @@
 
 use axum::http::StatusCode;
 
-use super::routes::{DEADLINE, LARGEST_BODY};
+use super::{body::BodyError, routes::DEADLINE};
 use crate::{
-    allocator::StoreError,
+    allocator::{NoLedger, StoreError},
     k8s::{CONFIG_NAME, LEDGER_NAME, api::ApiError, config_map::ConfigMapError},
     model::{
         holdings::Value,
@@ -43,6 +43,11 @@ pub enum Denial {
     Overlap(OverlapNotice),
     #[error("namespace {name:?}: {values}: {refusal}; try again")]
     TryAgain { name: Name, values: Values, refusal: Refusal },
+    #[error(
+        "namespace {name:?}: {values}: {refusal}; create it without these values, \
+         then run `nsalloc reassign {name} --to RANGE`"
+    )]
+    TooWide { name: Name, values: Values, refusal: Refusal },
     #[error("namespace {} does not exist", quoted(.0))]
     NoNamespace(Name),
     #[error("namespace {name:?}: {}", joined(complaints, ". "))]
@@ -54,10 +59,10 @@ pub enum Denial {
     #[error(
         "{LEDGER_NAME} records the blocks of {}{}, and which blocks rest; to delete it all the same, \
          annotate it with {CONFIRM_DELETION}=true",
-        counted(holders, "namespace"),
+        if *has_more { format!("more than {count} namespaces") } else { counted(count, "namespace") },
         names.as_ref().map(|names| format!(" ({names})")).unwrap_or_default()
     )]
-    LedgerInUse { holders: usize, names: Option<String> },
+    LedgerInUse { count: usize, has_more: bool, names: Option<String> },
 }
 
 /// An overlap as the requester is told of it.
@@ -83,6 +88,7 @@ impl Denial {
             }
             Self::NeedsAssign { .. }
             | Self::Overlap(_)
+            | Self::TooWide { .. }
             | Self::NoNamespace(_)
             | Self::Pod { .. }
             | Self::LedgerInUse { .. } => (403, "Forbidden"),
@@ -95,8 +101,8 @@ impl Denial {
 /// nsalloc has not decided, so the webhook's failure policy does.
 #[derive(Debug, thiserror::Error)]
 pub enum NoVerdict {
-    #[error("cannot read a body of up to {LARGEST_BODY} bytes: {0}")]
-    ReadBody(axum::Error),
+    #[error(transparent)]
+    ReadBody(#[from] BodyError),
     #[error("malformed AdmissionReview: {0}")]
     Parse(#[from] MalformedReview),
     #[error("nsalloc cannot decide at the moment: {0}")]
@@ -121,14 +127,16 @@ pub enum MalformedReview {
     Missing(&'static str),
     #[error("{} has no pod template", quoted(kind))]
     NoTemplate { kind: String },
+    #[error("its pod has more than {0} containers")]
+    TooManyContainers(usize),
 }
 
 impl NoVerdict {
     pub fn status(&self) -> StatusCode {
         match self {
-            Self::ReadBody(_) => StatusCode::PAYLOAD_TOO_LARGE,
-            Self::Parse(_) => StatusCode::BAD_REQUEST,
-            Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::ReadBody(BodyError::TooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
+            Self::ReadBody(BodyError::Read(_)) | Self::Parse(_) => StatusCode::BAD_REQUEST,
+            Self::ReadBody(BodyError::Busy) | Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
             Self::Timeout => StatusCode::GATEWAY_TIMEOUT,
         }
     }
@@ -154,6 +162,12 @@ impl From<StoreError> for Rejection {
 
 impl From<ApiError> for Rejection {
     fn from(error: ApiError) -> Self {
+        StoreError::from(error).into()
+    }
+}
+
+impl From<NoLedger> for Rejection {
+    fn from(error: NoLedger) -> Self {
         StoreError::from(error).into()
     }
 }

@@ -1,7 +1,10 @@
 //! `admission.k8s.io/v1`. Objects stay unparsed until a webhook takes the few fields that it needs.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::{
-    ByteString, api::authentication::v1::UserInfo, apimachinery::pkg::apis::meta::v1::ObjectMeta,
+    ByteString,
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
@@ -49,19 +52,78 @@ pub struct Request {
 }
 
 #[derive(Deserialize)]
+pub struct UserInfo {
+    pub username: Option<String>,
+    pub uid: Option<String>,
+    pub groups: Option<Box<RawValue>>,
+    pub extra: Option<Box<RawValue>>,
+}
+
+impl UserInfo {
+    pub fn is_node(&self) -> bool {
+        let groups = self.groups.as_ref().and_then(|raw| serde_json::from_str::<Vec<String>>(raw.get()).ok());
+        groups.into_iter().flatten().any(|group| group == "system:nodes")
+    }
+}
+
+/// An object, by the metadata that the webhooks read. `managedFields` is often most of an object, and is skipped.
+#[derive(Deserialize)]
+pub struct Object {
+    pub metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Metadata {
-    pub metadata: ObjectMeta,
+    pub name: Option<String>,
+    pub uid: Option<String>,
+    deletion_timestamp: Option<Time>,
+    labels: Option<BTreeMap<String, String>>,
+    pub annotations: Option<BTreeMap<String, String>>,
+    pub owner_references: Option<Vec<OwnerReference>>,
 }
 
 impl Metadata {
-    pub fn namespace(&self) -> Namespace {
-        Namespace::from(&self.metadata)
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+}
+
+/// The namespace in a request.
+pub struct ReviewedNamespace {
+    pub namespace: Namespace,
+    has_annotations: bool,
+}
+
+impl From<Object> for ReviewedNamespace {
+    fn from(Object { metadata }: Object) -> Self {
+        let Metadata { name, uid, deletion_timestamp, labels, annotations, .. } = metadata;
+        let has_annotations = annotations.is_some();
+        let metadata =
+            ObjectMeta { name, uid, deletion_timestamp, labels, annotations, ..ObjectMeta::default() };
+        Self { namespace: Namespace::from(&metadata), has_annotations }
+    }
+}
+
+impl ReviewedNamespace {
+    pub fn new_in(request: &Request) -> Result<Self, MalformedReview> {
+        request.expect_kind("Namespace")?;
+        let mut new = Self::from(request.object::<Object>()?);
+        if request.is_create() {
+            // A restore may bring the uid and the state of the namespace that it was taken from.
+            (new.namespace.uid, new.namespace.terminating) = ("".into(), false);
+        }
+        Ok(new)
+    }
+
+    pub fn old_in(request: &Request) -> Result<Self, MalformedReview> {
+        Ok(request.old_object::<Object>()?.into())
     }
 
     /// The patch that adds `values`, and touches no other annotation.
     pub fn annotate(&self, values: &Written) -> Vec<Value> {
         let add = |path: String, value: Value| json!({"op": "add", "path": path, "value": value});
-        if self.metadata.annotations.is_none() && !values.is_empty() {
+        if !self.has_annotations && !values.is_empty() {
             return vec![add("/metadata/annotations".into(), values.annotations().collect())];
         }
         values
@@ -123,6 +185,19 @@ impl Request {
 
     pub fn object<T: DeserializeOwned>(&self) -> Result<T, MalformedReview> {
         parse(self.object.as_deref(), "object")
+    }
+
+    /// The part of the object at a JSON pointer, if it has one. The rest is not parsed.
+    pub fn object_part<T: DeserializeOwned>(&self, pointer: &str) -> Result<Option<T>, MalformedReview> {
+        let mut part = self.object.as_deref().ok_or(MalformedReview::Missing("object"))?;
+        for key in pointer.split('/').skip(1) {
+            let Some(inner) = serde_json::from_str::<BTreeMap<String, &RawValue>>(part.get())?.remove(key)
+            else {
+                return Ok(None);
+            };
+            part = inner;
+        }
+        Ok(Some(serde_json::from_str(part.get())?))
     }
 
     pub fn old_object<T: DeserializeOwned>(&self) -> Result<T, MalformedReview> {

@@ -7,7 +7,7 @@ use std::{
 
 use axum::{
     Json, Router,
-    body::{Body, to_bytes},
+    body::Body,
     extract::State,
     http::StatusCode,
     response::{IntoResponse, Response},
@@ -17,6 +17,7 @@ use tokio::time::timeout;
 
 use super::{
     PATHS, Webhook, Webhooks,
+    body::BodyReader,
     rejection::{NoVerdict, Rejection},
     review::{Answer, Request},
 };
@@ -25,13 +26,15 @@ use crate::{
     telemetry::metrics::{Category, Metrics},
 };
 
-/// The API server takes objects of 3 MiB, a review has two, and JSON can be several times their size.
-pub const LARGEST_BODY: usize = 32 << 20;
 /// Under the 10 seconds that the chart gives each webhook, so that the requester learns the cause.
 pub const DEADLINE: Duration = Duration::from_secs(8);
 
+/// An error may quote what the caller sent.
+const LONGEST_LOGGED: usize = 1000;
+
 struct Shared {
     webhooks: Webhooks,
+    bodies: BodyReader,
     metrics: Metrics,
 }
 
@@ -44,18 +47,26 @@ pub fn routes(webhooks: Webhooks, metrics: Metrics) -> Router {
         .fallback(async || {
             (StatusCode::NOT_FOUND, "no such webhook; the manifests may be newer than nsalloc")
         })
-        .with_state(Arc::new(Shared { webhooks, metrics }))
+        .with_state(Arc::new(Shared { webhooks, bodies: BodyReader::new(), metrics }))
 }
 
 async fn respond(shared: Arc<Shared>, path: &'static str, webhook: Webhook, body: Body) -> Response {
     let (began, metrics) = (Instant::now(), &shared.metrics);
-    let answer = timeout(DEADLINE, answer(&shared.webhooks, webhook, body)).await;
+    let answer = timeout(DEADLINE, answer(&shared, webhook, body)).await;
     let (result, response) = match answer.unwrap_or(Err(NoVerdict::Timeout)) {
         Ok(answer) if answer.is_allowed() => ("admitted", Json(answer).into_response()),
         Ok(answer) => ("refused", Json(answer).into_response()),
         Err(error) => {
+            if let NoVerdict::ReadBody(error) = &error
+                && let Some(limit) = error.limit()
+            {
+                metrics.limit_reached(limit);
+            }
             let message = error.to_string();
-            metrics.error(Category::Admission, format_args!("{path}: {}", escaped(&message)));
+            metrics.error(
+                Category::Admission,
+                format_args!("{path}: {}", escaped(&message[..message.floor_char_boundary(LONGEST_LOGGED)])),
+            );
             ("error", (error.status(), message).into_response())
         }
     };
@@ -64,9 +75,11 @@ async fn respond(shared: Arc<Shared>, path: &'static str, webhook: Webhook, body
     response
 }
 
-async fn answer(webhooks: &Webhooks, webhook: Webhook, body: Body) -> Result<Answer, NoVerdict> {
-    let request = Request::parse(&to_bytes(body, LARGEST_BODY).await.map_err(NoVerdict::ReadBody)?)?;
-    match webhooks.review(webhook, &request).await {
+async fn answer(shared: &Shared, webhook: Webhook, body: Body) -> Result<Answer, NoVerdict> {
+    let (bytes, _charge) = shared.bodies.read(body).await?;
+    let request = Request::parse(&bytes)?;
+    drop(bytes);
+    match shared.webhooks.review(webhook, &request).await {
         Ok(admission) => Ok(request.allow(admission)),
         Err(Rejection::Denied(denial)) => Ok(request.deny(&denial)),
         Err(Rejection::NoVerdict(error)) => Err(error),

@@ -2,14 +2,13 @@
 
 use super::{
     namespaces::NamespaceAdmission,
-    review::{Admission, Metadata, Request, Verdict},
+    review::{Admission, Request, ReviewedNamespace, Verdict},
 };
 use crate::model::edit::Edit;
 
 pub async fn review(admission: &NamespaceAdmission, request: &Request) -> Verdict {
-    request.expect_kind("Namespace")?;
-    let (old, new): (Metadata, Metadata) = (request.old_object()?, request.object()?);
-    let edit = Edit { old: &old.namespace(), new: &new.namespace() };
+    let (new, old) = (ReviewedNamespace::new_in(request)?, ReviewedNamespace::old_in(request)?);
+    let edit = Edit { old: &old.namespace, new: &new.namespace };
     admission.authorize(request, &edit).await?;
     if !edit.is_claim() {
         return Ok(Admission::default());

@@ -1,28 +1,22 @@
-//! This replica's view of the namespaces. It may lag, so it can keep a block from being used but never
-//! proves one free: the ledger does that.
+//! This replica's view of the namespaces.
+//!
+//! It may lag, so it can keep a block from being used, but proves one unheld only after a barrier.
 
 use std::collections::HashSet;
 
-use futures::StreamExt;
-use kube::runtime::watcher::{self, Event};
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{broadcast, watch};
+use tokio::{
+    sync::{broadcast, watch},
+    time::Instant,
+};
 
 use crate::{
-    k8s::{
-        api::PAGE_SIZE,
-        namespaces::Namespaces,
-        watch::{RETRY_PAUSE, report},
-    },
+    k8s::namespace_watch::{Event, LONGEST_GAP},
     model::{
         holdings::{Holder, Holdings},
         namespace::{Name, Namespace, is_newer},
     },
-    telemetry::metrics::Metrics,
 };
-
-/// A watch that has died silently is noticed after this many seconds.
-const WATCH_TIMEOUT: u32 = 45;
 
 #[derive(Debug, Clone)]
 pub enum Change {
@@ -34,9 +28,13 @@ pub enum Change {
 
 pub struct Index {
     holdings: Mutex<Holdings>,
+    /// During a list, the known names that it has yet to show.
+    unlisted: Mutex<HashSet<Name>>,
     synced: watch::Sender<bool>,
-    /// The version of the namespace that the watch brought last.
+    /// The watch has shown every change up to this version.
     position: watch::Sender<Box<str>>,
+    /// None until the first list has ended.
+    heard_at: Mutex<Option<Instant>>,
     changes: broadcast::Sender<Change>,
 }
 
@@ -44,8 +42,10 @@ impl Default for Index {
     fn default() -> Self {
         Self {
             holdings: Mutex::default(),
+            unlisted: Mutex::default(),
             synced: watch::Sender::new(false),
             position: watch::Sender::default(),
+            heard_at: Mutex::default(),
             changes: broadcast::Sender::new(1024),
         }
     }
@@ -56,17 +56,22 @@ impl Index {
         self.holdings.lock()
     }
 
-    /// False until the first list is complete, and from a watch error until the next one is.
+    /// False while the namespaces are being listed.
     pub fn is_synced(&self) -> bool {
         *self.synced.borrow()
     }
 
-    pub async fn until_synced(&self) {
-        // The sender is ours, so the wait cannot fail.
-        let _ = self.synced.subscribe().wait_for(|&synced| synced).await;
+    /// Whether it has been complete once, and still hears from the API server. A new list does not end this.
+    pub fn is_following(&self) -> bool {
+        self.heard_at.lock().is_some_and(|at| at.elapsed() < LONGEST_GAP)
     }
 
-    /// Waits until `observe` has been shown every change up to `version`, or been told that it missed some.
+    pub async fn until_synced_is(&self, wanted: bool) {
+        // The sender is ours, so the wait cannot fail.
+        let _ = self.synced.subscribe().wait_for(|&synced| synced == wanted).await;
+    }
+
+    /// Waits until the watch, or a new list, has shown all up to `version`.
     pub async fn until_seen(&self, version: &str) {
         let _ = self.position.subscribe().wait_for(|position| !is_newer(version, position)).await;
     }
@@ -82,76 +87,61 @@ impl Index {
         let is_known =
             self.holdings().get(&namespace.name).is_some_and(|known| known.namespace.uid == namespace.uid);
         if is_known {
-            self.apply(namespace);
+            self.insert(namespace);
         }
     }
 
-    fn apply(&self, namespace: Namespace) {
+    pub fn apply(&self, event: Event) {
+        let mut heard_at = self.heard_at.lock();
+        match (&event, *heard_at) {
+            (Event::ListBegan, _) | (Event::Listed(_), None) => {}
+            _ => *heard_at = Some(Instant::now()),
+        }
+        match event {
+            Event::ListBegan => {
+                self.synced.send_replace(false);
+                *self.unlisted.lock() = self.holdings().names_after("").cloned().collect();
+            }
+            Event::Listed(namespace) => {
+                self.unlisted.lock().remove(&namespace.name);
+                self.insert(namespace);
+            }
+            Event::ListEnded { version } => {
+                for gone in std::mem::take(&mut *self.unlisted.lock()) {
+                    self.holdings().remove(&gone);
+                }
+                self.synced.send_replace(true);
+                self.position.send_replace(version);
+                self.announce(Change::Relisted);
+            }
+            Event::Applied(namespace) => {
+                let version = namespace.version.clone();
+                self.insert(namespace);
+                self.position.send_replace(version);
+            }
+            Event::Deleted(Namespace { name, .. }) => {
+                let before = self.holdings().remove(&name).map(Box::new);
+                self.announce(Change::One { name, before });
+            }
+            Event::Quiet => {}
+        }
+    }
+
+    fn insert(&self, namespace: Namespace) {
         let mut holdings = self.holdings();
         let is_old_news = holdings.get(&namespace.name).is_some_and(|Holder { namespace: known, .. }| {
             known.uid == namespace.uid && !is_newer(&namespace.version, &known.version)
         });
         if !is_old_news {
-            self.announce(namespace.name.clone(), holdings.insert(namespace));
+            let name = namespace.name.clone();
+            self.announce(Change::One { name, before: holdings.insert(namespace).map(Box::new) });
         }
     }
 
-    fn announce(&self, name: Name, before: Option<Holder>) {
+    fn announce(&self, change: Change) {
         if self.is_synced() {
             // Only a leader listens.
-            let _ = self.changes.send(Change::One { name, before: before.map(Box::new) });
-        }
-    }
-
-    /// Follows the namespaces for good. `observe` is shown each one before anything can act on it, and
-    /// `None` when some may be missed.
-    pub async fn follow(
-        &self,
-        namespaces: &Namespaces,
-        metrics: &Metrics,
-        observe: impl Fn(Option<&Namespace>),
-    ) {
-        let config = watcher::Config::default().page_size(PAGE_SIZE).timeout(WATCH_TIMEOUT);
-        loop {
-            // A watch that resumes does not say when it has caught up, but a new list does.
-            let mut events = watcher::watcher(namespaces.api(), config.clone()).boxed();
-            let mut unlisted = HashSet::new();
-            while let Some(event) = events.next().await {
-                match event {
-                    Ok(Event::Init) => {
-                        self.synced.send_replace(false);
-                        observe(None);
-                        unlisted =
-                            self.holdings().iter().map(|holder| holder.namespace.name.clone()).collect();
-                    }
-                    Ok(Event::InitApply(object) | Event::Apply(object)) => {
-                        let namespace = Namespace::from(&object.metadata);
-                        unlisted.remove(&namespace.name);
-                        observe(Some(&namespace));
-                        let version = namespace.version.clone();
-                        self.apply(namespace);
-                        self.position.send_replace(version);
-                    }
-                    Ok(Event::InitDone) => {
-                        for name in std::mem::take(&mut unlisted) {
-                            self.holdings().remove(&name);
-                        }
-                        self.synced.send_replace(true);
-                        let _ = self.changes.send(Change::Relisted);
-                    }
-                    Ok(Event::Delete(object)) => {
-                        let name = Namespace::from(&object.metadata).name;
-                        let before = self.holdings().remove(&name);
-                        self.announce(name, before);
-                    }
-                    Err(error) => {
-                        report(metrics, "namespaces", &error);
-                        break;
-                    }
-                }
-            }
-            self.synced.send_replace(false);
-            tokio::time::sleep(RETRY_PAUSE).await;
+            let _ = self.changes.send(change);
         }
     }
 }

@@ -8,8 +8,8 @@
 //!
 //! Invariant: the store is private to this module, so nothing else can change the ledger.
 
+mod barrier;
 mod index;
-mod shared_list;
 mod store;
 mod transaction;
 mod unconfirmed;
@@ -17,11 +17,11 @@ mod upkeep;
 
 use std::{sync::Arc, time::Duration};
 
+use barrier::Barrier;
 pub use index::Change;
 use index::Index;
-use kube::{Api, Client};
+use kube::Api;
 use parking_lot::Mutex;
-use shared_list::SharedList;
 use store::Store;
 pub use store::{NoLedger, Snapshot, StoreError, read_ledger};
 use tokio::sync::{broadcast, watch};
@@ -30,8 +30,17 @@ use unconfirmed::UnconfirmedWrites;
 pub use upkeep::ReconfigureError;
 
 use crate::{
-    k8s::namespaces::Namespaces,
-    model::{holdings::Holdings, ledger::Ledger, namespace::Namespace},
+    k8s::{
+        namespace_watch::{Event, NamespaceWatch},
+        namespaces::Namespaces,
+        transport::Transport,
+    },
+    model::{
+        config::Config,
+        holdings::Holdings,
+        ledger::{Ledger, NeverHeld},
+        namespace::Namespace,
+    },
     telemetry::metrics::Metrics,
 };
 
@@ -42,33 +51,33 @@ pub struct Allocator {
     index: Arc<Index>,
     store: Store,
     unconfirmed: Mutex<UnconfirmedWrites>,
-    shared_list: SharedList,
+    never_held: Arc<Mutex<NeverHeld>>,
+    barrier: Barrier,
     namespaces: Namespaces,
     metrics: Metrics,
     window: Duration,
-    /// nsalloc's own namespace.
-    home: String,
 }
 
 impl Allocator {
-    /// Also starts the tasks that keep it current.
-    pub fn start(client: &Client, home: &str, window: Duration, metrics: Metrics) -> Arc<Self> {
+    /// `home` is nsalloc's own namespace. This also starts the tasks that keep the allocator current.
+    pub fn start(transport: &Transport, home: &str, window: Duration, metrics: Metrics) -> Arc<Self> {
+        let client = transport.client();
         let index = Arc::new(Index::default());
         let namespaces = Namespaces::new(client);
         let allocator = Arc::new(Self {
             store: Store::start(Api::namespaced(client.clone(), home), index.clone(), metrics.clone()),
-            shared_list: SharedList::start(namespaces.clone()),
+            barrier: Barrier::start(namespaces.clone(), home.into(), index.clone()),
             unconfirmed: Mutex::default(),
-            home: home.to_owned(),
+            never_held: Arc::default(),
             index,
             namespaces,
             metrics,
             window,
         });
         let this = allocator.clone();
-        tokio::spawn(async move {
-            this.index.follow(&this.namespaces, &this.metrics, |seen| this.confirm_writes(seen)).await;
-        });
+        let watch =
+            NamespaceWatch::new(transport.clone(), this.metrics.clone(), move |event| this.on_event(event));
+        tokio::spawn(watch.run());
         allocator
     }
 
@@ -78,9 +87,26 @@ impl Allocator {
         if self.index.is_synced() { Ok(ledger) } else { Err(StoreError::Unsynced) }
     }
 
+    /// Whether the replica should get requests. It should during a new list too, since pods need no synced index.
+    pub fn health(&self) -> Result<(), StoreError> {
+        self.store.ledger()?;
+        match (self.index.is_following(), self.index.is_synced()) {
+            (true, _) => Ok(()),
+            (false, true) => Err(StoreError::Lagging),
+            (false, false) => Err(StoreError::Unsynced),
+        }
+    }
+
+    /// The configuration in force, also while the ledger is being replaced.
+    pub fn config(&self) -> Result<Arc<Config>, NoLedger> {
+        let snapshot = self.store.snapshots().borrow().clone();
+        let ledger = snapshot.ledger.or_else(|loss| snapshot.last_copy.ok_or(loss))?;
+        Ok(ledger.config().clone())
+    }
+
     pub async fn until_ready(&self) -> Arc<Ledger> {
         loop {
-            self.index.until_synced().await;
+            self.index.until_synced_is(true).await;
             // The store lives as long as `self`, so the wait cannot fail.
             let _ = self.ledger_snapshots().wait_for(|snapshot| snapshot.ledger.is_ok()).await;
             if let Ok(ledger) = self.ready() {
@@ -90,7 +116,11 @@ impl Allocator {
     }
 
     pub async fn until_synced(&self) {
-        self.index.until_synced().await;
+        self.index.until_synced_is(true).await;
+    }
+
+    pub async fn until_listing(&self) {
+        self.index.until_synced_is(false).await;
     }
 
     pub fn window(&self) -> Duration {
@@ -124,6 +154,23 @@ impl Allocator {
     /// Writes the confirmations that are waiting, which would otherwise be left to a sweep.
     pub async fn flush(&self) {
         self.store.flush().await;
+    }
+
+    /// Those who rely on having seen every holder are shown it first, before anything can act on it.
+    fn on_event(&self, event: Event) {
+        match &event {
+            Event::ListBegan => {
+                self.never_held.lock().forget();
+                self.confirm_writes(None);
+            }
+            Event::Applied(namespace) => {
+                self.never_held.lock().note_holder(&namespace.written.values());
+                self.confirm_writes(Some(namespace));
+            }
+            Event::Listed(namespace) => self.confirm_writes(Some(namespace)),
+            Event::ListEnded { .. } | Event::Deleted(_) | Event::Quiet => {}
+        }
+        self.index.apply(event);
     }
 
     /// Ends the pending entries of the writes that `seen` shows to have landed. `None`: the watch has missed events.

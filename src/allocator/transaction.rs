@@ -3,28 +3,27 @@
 //! `model::transaction` decides which step is next; this module takes it. A caller brings an `Intent` and gets values
 //! only once every step before the write has been taken. Reservations never leave this module, so none is forgotten.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 
 use super::{Allocator, StoreError, unconfirmed::Recipient};
 use crate::{
     k8s::api::ApiError,
     model::{
         geometry::{Block, NoPool},
-        holdings::{Holdings, Overlap},
-        ledger::{Claimed, Ledger, Refusal, Ticket},
+        holdings::Overlap,
+        ledger::{Claimed, Ledger, Refusal, Share, Ticket},
         namespace::Namespace,
         transaction::{Intent, Obstacle, Plan, Progress, Settlement, Step, WriteOutcome},
         values::Written,
     },
+    telemetry::metrics::Limit,
 };
 
 /// A rival's write usually lands or is confirmed within this, and then there is a real answer to give.
-const CLAIM_PATIENCE: Duration = Duration::from_secs(3);
+const CLAIM_PATIENCE: Duration = Duration::from_secs(4);
 const CLAIM_PAUSE: Duration = Duration::from_millis(100);
-/// How long a create waits for the watch. Two webhooks may each wait, well within their timeouts.
-const CATCH_UP_LIMIT: Duration = Duration::from_secs(3);
 
 #[derive(Debug, thiserror::Error)]
 pub enum TransactionError {
@@ -139,8 +138,8 @@ impl Allocator {
     {
         // The rest of the window covers the 34 seconds that the API server may spend on the write.
         let send_by = Instant::now() + self.window / 3;
-        let plan = self.agree(intent).await?;
-        let reservation = self.reserve(intent, &plan).await?;
+        let plan = self.agree(intent, Share::Reconciler).await?;
+        let reservation = self.reserve(intent, &plan, Share::Reconciler).await?;
 
         let block = reservation.as_ref().map(|reservation| reservation.block.clone());
         let outcome =
@@ -161,85 +160,116 @@ impl Allocator {
     /// Its 34 seconds began before this call, so the write lands within the window or never. Nobody says which, so
     /// a block stays taken until the watch shows it or a sweep ends it.
     pub async fn admit(&self, intent: &Intent) -> Result<Grant, AgreeError> {
-        let plan = self.agree(intent).await?;
-        let reservation = self.reserve(intent, &plan).await;
+        let plan = self.agree(intent, Share::Claims).await?;
+        let reservation = self.reserve(intent, &plan, Share::Births).await;
         Ok(grant(intent, plan, reservation.map(|reserved| reserved.map(|reservation| reservation.block))))
     }
 
-    /// What `admit` would give now. It changes nothing.
-    pub fn preview(&self, intent: &Intent) -> Result<Grant, AgreeError> {
-        let ledger = self.ready()?;
-        let holdings = self.index.holdings();
-        let plan = intent.plan(&[&holdings], ledger.geometry())?;
+    /// What `write` would permit now. It changes nothing.
+    pub fn preview_write(&self, intent: &Intent) -> Result<Grant, AgreeError> {
+        let (ledger, holdings) = (self.ready()?, self.index.holdings());
+        let plan = intent.plan(&holdings, ledger.geometry())?;
         let block = plan.fill.pool.as_ref().map(|pool| {
-            let name = &intent.wanted.namespace.name;
-            Ledger::clone(&ledger).reserve(Ticket(rand::random()), name, pool, None, &holdings)
+            let (ticket, name) = (new_ticket(Share::Reconciler), &intent.wanted.namespace.name);
+            Ledger::clone(&ledger).reserve(ticket, name, pool, None, &holdings)
         });
         Ok(grant(intent, plan, block.transpose().map_err(ReserveError::Refused)))
     }
 
-    /// Takes the steps up to the reservation, and starts over for a while if another write is in the way.
-    async fn agree(&self, intent: &Intent) -> Result<Plan, AgreeError> {
+    /// What `admit` would give with no other write under way. It changes nothing.
+    pub fn preview_admission(&self, intent: &Intent) -> Result<Grant, AgreeError> {
+        let (grant, ledger) = (self.preview_write(intent)?, self.ready()?);
+        let gained = ledger.geometry().gained(&intent.present, &intent.wanted.values);
+        match ledger.check_blocks(Share::Claims, &gained) {
+            Err(refusal) if !refusal.is_passing() => Err(AgreeError::Claim(refusal)),
+            _ => Ok(grant),
+        }
+    }
+
+    /// Takes the steps up to the reservation, and starts over for a while if other writes are in the way.
+    async fn agree(&self, intent: &Intent, share: Share) -> Result<Plan, AgreeError> {
         let give_up_at = Instant::now() + CLAIM_PATIENCE;
         loop {
-            match self.try_to_agree(intent).await {
-                Err(AgreeError::Claim(Refusal::Contended)) if Instant::now() < give_up_at => {
-                    sleep(CLAIM_PAUSE).await;
-                }
-                outcome => return outcome,
+            let outcome = self.try_to_agree(intent, share).await;
+            let Err(AgreeError::Claim(refusal)) = &outcome else { return outcome };
+            if !refusal.is_passing() || Instant::now() >= give_up_at {
+                self.count_refusal(refusal);
+                return outcome;
             }
+            sleep(CLAIM_PAUSE).await;
         }
     }
 
-    async fn try_to_agree(&self, intent: &Intent) -> Result<Plan, AgreeError> {
+    async fn try_to_agree(&self, intent: &Intent, share: Share) -> Result<Plan, AgreeError> {
+        let ticket = new_ticket(share);
         let mut progress = Progress::Begun;
-        let mut listed = Arc::<Holdings>::default();
         loop {
             let ledger = self.ready()?;
-            let step = intent.next_step(&progress, &[&self.index.holdings(), &listed], ledger.geometry())?;
+            let step = intent.next_step(&progress, &self.index.holdings(), ledger.geometry())?;
             progress = match (step, progress) {
-                (Step::Write(plan), _) => return Ok(plan),
+                (Step::Write(plan), Progress::Begun) => return Ok(plan),
+                (Step::Write(plan), Progress::Claimed(claimed) | Progress::CaughtUp(claimed)) => {
+                    self.expect_landing(ticket, &intent.wanted.namespace, &claimed, &ledger);
+                    return Ok(plan);
+                }
                 (Step::CatchUp, Progress::Claimed(claimed)) => {
-                    listed =
-                        self.shared_list.holders_of(&intent.wanted.values, ledger.config().clone()).await?;
+                    self.barrier.pass().await?;
                     Progress::CaughtUp(claimed)
                 }
-                (Step::Claim | Step::CatchUp, _) => Progress::Claimed(self.claim(intent).await?),
+                (Step::Claim | Step::CatchUp, _) => Progress::Claimed(self.claim(ticket, intent).await?),
             };
+            // The claim counts blocks by the pools as they were.
+            if self.ready()?.geometry() != ledger.geometry() {
+                return Err(AgreeError::Claim(Refusal::Contended));
+            }
         }
     }
 
-    async fn claim(&self, intent: &Intent) -> Result<Claimed, AgreeError> {
+    async fn claim(&self, ticket: Ticket, intent: &Intent) -> Result<Claimed, AgreeError> {
         let name = intent.wanted.namespace.name.clone();
-        let ticket = self.unconfirmed.lock().open(Recipient::of_claim(name.clone())).ticket;
         let (present, wanted) = (intent.present.clone(), intent.wanted.values.clone());
         let claim = self.store.edit(move |ledger, holdings| {
-            let claimed =
-                ledger.claim(ticket, &name, &present, &wanted, holdings).map_err(AgreeError::Claim)?;
-            Ok::<_, AgreeError>((claimed, ledger.config().clone()))
+            ledger.claim(ticket, &name, &present, &wanted, holdings).map_err(AgreeError::Claim)
         });
-        let (claimed, config) = claim.await.inspect_err(|_| self.unconfirmed.lock().forget(ticket))?;
-        match claimed.blocks.min() {
-            Some(number) if !claimed.contested => {
-                self.unconfirmed.lock().bind(ticket, number, &config.geometry);
-            }
-            // A contested claim may guard earlier writes too, so only a sweep ends it.
-            _ => self.unconfirmed.lock().forget(ticket),
+        claim.await
+    }
+
+    /// Arranges for a claim's pending entry to end when the watch shows its write, if that would prove anything.
+    fn expect_landing(&self, ticket: Ticket, namespace: &Namespace, claimed: &Claimed, ledger: &Ledger) {
+        if let Some(number) =
+            claimed.proof_of_landing(&namespace.name, &self.index.holdings(), ledger.geometry())
+        {
+            let mut unconfirmed = self.unconfirmed.lock();
+            unconfirmed.open(Recipient::of_claim(namespace.name.clone()), ticket);
+            unconfirmed.bind(ticket, number, ledger.geometry());
         }
-        Ok(claimed)
+    }
+
+    fn count_refusal(&self, refusal: &Refusal) {
+        match refusal {
+            Refusal::Crowded(share) => self.metrics.limit_reached(Limit::PendingEntries(*share)),
+            Refusal::OverBudget { .. } => self.metrics.limit_reached(Limit::UnconfirmedBlocks),
+            Refusal::TooWide { .. } => self.metrics.limit_reached(Limit::ClaimWidth),
+            Refusal::NoPool(_) | Refusal::Full { .. } | Refusal::Rebuilding | Refusal::Contended => {}
+        }
     }
 
     /// Nothing if the plan needs no block.
-    async fn reserve(&self, intent: &Intent, plan: &Plan) -> Result<Option<Reservation>, ReserveError> {
+    async fn reserve(
+        &self,
+        intent: &Intent,
+        plan: &Plan,
+        share: Share,
+    ) -> Result<Option<Reservation>, ReserveError> {
         let Some(pool) = plan.fill.pool.clone() else { return Ok(None) };
         let Namespace { name, uid, .. } = intent.wanted.namespace.clone();
         let recipient = Recipient { name: name.clone(), uid, pool: Some(pool.clone()) };
         if recipient.uid.is_empty() && self.unconfirmed.lock().has_one_for(&recipient) {
             // A create is known only by its name. This is a retry unless the earlier one landed and was deleted.
-            self.catch_up_with_watch().await?;
+            self.barrier.pass().await?;
         }
 
-        let write = self.unconfirmed.lock().open(recipient);
+        let write = self.unconfirmed.lock().open(recipient, new_ticket(share));
         let (ticket, unused) = (write.ticket, write.uids);
         let reserve = self.store.edit(move |ledger, holdings| {
             let block = ledger.reserve(ticket, &name, &pool, unused, holdings)?;
@@ -247,7 +277,8 @@ impl Allocator {
         });
         let (block, config) = reserve.await.inspect_err(|error| {
             // After any other error the ledger may have the entry, and a retry should find it.
-            if matches!(error, ReserveError::Refused(_)) {
+            if let ReserveError::Refused(refusal) = error {
+                self.count_refusal(refusal);
                 self.unconfirmed.lock().forget(ticket);
             }
         })?;
@@ -272,16 +303,10 @@ impl Allocator {
             self.metrics.rollbacks.inc();
         }
     }
+}
 
-    /// Lets the watch show all that has happened. No read can tell of a namespace that has come and gone, and a
-    /// quiet watch looks like a stalled one, so this takes a write.
-    async fn catch_up_with_watch(&self) -> Result<(), StoreError> {
-        let seen = async {
-            self.index.until_seen(&self.namespaces.touch(&self.home).await?).await;
-            Ok(())
-        };
-        timeout(CATCH_UP_LIMIT, seen).await.unwrap_or(Err(StoreError::Lagging))
-    }
+fn new_ticket(share: Share) -> Ticket {
+    Ticket::new(share, rand::random())
 }
 
 fn all_values(intent: &Intent, plan: &Plan, block: Option<&Block>) -> Written {

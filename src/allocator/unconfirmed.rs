@@ -59,8 +59,8 @@ impl UnconfirmedWrites {
         self.by_recipient.contains_key(recipient)
     }
 
-    /// The recipient's unconfirmed write, or a new one.
-    pub fn open(&mut self, recipient: Recipient) -> Unconfirmed {
+    /// The recipient's unconfirmed write, or a new one under `ticket`.
+    pub fn open(&mut self, recipient: Recipient, ticket: Ticket) -> Unconfirmed {
         if let Some(write) =
             self.by_recipient.get(&recipient).and_then(|ticket| self.by_ticket.get_mut(ticket))
         {
@@ -75,7 +75,6 @@ impl UnconfirmedWrites {
             }
         }
         self.opened += 1;
-        let ticket = Ticket(rand::random());
         if !recipient.name.is_empty() && recipient.pool.is_some() {
             self.by_recipient.insert(recipient.clone(), ticket);
         }

@@ -11,6 +11,8 @@ use crate::model::{
     values::Values,
 };
 
+const BARRIER_ATTEMPTS: u32 = 3;
+
 #[derive(Debug, thiserror::Error)]
 pub enum ReconfigureError {
     #[error(transparent)]
@@ -48,12 +50,52 @@ impl Allocator {
     /// To be called a whole window after `begin_sweep`. Returns how many blocks were released.
     pub async fn finish_sweep(&self, Sweep { mark, config }: Sweep) -> Result<u64, StoreError> {
         let listed = self.list_held(&config.geometry).await?;
+        let has_caught_up = self.catch_up_if_rest_may_be_skipped(&config.geometry, &listed).await;
+        let never_held = self.never_held.clone();
         let release = self.store.edit(move |ledger, holdings| {
             // The index adds values that were stripped and are yet to be put back.
             let held = holdings.held(&config.geometry) | &listed;
-            ledger.release(mark, &held, SystemTime::now()).ok_or(StoreError::SweepOvertaken)
+            let mut never_held = never_held.lock();
+            let unused = if has_caught_up { never_held.blocks(&config.geometry) } else { Blocks::new() };
+            let released =
+                ledger.release(mark, &held, &unused, SystemTime::now()).ok_or(StoreError::SweepOvertaken)?;
+            // In the same write, or a flood could take the blocks that come free before they are noted.
+            Ok::<_, StoreError>((released, never_held.note_free(ledger)))
         });
-        release.await
+        let (released, noted) = release.await?;
+        self.never_held.lock().accept(noted);
+        Ok(released)
+    }
+
+    /// A block skips its rest only if the watch has shown all up to now, after the sweep's list.
+    async fn catch_up_if_rest_may_be_skipped(&self, geometry: &Geometry, listed: &Blocks) -> bool {
+        let unused = self.never_held.lock().blocks(geometry) - listed;
+        if !self.ledger().is_ok_and(|ledger| ledger.has_taken_any(&unused)) {
+            return false;
+        }
+        // Giving up costs these blocks a quarantine.
+        for _ in 0..BARRIER_ATTEMPTS {
+            if self.barrier.pass().await.is_ok() {
+                return true;
+            }
+        }
+        false
+    }
+
+    /// Starts the record of blocks that nobody has held, unless there is one since the last list, for these pools.
+    pub async fn note_free_blocks(&self) -> Result<(), StoreError> {
+        if self.never_held.lock().is_about(self.ready()?.geometry()) {
+            return Ok(());
+        }
+        let never_held = self.never_held.clone();
+        // As a write, since only that proves this replica's copy of the ledger to be current.
+        let note = self.store.update(move |ledger, holdings| {
+            ledger.take(&holdings.held(ledger.geometry()));
+            never_held.lock().note_free(ledger)
+        });
+        let noted = note.await?;
+        self.never_held.lock().accept(noted);
+        Ok(())
     }
 
     pub async fn reconfigure(&self, config: Arc<Config>) -> Result<(), ReconfigureError> {

@@ -37,7 +37,7 @@ impl Connection {
     }
 
     pub async fn connect(&self) -> Result<Client, ConnectError> {
-        self.cluster().connect().await
+        Ok(self.cluster().connect().await?.client().clone())
     }
 
     pub async fn ledger(&self, client: &Client) -> Result<Ledger, StoreError> {

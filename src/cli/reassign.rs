@@ -88,13 +88,14 @@ impl Report for Change {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let client = connection.connect().await?;
+    let transport = connection.cluster().connect().await?;
+    let client = transport.client().clone();
     let home = &connection.namespace;
     connection
         .ledger(&client)
         .await
         .map_err(|error| format!("reassign needs nsalloc's ledger, in namespace {home}: {error}"))?;
-    let allocator = Allocator::start(&client, home, STANDARD_WINDOW, Metrics::new()?);
+    let allocator = Allocator::start(&transport, home, STANDARD_WINDOW, Metrics::new()?);
     let namespaces = Namespaces::new(&client);
     let old = find(&namespaces, &args.name).await?;
     let other = match &args.share_with {
@@ -110,7 +111,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let ledger = timeout(Duration::from_mins(2), allocator.until_ready()).await;
     let ledger = ledger.map_err(|_| "cannot list and watch the namespaces and the ledger")?;
     let reassignment = Reassignment::new(&old, &target, ledger.geometry())?;
-    let preview = allocator.preview(&reassignment.intent).map_err(|error| explain(error.into()))?;
+    let preview = allocator.preview_write(&reassignment.intent).map_err(|error| explain(error.into()))?;
     if let Some(no_block) = preview.shortfall {
         return Err(no_block.into());
     }

@@ -1,6 +1,6 @@
 //! `nsalloc run`: its flags. The work is in `daemon`.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
@@ -23,6 +23,9 @@ pub struct Args {
     /// Allocate although the cluster serves OpenShift's rangeallocations
     #[arg(long)]
     take_over: bool,
+    /// Namespaces that the platform may not let nsalloc patch. A refusal is reported once, and counts in no gauge
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    exempt_namespaces: Vec<String>,
     /// How to write logs; `RUST_LOG` sets their level
     #[arg(long, value_name = "FORMAT", value_enum, default_value = "text")]
     log_format: LogFormat,
@@ -48,6 +51,9 @@ struct WebhookArgs {
     /// Only read the Secret nsalloc-tls, which something else, such as cert-manager, issues
     #[arg(long)]
     external_certificate: bool,
+    /// Serve only callers with a client certificate from one of the authorities in this PEM file
+    #[arg(long, value_name = "FILE", requires = "webhook_addr")]
+    client_ca: Option<PathBuf>,
     /// How long to go on serving after SIGTERM, while the Service drops this replica
     #[arg(long, value_name = "DURATION", default_value = "0s", value_parser = humantime::parse_duration)]
     shutdown_delay: Duration,
@@ -74,6 +80,7 @@ impl WebhookArgs {
             address: self.webhook_addr?,
             default_pod_mode: self.default_pod_mode,
             certificate_period: if self.external_certificate { None } else { Some(self.certificate_period) },
+            client_ca: self.client_ca,
             shutdown_delay: self.shutdown_delay,
         })
     }
@@ -87,6 +94,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         metrics_address: args.metrics_addr,
         require_config: args.require_config,
         take_over: args.take_over,
+        exempt_namespaces: args.exempt_namespaces.iter().map(|name| name.trim().into()).collect(),
         lease_duration: args.lease_duration,
         window: args.window.unwrap_or(STANDARD_WINDOW),
         webhooks: args.webhooks.settings(),

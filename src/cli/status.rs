@@ -169,7 +169,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let failures = write_failures(&view.client).await;
     for holder in holdings.iter() {
         let namespace = &holder.namespace;
-        let why = match decide(holder, &holdings, geometry) {
+        let why = match decide(&holder, &holdings, geometry) {
             Decision::Nothing => continue,
             Decision::Report(problem @ Problem::NoPool(_)) => problem.to_string(),
             Decision::Report(_) => {

@@ -30,7 +30,6 @@ use crate::{
     model::{
         decision::{Decision, decide},
         holdings::Holder,
-        ledger::Refusal,
         namespace::{Name, Namespace},
         problem::Problem,
         transaction::{Intent, WriteOutcome},
@@ -80,7 +79,6 @@ pub async fn run(context: Context, deposed: impl Future<Output = ()>) {
     let mut deposed = pin!(deposed);
     loop {
         tokio::select! {
-            biased;
             () = &mut deposed => break,
             trigger = triggers.next() => triggers.enqueue(trigger, &mut queue),
             Some(result) = results.next() => {
@@ -137,6 +135,11 @@ fn error_policy(key: Arc<NamespaceKey>, error: &Error, context: Arc<Context>) ->
             context.metrics.count_error(Category::Write);
         }
         context.report(&name, &problem);
+        let is_lasting =
+            matches!(error, TransactionError::Write(WriteError::Api(error)) if !error.is_transient());
+        if is_lasting && context.reports.is_excused(&name, &problem) {
+            return Action::requeue(REMINDER);
+        }
     }
     let mut failures = context.failures.lock();
     let earlier = failures.entry(name).or_default();
@@ -149,10 +152,9 @@ fn error_policy(key: Arc<NamespaceKey>, error: &Error, context: Arc<Context>) ->
 fn as_problem(error: &TransactionError) -> Option<Problem> {
     use TransactionError::{Agree, Reserve, Write};
     match error {
-        Agree(AgreeError::Claim(refusal)) | Reserve(ReserveError::Refused(refusal)) => match refusal {
-            Refusal::Contended | Refusal::Crowded => None,
-            lasting => Some(lasting.clone().into()),
-        },
+        Agree(AgreeError::Claim(refusal)) | Reserve(ReserveError::Refused(refusal)) => {
+            if refusal.is_passing() { None } else { Some(refusal.clone().into()) }
+        }
         Agree(AgreeError::Overlap(overlap)) => Some(Problem::Overlap(overlap.clone())),
         Agree(AgreeError::ChoosePool(no_pool)) => Some(no_pool.clone().into()),
         Write(WriteError::Api(error)) => Some(Problem::WriteFailed { answer: error.cause().into() }),
@@ -178,7 +180,10 @@ impl Context {
     fn look(&self, name: &str) -> Result<Option<(Holder, Decision)>, StoreError> {
         let ledger = self.allocator.ready()?;
         let holdings = self.allocator.holdings();
-        Ok(holdings.get(name).map(|holder| (holder.clone(), decide(holder, &holdings, ledger.geometry()))))
+        Ok(holdings.get(name).map(|holder| {
+            let decision = decide(&holder, &holdings, ledger.geometry());
+            (holder, decision)
+        }))
     }
 
     fn report(&self, name: &Name, problem: &Problem) {

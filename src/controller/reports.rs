@@ -1,6 +1,9 @@
 //! Which namespaces wait, and which have a problem. The gauges read this, and it keeps an Event from being repeated.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -21,67 +24,103 @@ struct Report {
 #[derive(Default)]
 struct Entries {
     waiting_since: HashMap<Name, Instant>,
-    reports: HashMap<Name, Report>,
+    reports: HashMap<Name, Box<Report>>,
+    /// By pool, those who found it full.
+    waiting_for_room: HashMap<String, BTreeSet<Name>>,
 }
 
-#[derive(Default)]
-pub struct ProblemReports(Mutex<Entries>);
+pub struct ProblemReports {
+    /// Namespaces that the platform may not let nsalloc patch.
+    exempt: HashSet<Name>,
+    entries: Mutex<Entries>,
+}
 
 impl ProblemReports {
+    pub fn new(exempt: HashSet<Name>) -> Self {
+        Self { exempt, entries: Mutex::default() }
+    }
+
     pub fn start_waiting(&self, name: &Name) {
-        self.0.lock().waiting_since.entry(name.clone()).or_insert_with(Instant::now);
+        self.entries.lock().waiting_since.entry(name.clone()).or_insert_with(Instant::now);
     }
 
     pub fn waiting_since(&self, name: &str) -> Option<Instant> {
-        self.0.lock().waiting_since.get(name).copied()
+        self.entries.lock().waiting_since.get(name).copied()
     }
 
     pub fn stop_waiting(&self, name: &str) {
-        self.0.lock().waiting_since.remove(name);
+        self.entries.lock().waiting_since.remove(name);
     }
 
-    /// Returns whether the problem is news, or due for a reminder.
+    /// An exempt namespace that cannot be written to is reported once, and counts in no gauge.
+    pub fn is_excused(&self, name: &str, problem: &Problem) -> bool {
+        matches!(problem, Problem::WriteFailed { .. }) && self.exempt.contains(name)
+    }
+
+    /// Whether the problem is no news, and not yet due for a reminder.
+    pub fn has_reported(&self, name: &str, problem: &Problem) -> bool {
+        let entries = self.entries.lock();
+        let Some(last) = entries.reports.get(name) else { return false };
+        last.problem.is_like(problem) && (last.at.elapsed() < REMINDER || self.is_excused(name, problem))
+    }
+
+    /// Returns whether an Event is due.
     pub fn record(&self, name: &Name, problem: &Problem) -> bool {
-        let reports = &mut self.0.lock().reports;
-        if reports.get(name).is_some_and(|last| last.problem.is_like(problem) && last.at.elapsed() < REMINDER)
-        {
-            return false;
+        let is_due = !self.has_reported(name, problem);
+        let mut entries = self.entries.lock();
+        if let Some(pool) = problem.full_pool() {
+            entries.waiting_for_room.entry(pool.into()).or_default().insert(name.clone());
         }
-        reports.insert(name.clone(), Report { problem: problem.clone(), at: Instant::now() });
-        true
+        if is_due {
+            entries
+                .reports
+                .insert(name.clone(), Box::new(Report { problem: problem.clone(), at: Instant::now() }));
+        }
+        is_due
+    }
+
+    /// Up to `most` of those who found `pool` full. Each is recorded again if it still does.
+    pub fn take_waiting_for_room(&self, pool: &str, most: u64) -> Vec<Name> {
+        let mut entries = self.entries.lock();
+        let Some(waiting) = entries.waiting_for_room.get_mut(pool) else { return Vec::new() };
+        (0..most).map_while(|_| waiting.pop_first()).collect()
     }
 
     pub fn forget(&self, name: &str) {
-        let mut entries = self.0.lock();
+        let mut entries = self.entries.lock();
         entries.waiting_since.remove(name);
         entries.reports.remove(name);
+        for waiting in entries.waiting_for_room.values_mut() {
+            waiting.remove(name);
+        }
+    }
+
+    pub fn retain(&self, exists: impl Fn(&Name) -> bool) {
+        let mut entries = self.entries.lock();
+        entries.waiting_since.retain(|name, _| exists(name));
+        entries.waiting_since.shrink_to_fit();
+        entries.reports.retain(|name, _| exists(name));
+        entries.waiting_for_room.values_mut().for_each(|waiting| waiting.retain(&exists));
     }
 
     pub fn clear(&self) {
-        *self.0.lock() = Entries::default();
-    }
-
-    pub fn names(&self) -> Vec<Name> {
-        let entries = self.0.lock();
-        entries.waiting_since.keys().chain(entries.reports.keys()).cloned().collect()
-    }
-
-    pub fn names_with(&self, is_wanted: impl Fn(&Problem) -> bool) -> Vec<Name> {
-        let entries = self.0.lock();
-        let wanted = entries.reports.iter().filter(|(_, report)| is_wanted(&report.problem));
-        wanted.map(|(name, _)| name.clone()).collect()
+        *self.entries.lock() = Entries::default();
     }
 
     pub fn counts(&self) -> NamespaceCounts {
-        let entries = self.0.lock();
-        let mut counts = NamespaceCounts {
-            waiting: entries.waiting_since.len(),
-            longest_wait: entries.waiting_since.values().min().map(Instant::elapsed).unwrap_or_default(),
-            ..NamespaceCounts::default()
-        };
-        for report in entries.reports.values() {
-            *counts.problems.entry(report.problem.reason()).or_default() += 1;
+        let entries = self.entries.lock();
+        let mut counts = NamespaceCounts::default();
+        let mut excused = HashSet::new();
+        for (name, report) in &entries.reports {
+            if self.is_excused(name, &report.problem) {
+                excused.insert(name);
+            } else {
+                *counts.problems.entry(report.problem.reason()).or_default() += 1;
+            }
         }
+        let waiting = entries.waiting_since.iter().filter(|(name, _)| !excused.contains(name));
+        counts.waiting = waiting.clone().count();
+        counts.longest_wait = waiting.map(|(_, since)| since).min().map(Instant::elapsed).unwrap_or_default();
         counts
     }
 }

@@ -1,6 +1,7 @@
 //! Releases the blocks that no namespace holds: mark them, outwait every pending write, list, release.
 //!
-//! The index only suggests when a sweep is worth it. What is released is decided by a consistent list.
+//! The index only suggests when a sweep is worth it. What is released is decided by a consistent list, and
+//! it rests unless `NeverHeld` knows that no namespace had it.
 
 use std::time::SystemTime;
 
@@ -8,6 +9,7 @@ use tokio::time::sleep;
 
 use crate::{
     allocator::{Allocator, StoreError},
+    k8s::watch::RETRY_PAUSE,
     model::ledger::Leftovers,
     telemetry::metrics::{Category, Metrics},
 };
@@ -15,6 +17,27 @@ use crate::{
 const LOOKS_PER_WINDOW: u32 = 12;
 
 pub async fn run(allocator: &Allocator, metrics: &Metrics) {
+    tokio::join!(keep_looking(allocator, metrics), keep_noting_free_blocks(allocator, metrics));
+}
+
+/// Only a block that was noted as free can skip its rest, so this does not wait for the next look.
+async fn keep_noting_free_blocks(allocator: &Allocator, metrics: &Metrics) {
+    let mut snapshots = allocator.ledger_snapshots();
+    loop {
+        allocator.until_ready().await;
+        if let Err(error) = allocator.note_free_blocks().await {
+            metrics.error(Category::Sweep, format_args!("cannot note which blocks are free: {error}"));
+            sleep(RETRY_PAUSE).await;
+            continue;
+        }
+        tokio::select! {
+            Ok(()) = snapshots.changed() => {}
+            () = allocator.until_listing() => {}
+        }
+    }
+}
+
+async fn keep_looking(allocator: &Allocator, metrics: &Metrics) {
     let mut earlier = Leftovers::default();
     loop {
         match look(allocator, metrics, &mut earlier).await {

@@ -1,10 +1,15 @@
 //! Turns changes of the namespaces and of the ledger into the names that need a reconcile.
 //!
-//! A namespace with nothing to do is never queued, since idle entries would thin out the waves.
+//! Invariant: no event costs time in proportion to the number of namespaces. What does, a scan of them all, is done
+//! in slices between the events. A namespace with nothing to do is never queued, as that would thin out the waves.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{sync::Arc, time::Duration};
 
-use tokio::sync::{broadcast, watch};
+use tokio::{
+    sync::{broadcast, watch},
+    task::yield_now,
+    time::{Instant, sleep_until},
+};
 
 use super::{reports::ProblemReports, work_queue::WorkQueue};
 use crate::{
@@ -18,9 +23,24 @@ use crate::{
     },
 };
 
+const SLICE: usize = 500;
+/// A namespace that conflicts with more than this leaves the rest to a scan, which many such changes share.
+const MOST_RIVALS: usize = 8;
+const SCAN_DELAY: Duration = Duration::from_secs(5);
+
 pub enum Trigger {
     Namespaces(Change),
     Ledger,
+    ScanSlice,
+}
+
+/// What a namespace needs.
+#[derive(PartialEq, Eq)]
+enum Work {
+    Nothing,
+    /// Only a reminder of a problem that has been reported, for which a reconcile is scheduled already.
+    Later,
+    Now,
 }
 
 pub struct Triggers {
@@ -30,6 +50,9 @@ pub struct Triggers {
     snapshots: watch::Receiver<Snapshot>,
     /// As of the last `Trigger::Ledger`.
     ledger: Option<Arc<Ledger>>,
+    /// The last name that the running scan has looked at.
+    scanned_to: Option<Name>,
+    next_scan: Option<Instant>,
 }
 
 impl Triggers {
@@ -37,14 +60,22 @@ impl Triggers {
         let mut snapshots = allocator.ledger_snapshots();
         // So that a new leader starts by looking at every namespace.
         snapshots.mark_changed();
-        Self { changes: allocator.namespace_changes(), snapshots, ledger: None, allocator, reports }
+        let changes = allocator.namespace_changes();
+        Self { allocator, reports, changes, snapshots, ledger: None, scanned_to: None, next_scan: None }
     }
 
     pub async fn next(&mut self) -> Trigger {
+        let slice_is_due = async {
+            match (&self.scanned_to, self.next_scan) {
+                (Some(_), _) => yield_now().await,
+                (None, Some(at)) => sleep_until(at).await,
+                (None, None) => std::future::pending().await,
+            }
+        };
         tokio::select! {
-            biased;
             Ok(()) = self.snapshots.changed() => Trigger::Ledger,
             change = self.changes.recv() => Trigger::Namespaces(change.unwrap_or(Change::Relisted)),
+            () = slice_is_due => Trigger::ScanSlice,
         }
     }
 
@@ -53,15 +84,21 @@ impl Triggers {
             Trigger::Namespaces(Change::One { name, before }) => {
                 self.on_namespace(&name, before.as_deref(), queue);
             }
-            Trigger::Namespaces(Change::Relisted) => self.examine_all(queue),
+            Trigger::Namespaces(Change::Relisted) => self.scan_after(Duration::ZERO),
             Trigger::Ledger => self.on_ledger(queue),
+            Trigger::ScanSlice => self.scan_slice(queue),
         }
     }
 
     /// While the replica is not ready, it may have.
     pub fn has_work(&self, name: &Name) -> bool {
         let Ok(ledger) = self.allocator.ready() else { return true };
-        self.examine(name, &self.allocator.holdings(), &ledger)
+        self.examine(name, &self.allocator.holdings(), &ledger) != Work::Nothing
+    }
+
+    fn scan_after(&mut self, delay: Duration) {
+        let at = Instant::now() + delay;
+        self.next_scan = Some(self.next_scan.map_or(at, |planned| planned.min(at)));
     }
 
     fn on_ledger(&mut self, queue: &mut WorkQueue) {
@@ -70,71 +107,85 @@ impl Triggers {
         let has_same_rules = |before: &Arc<Ledger>| {
             before.config() == now.config() && before.is_rebuilding() == now.is_rebuilding()
         };
-        let Some(before) = before.filter(has_same_rules) else { return self.examine_all(queue) };
+        let Some(before) = before.filter(has_same_rules) else { return self.scan_after(Duration::ZERO) };
 
-        // A full pool has room again, or a new time at which it will.
-        let has_news = |problem: &Problem| {
-            let section = problem.full_pool().and_then(|pool| now.geometry().section(pool));
-            section.is_some_and(|section| {
-                let usage = now.usage(section);
-                usage.free > 0 || usage.next_free != before.usage(section).next_free
-            })
-        };
-        for name in self.reports.names_with(has_news) {
-            queue.push(name);
+        for section in now.geometry().sections() {
+            let usage = now.usage(section);
+            // As many as there is room for. A new time at which there will be room is news to them all.
+            let most = if usage.next_free == before.usage(section).next_free { usage.free } else { u64::MAX };
+            for name in self.reports.take_waiting_for_room(&section.pool.name, most) {
+                queue.push_changed(name);
+            }
         }
     }
 
-    fn on_namespace(&self, name: &Name, before: Option<&Holder>, queue: &mut WorkQueue) {
-        let Ok(ledger) = self.allocator.ready() else { return };
-        let holdings = self.allocator.holdings();
+    fn on_namespace(&mut self, name: &Name, before: Option<&Holder>, queue: &mut WorkQueue) {
+        let Ok(ledger) = self.allocator.ready() else { return self.reports.forget(name) };
+        let allocator = self.allocator.clone();
+        let holdings = allocator.holdings();
         let now = holdings.get(name);
-        if before.zip(now).is_some_and(|(before, now)| before.namespace.uid != now.namespace.uid) {
+        if before.zip(now.as_ref()).is_some_and(|(before, now)| before.namespace.uid != now.namespace.uid) {
             self.reports.forget(name);
         }
 
-        let mut affected = HashSet::from([name.clone()]);
+        let mut affected = vec![name.clone()];
         // A conflict begins and ends for both sides at once.
         let stance = |holder: &Holder| (holder.values.clone(), holder.namespace.shared);
-        if before.map(stance) != now.map(stance) {
-            for holder in before.into_iter().chain(now).filter(|holder| !holder.namespace.shared) {
-                affected.extend(holdings.overlaps(holder, ledger.geometry()).map(|overlap| overlap.other));
+        if before.map(stance) != now.as_ref().map(stance) {
+            for holder in before.into_iter().chain(&now) {
+                let mut rivals = holdings.conflicts(holder, ledger.geometry()).map(|overlap| overlap.other);
+                affected.extend(rivals.by_ref().take(MOST_RIVALS));
+                if rivals.next().is_some() {
+                    self.scan_after(SCAN_DELAY);
+                }
             }
         }
+        affected.sort_unstable();
+        affected.dedup();
         for name in affected {
-            if self.examine(&name, &holdings, &ledger) {
-                queue.push(name);
+            if self.examine(&name, &holdings, &ledger) == Work::Now {
+                queue.push_changed(name);
             }
         }
     }
 
-    fn examine_all(&self, queue: &mut WorkQueue) {
-        let Ok(ledger) = self.allocator.ready() else { return };
+    fn scan_slice(&mut self, queue: &mut WorkQueue) {
         let holdings = self.allocator.holdings();
-        for gone in self.reports.names().iter().filter(|name| holdings.get(name).is_none()) {
-            self.reports.forget(gone);
-        }
-        for Holder { namespace, .. } in holdings.iter() {
-            if self.examine(&namespace.name, &holdings, &ledger) {
-                queue.push(namespace.name.clone());
+        let after = self.scanned_to.take().unwrap_or_else(|| {
+            self.next_scan = None;
+            queue.clear_scanned();
+            self.reports.retain(|name| holdings.contains(name));
+            Name::default()
+        });
+        // Becoming ready again starts another scan.
+        let Ok(ledger) = self.allocator.ready() else { return };
+        for name in holdings.names_after(&after).take(SLICE) {
+            if self.examine(name, &holdings, &ledger) == Work::Now {
+                queue.push_scanned(name.clone());
             }
+            self.scanned_to = Some(name.clone());
         }
     }
 
-    /// Notes whether the namespace waits for values, and returns whether it needs a reconcile.
-    fn examine(&self, name: &Name, holdings: &Holdings, ledger: &Ledger) -> bool {
+    /// Also notes whether the namespace waits for values.
+    fn examine(&self, name: &Name, holdings: &Holdings, ledger: &Ledger) -> Work {
         let Some(holder) = holdings.get(name) else {
             self.reports.forget(name);
-            return false;
+            return Work::Nothing;
         };
-        match decide(holder, holdings, ledger.geometry()) {
-            Decision::Nothing => {
-                self.reports.forget(name);
-                return !ledger.has_taken(&ledger.geometry().held_by([&holder.values]));
-            }
+        let decision = decide(&holder, holdings, ledger.geometry());
+        match &decision {
+            Decision::Nothing => self.reports.forget(name),
             Decision::Fill(_) | Decision::Report(Problem::NoPool(_)) => self.reports.start_waiting(name),
             Decision::Report(_) => self.reports.stop_waiting(name),
         }
-        true
+        let is_recorded = ledger.has_taken(&ledger.geometry().held_by([&holder.values]));
+        match decision {
+            Decision::Nothing if is_recorded => Work::Nothing,
+            Decision::Report(problem) if is_recorded && self.reports.has_reported(name, &problem) => {
+                Work::Later
+            }
+            _ => Work::Now,
+        }
     }
 }

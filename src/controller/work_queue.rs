@@ -28,7 +28,10 @@ pub const HIGH_MARK: u16 = 384;
 pub type NamespaceKey = PartialObjectMeta<Namespace>;
 
 pub struct WorkQueue {
-    waiting: VecDeque<Name>,
+    /// Namespaces that have just changed. They go first, so that a new one does not wait behind a backlog.
+    changed: VecDeque<Name>,
+    /// Those that a scan of all namespaces has found.
+    scanned: VecDeque<Name>,
     /// Handed to the applier, and not yet back.
     running: HashSet<Name>,
     store: Writer<NamespaceKey>,
@@ -44,11 +47,30 @@ impl WorkQueue {
         store.apply_watcher_event(&Event::InitDone);
         let reader = store.as_reader();
         let (requests, stream) = mpsc::unbounded();
-        (Self { waiting: VecDeque::new(), running: HashSet::new(), store, requests }, reader, stream.map(Ok))
+        (
+            Self {
+                changed: VecDeque::new(),
+                scanned: VecDeque::new(),
+                running: HashSet::new(),
+                store,
+                requests,
+            },
+            reader,
+            stream.map(Ok),
+        )
     }
 
-    pub fn push(&mut self, name: Name) {
-        self.waiting.push_back(name);
+    pub fn push_changed(&mut self, name: Name) {
+        self.changed.push_back(name);
+    }
+
+    pub fn push_scanned(&mut self, name: Name) {
+        self.scanned.push_back(name);
+    }
+
+    /// For when a new scan begins, which will find them again.
+    pub fn clear_scanned(&mut self) {
+        self.scanned = VecDeque::new();
     }
 
     /// Hands over the next wave, if the last one has ebbed.
@@ -57,7 +79,7 @@ impl WorkQueue {
             return;
         }
         while self.running.len() < HIGH_MARK.into()
-            && let Some(name) = self.waiting.pop_front()
+            && let Some(name) = self.changed.pop_front().or_else(|| self.scanned.pop_front())
         {
             self.store.apply_watcher_event(&Event::Apply(key(&name)));
             // This fails only if the applier has been dropped, and then no work is wanted.

@@ -80,7 +80,7 @@ impl Replica for Lifecycle {
         if let Some(reason) = self.waiting_for.lock().clone() {
             return Some(reason);
         }
-        self.started.get()?.allocator.ready().err().map(|error| error.to_string())
+        self.started.get()?.allocator.health().err().map(|error| error.to_string())
     }
 
     fn scrape(&self) -> Scrape {

@@ -5,14 +5,18 @@
 mod lifecycle;
 mod startup;
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{collections::HashSet, io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use kube::{Api, Client};
 use lifecycle::{Lifecycle, Started};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::{net::TcpListener, time::timeout};
 
 use crate::{
-    admission::{self, Webhooks, tls::certificates},
+    admission::{
+        self, Webhooks,
+        tls::{Callers, Server, TlsError, certificates},
+    },
     allocator::Allocator,
     controller::{Controller, ProblemReports},
     k8s::{
@@ -24,7 +28,7 @@ use crate::{
         namespaces::Namespaces,
         permissions::PermissionError,
     },
-    model::pod_mode::PodMode,
+    model::{namespace::Name, pod_mode::PodMode},
     telemetry::metrics::Metrics,
 };
 
@@ -37,6 +41,7 @@ pub struct Settings {
     pub metrics_address: SocketAddr,
     pub require_config: bool,
     pub take_over: bool,
+    pub exempt_namespaces: HashSet<Name>,
     pub lease_duration: Duration,
     pub window: Duration,
     pub webhooks: Option<WebhookSettings>,
@@ -47,6 +52,7 @@ pub struct WebhookSettings {
     pub default_pod_mode: PodMode,
     /// How long each of nsalloc's own certificates is served. None if something else issues them.
     pub certificate_period: Option<Duration>,
+    pub client_ca: Option<PathBuf>,
     pub shutdown_delay: Duration,
 }
 
@@ -62,8 +68,8 @@ pub enum DaemonError {
     CheckPermissions(#[from] PermissionError),
     #[error("cannot listen on {address}: {source}; set {flag}")]
     Listen { address: SocketAddr, flag: &'static str, source: io::Error },
-    #[error("cannot serve the webhooks: {0}")]
-    ServeWebhooks(io::Error),
+    #[error("cannot use {} as --client-ca: {source}", file.display())]
+    ReadClientCa { file: PathBuf, source: TlsError },
     #[error(transparent)]
     KeepInstallation(#[from] Obstacle),
 }
@@ -72,20 +78,21 @@ pub async fn run(settings: Settings) -> Result<(), DaemonError> {
     abort_on_panic();
     let lifecycle = &Lifecycle::start().map_err(DaemonError::HandleSignals)?;
     let metrics = Metrics::new()?;
-    let Some(client) = lifecycle.unless_stopped(startup::prepare(&settings, lifecycle, &metrics)).await
+    let Some(transport) = lifecycle.unless_stopped(startup::prepare(&settings, lifecycle, &metrics)).await
     else {
         return Ok(());
     };
-    let (client, home) = (client?, settings.home.as_str());
+    let (transport, home) = (transport?, settings.home.as_str());
+    let client = transport.client().clone();
 
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "nsalloc".into());
     let identity = format!("{host}_{:08x}", rand::random::<u32>());
     tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, namespace = home, "starting");
-    let allocator = Allocator::start(&client, home, settings.window, metrics.clone());
+    let allocator = Allocator::start(&transport, home, settings.window, metrics.clone());
     let events = Events::start(client.clone(), home, &identity, metrics.clone());
     let desired =
         config_map::follow(Api::namespaced(client.clone(), home), settings.require_config, metrics.clone());
-    let reports = Arc::new(ProblemReports::default());
+    let reports = Arc::new(ProblemReports::new(settings.exempt_namespaces.clone()));
     lifecycle.attach(Started {
         allocator: allocator.clone(),
         desired: desired.clone(),
@@ -139,15 +146,34 @@ async fn serve_webhooks(
     lifecycle: &Lifecycle,
     metrics: &Metrics,
 ) -> Result<(), DaemonError> {
+    let callers = match &options.client_ca {
+        Some(file) => Callers::certified_by(file)
+            .map_err(|source| DaemonError::ReadClientCa { file: file.clone(), source })?,
+        None => Callers::anyone(),
+    };
     lifecycle.set_waiting("waiting for a certificate in the Secret nsalloc-tls");
-    let tls = certificates::start(client, home, options.certificate_period, metrics);
+    let tls = certificates::start(client, home, options.certificate_period, callers, metrics);
     let Some(tls) = lifecycle.unless_stopped(tls).await else { return Ok(()) };
+    raise_file_limit();
     let listener = listen(options.address, "--webhook-addr").await?;
     lifecycle.finish_starting();
-    let routes = admission::routes(webhooks, metrics.clone());
-    admission::tls::server::serve(listener, tls, routes, lifecycle.stopping().clone(), options.shutdown_delay)
-        .await
-        .map_err(DaemonError::ServeWebhooks)
+    let server = Server {
+        tls,
+        routes: admission::routes(webhooks, metrics.clone()),
+        metrics: metrics.clone(),
+        stopping: lifecycle.stopping().clone(),
+        shutdown_delay: options.shutdown_delay,
+    };
+    server.serve(listener).await;
+    Ok(())
+}
+
+/// Container runtimes often start a process with room for only 1,024 connections, and leave it to ask for more.
+fn raise_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::warn!("cannot raise the limit on open files: {error}");
+    }
 }
 
 async fn listen(address: SocketAddr, flag: &'static str) -> Result<TcpListener, DaemonError> {

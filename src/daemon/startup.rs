@@ -1,49 +1,72 @@
-//! What must hold before a replica allocates: it has its permissions, and it is the cluster's only allocator.
+//! What must hold before a replica allocates: the API server answers, nsalloc has its permissions, and it is the
+//! cluster's only allocator.
+//!
+//! What may pass by itself is waited for, live but not ready. What only a change to the installation mends is an error.
 
 use std::{sync::Arc, time::Duration};
 
-use kube::Client;
 use tokio::time::sleep;
 
 use super::{DaemonError, Settings, lifecycle::Lifecycle, listen};
 use crate::{
     k8s::{
-        installation::{self, Obstacle},
-        permissions,
+        client::ConnectError,
+        installation,
+        permissions::{self, PermissionError},
+        transport::Transport,
     },
     telemetry::{self, metrics::Metrics},
 };
+
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 
 /// Also starts the probes, which say what the replica is waiting for.
 pub async fn prepare(
     settings: &Settings,
     lifecycle: &Arc<Lifecycle>,
     metrics: &Metrics,
-) -> Result<Client, DaemonError> {
-    let home = &settings.home;
-    let client = settings.cluster.connect().await?;
+) -> Result<Transport, DaemonError> {
+    let listener = listen(settings.metrics_address, "--metrics-addr").await?;
+    tokio::spawn(telemetry::server::serve(listener, metrics.clone(), lifecycle.clone()));
+
+    let mut pause = FIRST_PAUSE;
+    loop {
+        match check(settings).await {
+            Err(error) if may_pass(&error) => {
+                if lifecycle.set_waiting(&error.to_string()) {
+                    tracing::error!("{error}");
+                }
+            }
+            outcome => return outcome,
+        }
+        // Random, so that two installations that withdrew together do not meet again.
+        sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
+        pause = (pause * 2).min(LONGEST_PAUSE);
+    }
+}
+
+async fn check(settings: &Settings) -> Result<Transport, DaemonError> {
+    let transport = settings.cluster.connect().await?;
+    let (client, home) = (transport.client(), &settings.home);
     let mut needs = permissions::allocator_needs(home);
     if let Some(webhooks) = &settings.webhooks {
         needs.extend(permissions::webhook_needs(home, webhooks.certificate_period.is_some()));
     }
-    permissions::check(&client, home, &needs).await?;
-
-    let listener = listen(settings.metrics_address, "--metrics-addr").await?;
-    tokio::spawn(telemetry::server::serve(listener, metrics.clone(), lifecycle.clone()));
-
-    while let Err(obstacle) = become_sole_allocator(&client, settings).await {
-        if lifecycle.set_waiting(&obstacle.to_string()) {
-            tracing::error!("{obstacle}");
-        }
-        // Random, so that two installations that withdrew together do not meet again.
-        sleep(Duration::from_millis(rand::random_range(2000..4000))).await;
-    }
-    Ok(client)
-}
-
-async fn become_sole_allocator(client: &Client, settings: &Settings) -> Result<(), Obstacle> {
+    permissions::check(client, home, &needs).await?;
     if !settings.take_over {
         installation::check_not_openshift(client).await?;
     }
-    installation::establish(client, &settings.home).await
+    installation::establish(client, home).await?;
+    Ok(transport)
+}
+
+fn may_pass(error: &DaemonError) -> bool {
+    match error {
+        DaemonError::Connect(ConnectError::Reach { .. })
+        | DaemonError::KeepInstallation(_)
+        | DaemonError::CheckPermissions(PermissionError::DeniedWhileStarting(_)) => true,
+        DaemonError::CheckPermissions(PermissionError::Api(error)) => error.is_transient(),
+        _ => false,
+    }
 }

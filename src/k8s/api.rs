@@ -7,7 +7,9 @@ use serde::de::DeserializeOwned;
 
 use crate::model::text::escaped;
 
-pub const PAGE_SIZE: u32 = 500;
+const PAGE_SIZE: u32 = 500;
+const MOST_RETRIES: u32 = 4;
+const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 /// Just past the 34 seconds after which the API server gives up on a write.
 const DEADLINE: Duration = Duration::from_secs(35);
@@ -44,6 +46,16 @@ impl ApiError {
         matches!(self.code, Some(400..=407 | 409..=498))
     }
 
+    /// Whether the same request may well succeed a moment later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.code, None | Some(408 | 429 | 500..))
+    }
+
+    /// Whether the connection itself failed, or stayed silent.
+    pub fn is_unanswered(&self) -> bool {
+        self.code.is_none()
+    }
+
     /// The object is not in the state that the write assumed.
     pub fn is_outdated(&self) -> bool {
         matches!(self.code, Some(404 | 409))
@@ -65,20 +77,36 @@ pub async fn call<T>(
     }
 }
 
-/// A consistent list, page by page: it shows every write that finished before it began.
+/// For a request that may be made twice. It is tried again when the API server says that it is busy or in trouble.
+pub async fn call_with_retries<T, F: Future<Output = kube::Result<T>>>(
+    action: &'static str,
+    request: impl Fn() -> F,
+) -> Result<T, ApiError> {
+    for retries in 0..MOST_RETRIES {
+        match call(action, request()).await {
+            Err(error) if error.is_transient() && !error.is_unanswered() => {
+                tokio::time::sleep(FIRST_RETRY_PAUSE * (1 << retries)).await;
+            }
+            outcome => return outcome,
+        }
+    }
+    call(action, request()).await
+}
+
+/// A consistent list, page by page: it shows every write that finished before it began. Returns its version.
 pub async fn for_each_listed<K: Clone + DeserializeOwned + std::fmt::Debug>(
     action: &'static str,
     api: &Api<K>,
     params: ListParams,
     mut visit: impl FnMut(&K),
-) -> Result<(), ApiError> {
+) -> Result<String, ApiError> {
     let mut params = params.limit(PAGE_SIZE);
     loop {
-        let page = call(action, api.list(&params)).await?;
+        let page = call_with_retries(action, || api.list(&params)).await?;
         page.items.iter().for_each(&mut visit);
         params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
         if params.continue_token.is_none() {
-            return Ok(());
+            return Ok(page.metadata.resource_version.unwrap_or_default());
         }
     }
 }

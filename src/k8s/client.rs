@@ -1,13 +1,16 @@
-//! Finds the cluster as kubectl does, and makes the client for it.
+//! Finds the cluster as kubectl does.
 
 use std::{path::PathBuf, time::Duration};
 
 use kube::{
-    Client, Config,
+    Config,
     config::{InferConfigError, KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 
-use super::api::{ApiError, call, root_cause};
+use super::{
+    api::{ApiError, call, root_cause},
+    transport::Transport,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -32,17 +35,18 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub async fn connect(&self) -> Result<Client, ConnectError> {
+    /// Succeeds once the API server has answered.
+    pub async fn connect(&self) -> Result<Transport, ConnectError> {
         let mut config = self.config().await?;
         // The client's own retries would hide an attempt that may have landed.
         config.default_retry = false;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
-        let url = config.cluster_url.to_string();
-        let client = Client::try_from(config).map_err(|error| ConnectError::BuildClient(error.into()))?;
-        match call("ask for its version", client.apiserver_version()).await {
+        let transport = Transport::new(config).map_err(|error| ConnectError::BuildClient(error.into()))?;
+        let url = transport.url().to_string();
+        match call("ask for its version", transport.client().apiserver_version()).await {
             Err(error) if error.code() == Some(401) => Err(ConnectError::Authenticate { url }),
             Err(source) if source.code().is_none() => Err(ConnectError::Reach { url, source }),
-            _ => Ok(client),
+            _ => Ok(transport),
         }
     }
 

@@ -8,9 +8,11 @@ pub mod config_map;
 pub mod events;
 pub mod installation;
 pub mod lease;
+pub mod namespace_watch;
 pub mod namespaces;
 pub mod permissions;
 pub mod pods;
+pub mod transport;
 pub mod watch;
 
 pub const CONFIG_NAME: &str = "nsalloc-config";

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{
     FIELD_MANAGER,
-    api::{ApiError, call, for_each_listed},
+    api::{ApiError, call, call_with_retries, for_each_listed},
 };
 use crate::model::{
     namespace::{Namespace, SHARED_ANNOTATION},
@@ -33,12 +33,12 @@ impl Namespaces {
     }
 
     pub async fn get(&self, name: &str) -> Result<Option<Namespace>, ApiError> {
-        let found = call("read the namespace", self.0.get_opt(name)).await?;
+        let found = call_with_retries("read the namespace", || self.0.get_opt(name)).await?;
         Ok(found.map(|found| Namespace::from(&found.metadata)))
     }
 
-    /// A consistent list: it shows every write that finished before it began.
-    pub async fn for_each(&self, mut visit: impl FnMut(Namespace)) -> Result<(), ApiError> {
+    /// A consistent list: it shows every write that finished before it began. Returns its version.
+    pub async fn for_each(&self, mut visit: impl FnMut(Namespace)) -> Result<String, ApiError> {
         for_each_listed("list namespaces", &self.0, ListParams::default(), |item| {
             visit(Namespace::from(&item.metadata));
         })
@@ -57,19 +57,24 @@ impl Namespaces {
         let annotations: BTreeMap<_, _> =
             values.annotations().map(|(key, text)| (key, Some(text))).chain(mark).collect();
         let metadata = json!({ "resourceVersion": namespace.version, "annotations": annotations });
-        self.patch("annotate the namespace", &namespace.name, metadata).await
+        let patched = call("annotate the namespace", self.patch(&namespace.name, metadata)).await?;
+        Ok(Namespace::from(&patched.metadata))
     }
 
     /// Makes an event that every watch must show, and returns its version.
-    pub async fn touch(&self, name: &str) -> Result<Box<str>, ApiError> {
-        let metadata = json!({ "annotations": { PROBE_ANNOTATION: rand::random::<u64>().to_string() } });
-        Ok(self.patch("annotate nsalloc's own namespace", name, metadata).await?.version)
+    pub async fn touch(&self, name: &str) -> Result<String, ApiError> {
+        let touch = || {
+            self.patch(
+                name,
+                json!({ "annotations": { PROBE_ANNOTATION: rand::random::<u64>().to_string() } }),
+            )
+        };
+        let touched = call_with_retries("annotate nsalloc's own namespace", touch).await?;
+        Ok(touched.metadata.resource_version.unwrap_or_default())
     }
 
-    async fn patch(&self, action: &'static str, name: &str, metadata: Value) -> Result<Namespace, ApiError> {
+    async fn patch(&self, name: &str, metadata: Value) -> kube::Result<PartialObjectMeta<core::Namespace>> {
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        let patch = Patch::Merge(json!({ "metadata": metadata }));
-        let patched = call(action, self.0.patch(name, &params, &patch)).await?;
-        Ok(Namespace::from(&patched.metadata))
+        self.0.patch(name, &params, &Patch::Merge(json!({ "metadata": metadata }))).await
     }
 }

@@ -1,5 +1,6 @@
 //! The permissions that nsalloc needs. They are checked at start, so that a missing one is named and not guessed at.
 
+use axum::http::Request;
 use futures::future::try_join_all;
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
@@ -8,7 +9,7 @@ use kube::{Api, Client, api::PostParams};
 
 use super::{
     CONFIG_NAME, LEASE_NAME, LEDGER_NAME, SECRET_NAME, WEBHOOKS_NAME,
-    api::{ApiError, call},
+    api::{ApiError, call_with_retries},
     namespaces::Namespaces,
 };
 
@@ -18,6 +19,8 @@ pub enum PermissionError {
     NoNamespace(String),
     #[error("nsalloc's account lacks these permissions: {}", .0.join(", "))]
     Missing(Vec<String>),
+    #[error("the API server is not ready, and so far denies nsalloc: {}", .0.join(", "))]
+    DeniedWhileStarting(Vec<String>),
     #[error(transparent)]
     Api(#[from] ApiError),
 }
@@ -77,9 +80,18 @@ pub async fn check(client: &Client, home: &str, needs: &[Need<'_>]) -> Result<()
     if let Ok(None) = Namespaces::new(client).get(home).await {
         return Err(PermissionError::NoNamespace(home.into()));
     }
+    // One that has just started denies everything until it has read its roles.
+    let ask = || async {
+        client.request_text(Request::get("/readyz").body(Vec::new()).map_err(kube::Error::HttpError)?).await
+    };
+    let was_ready = call_with_retries("ask whether the API server is ready", ask).await.is_ok();
     let reviews = needs.iter().flat_map(|need| need.verbs.iter().map(|verb| lacking(client, *need, verb)));
     let missing: Vec<String> = try_join_all(reviews).await?.into_iter().flatten().collect();
-    if missing.is_empty() { Ok(()) } else { Err(PermissionError::Missing(missing)) }
+    match (missing.is_empty(), was_ready) {
+        (true, _) => Ok(()),
+        (false, true) => Err(PermissionError::Missing(missing)),
+        (false, false) => Err(PermissionError::DeniedWhileStarting(missing)),
+    }
 }
 
 async fn lacking(client: &Client, need: Need<'_>, verb: &str) -> Result<Option<String>, ApiError> {
@@ -94,7 +106,8 @@ async fn lacking(client: &Client, need: Need<'_>, verb: &str) -> Result<Option<S
     let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
     let review = SelfSubjectAccessReview { spec, ..Default::default() };
     let api = Api::<SelfSubjectAccessReview>::all(client.clone());
-    let answer = call("check permissions", api.create(&PostParams::default(), &review)).await?;
+    let params = PostParams::default();
+    let answer = call_with_retries("check permissions", || api.create(&params, &review)).await?;
     if answer.status.is_some_and(|status| status.allowed) {
         return Ok(None);
     }

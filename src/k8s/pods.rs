@@ -27,5 +27,6 @@ pub async fn for_each_running(
             visit(&pod.namespace().unwrap_or_default(), &pod.name_any(), &pod.spec);
         }
     })
-    .await
+    .await?;
+    Ok(())
 }

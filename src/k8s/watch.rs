@@ -1,4 +1,4 @@
-//! Watches that go on through errors.
+//! Watches of single objects, which go on through errors.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -11,10 +11,6 @@ use crate::telemetry::metrics::{Category, Metrics};
 
 pub const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-pub fn report(metrics: &Metrics, what: &str, error: &watcher::Error) {
-    metrics.error(Category::Watch, format_args!("cannot watch {what}: {}", root_cause(error)));
-}
-
 /// Each state of one object; `None` while it does not exist.
 pub fn one<K>(api: Api<K>, name: &str, metrics: Metrics) -> impl Stream<Item = Option<K>> + Unpin + use<K>
 where
@@ -26,7 +22,8 @@ where
         loop {
             match events.next().await? {
                 Ok(state) => return Some((state, (events, metrics, what))),
-                Err(error) => report(&metrics, &what, &error),
+                Err(error) => metrics
+                    .error(Category::Watch, format_args!("cannot watch {what}: {}", root_cause(&error))),
             }
             tokio::time::sleep(RETRY_PAUSE).await;
         }

@@ -49,7 +49,7 @@ pub fn decide(holder: &Holder, holdings: &Holdings, geometry: &Geometry) -> Deci
         return Decision::Fill(Fill { known: stripped, pool: None });
     }
     if !namespace.terminating && !is_complete(&namespace.written, geometry) {
-        return match complete(holder, &[holdings], geometry) {
+        return match complete(holder, holdings, geometry) {
             Ok(fill) => Decision::Fill(fill),
             Err(no_pool) => Decision::Report(no_pool.into()),
         };
@@ -66,16 +66,16 @@ pub fn is_complete(written: &Written, geometry: &Geometry) -> bool {
         .all(|key| written.get(key).is_some() || (key == Key::Level && geometry.mcs().is_none()))
 }
 
-/// The keys that `holder` lacks. A value follows from its block only if none of `views` shows it on another.
-pub fn complete(holder: &Holder, views: &[&Holdings], geometry: &Geometry) -> Result<Fill, NoPool> {
+/// The keys that `holder` lacks. A value follows from its block only if no other namespace has it.
+pub fn complete(holder: &Holder, holdings: &Holdings, geometry: &Geometry) -> Result<Fill, NoPool> {
     let (namespace, values) = (&holder.namespace, &holder.values);
     let is_self = |name: &Name| *name == namespace.name;
     let own_block = match values.range {
-        Some(range) => geometry.number_of(range).and_then(|number| geometry.block(number)).filter(|block| {
-            block.level.iter().all(|level| views.iter().flat_map(|view| view.with_level(level)).all(is_self))
-        }),
-        None => remains_of_block(values, geometry)
-            .filter(|block| views.iter().flat_map(|view| view.holders_of(block)).all(is_self)),
+        Some(range) => geometry
+            .number_of(range)
+            .and_then(|number| geometry.block(number))
+            .filter(|block| block.level.iter().all(|level| holdings.with_level(level).all(is_self))),
+        None => remains_of_block(values, geometry).filter(|block| holdings.holders_of(block).all(is_self)),
     };
     let known = match own_block {
         Some(block) => block.written,
@@ -120,7 +120,7 @@ mod tests {
     /// Decides on the last of `history`.
     fn decided_under(config: &Config, history: &[Namespace]) -> Decision {
         let holdings: Holdings = history.iter().cloned().collect();
-        decide(holdings.get(&history.last().unwrap().name).unwrap(), &holdings, &config.geometry)
+        decide(&holdings.get(&history.last().unwrap().name).unwrap(), &holdings, &config.geometry)
     }
 
     fn decided(history: &[Namespace]) -> Decision {

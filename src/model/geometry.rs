@@ -82,6 +82,11 @@ impl Section<'_> {
         self.base..self.base + self.pool.uids.blocks()
     }
 
+    /// The blocks that may be picked: those from `firstOffset` on.
+    pub fn pickable(self) -> Range<u32> {
+        self.number(self.pool.first_offset)..self.numbers().end
+    }
+
     pub fn number(self, offset: u32) -> u32 {
         self.base + offset
     }
@@ -195,13 +200,18 @@ impl Geometry {
         let mut held = Blocks::new();
         for values in values {
             for &ids in values.range.iter().chain(values.group_ranges()) {
-                for numbers in self.sections().filter_map(|section| section.touched_by(ids)) {
-                    held.insert_range(numbers);
-                }
+                self.add_touched(ids, &mut held);
             }
             held.extend(values.level.as_ref().and_then(|level| self.number_with_level(level)));
         }
         held
+    }
+
+    /// Adds the blocks that `ids` touch to `blocks`.
+    pub fn add_touched(&self, ids: IdRange, blocks: &mut Blocks) {
+        for numbers in self.sections().filter_map(|section| section.touched_by(ids)) {
+            blocks.insert_range(numbers);
+        }
     }
 
     /// The blocks that a namespace gains by going from `present` to `wanted`.

@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use roaring::RoaringBitmap;
+
 use super::{
     ids::parse_number,
     text::{joined, quoted},
@@ -63,17 +65,17 @@ fn parse_category(text: &str) -> Result<u16, LevelError> {
 
 /// `c3,c2` or `c0.c5,c9`.
 fn parse_categories(text: &str) -> Result<Vec<u16>, LevelError> {
-    // A table keeps a long list of repeated runs from growing without bound.
-    let mut present = [false; CATEGORY_COUNT as usize];
+    // A set keeps a long list of repeated runs from growing without bound.
+    let mut present = RoaringBitmap::new();
     for item in text.split(',') {
         let (first, last) = item.split_once('.').unwrap_or((item, item));
         let (first, last) = (parse_category(first)?, parse_category(last)?);
         if first > last {
             return Err(LevelError::Backwards(item.to_owned()));
         }
-        present[first.into()..=last.into()].fill(true);
+        present.insert_range(u32::from(first)..=u32::from(last));
     }
-    Ok((0..CATEGORY_COUNT).filter(|&category| present[usize::from(category)]).collect())
+    Ok(present.iter().filter_map(|category| category.try_into().ok()).collect())
 }
 
 fn parse_single(text: &str) -> Result<Level, LevelError> {

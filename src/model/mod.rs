@@ -13,7 +13,6 @@ pub mod edit;
 pub mod geometry;
 pub mod holdings;
 pub mod ids;
-mod intervals;
 pub mod ledger;
 pub mod level;
 pub mod mcs;

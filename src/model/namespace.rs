@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::{Deserialize, Serialize};
 
 use super::{
     pod_mode::{PODS_LABEL, PodMode},
@@ -14,8 +15,10 @@ pub const SHARED_ANNOTATION: &str = "nsalloc.dev/shared";
 
 pub type Name = Arc<str>;
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Namespace {
+    /// `Holdings` packs the rest, and keeps this beside it.
+    #[serde(skip)]
     pub name: Name,
     /// Tells apart namespaces that had the same name at different times.
     pub uid: Box<str>,

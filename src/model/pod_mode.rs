@@ -5,7 +5,7 @@ use std::fmt;
 pub const PODS_LABEL: &str = "nsalloc.dev/pods";
 
 /// Weakest first.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub enum PodMode {
     Off,
     Warn,

@@ -20,7 +20,10 @@ pub enum Problem {
     NoPool(#[from] NoPool),
     #[error(transparent)]
     Ledger(#[from] Refusal),
-    #[error("its values could not be written, and nsalloc keeps trying: {answer}")]
+    #[error(
+        "its values could not be written, and nsalloc keeps trying; if the platform forbids that, \
+         list it in the chart's webhooks.exemptNamespaces: {answer}"
+    )]
     WriteFailed { answer: String },
 }
 
@@ -29,9 +32,13 @@ impl Problem {
         ["MalformedValue", "Conflict", "IncludesRoot", "NoPool", "PoolFull", "Waiting", "WriteFailed"];
 
     /// Whether reporting `other` after this would tell nothing new. A server's error text may differ on
-    /// every attempt.
+    /// every attempt, and among many namespaces with one value, any other may be named.
     pub fn is_like(&self, other: &Self) -> bool {
-        self == other || matches!((self, other), (Self::WriteFailed { .. }, Self::WriteFailed { .. }))
+        match (self, other) {
+            (Self::WriteFailed { .. }, Self::WriteFailed { .. }) => true,
+            (Self::Overlap(one), Self::Overlap(another)) => one.value == another.value,
+            _ => self == other,
+        }
     }
 
     /// The pool in which the namespace waits for room.

@@ -42,7 +42,7 @@ pub enum Progress {
     Begun,
     /// The ledger has recorded the claim.
     Claimed(Claimed),
-    /// The view also shows all that happened before the claim was recorded.
+    /// The index also shows all that happened before the claim was recorded.
     CaughtUp(Claimed),
 }
 
@@ -50,7 +50,7 @@ pub enum Progress {
 pub enum Step {
     /// Record in the ledger the blocks that the namespace gains.
     Claim,
-    /// Get a view that is newer than the claim.
+    /// Wait until the index shows all that happened before the claim.
     CatchUp,
     /// Reserve a block if the plan names a pool, and write.
     Write(Plan),
@@ -97,43 +97,38 @@ impl Intent {
         }
     }
 
-    /// `views` are the index and, after `Step::CatchUp`, the list that it gave.
     pub fn next_step(
         &self,
         progress: &Progress,
-        views: &[&Holdings],
+        index: &Holdings,
         geometry: &Geometry,
     ) -> Result<Step, Obstacle> {
         match progress {
             Progress::Begun if !geometry.gained(&self.present, &self.wanted.values).is_empty() => {
                 // A conflict that is plain to see is not worth a write of the ledger.
-                self.check_conflicts(views, geometry)?;
+                self.check_conflicts(index, geometry)?;
                 return Ok(Step::Claim);
             }
             Progress::Claimed(claimed) if claimed.contested => return Ok(Step::CatchUp),
-            Progress::CaughtUp(claimed) => {
-                if let Some(newest) = views.last() {
-                    claimed.check_rivals(newest, geometry).map_err(Obstacle::Claim)?;
-                }
-            }
+            Progress::CaughtUp(claimed) => claimed.check_rivals(index, geometry).map_err(Obstacle::Claim)?,
             Progress::Begun | Progress::Claimed(_) => {}
         }
         // Only now, when the claim keeps everyone else off the block that missing keys may follow from.
-        self.plan(views, geometry).map(Step::Write)
+        self.plan(index, geometry).map(Step::Write)
     }
 
     /// The write that would follow if the claim were granted. By itself this is good only for a dry run.
-    pub fn plan(&self, views: &[&Holdings], geometry: &Geometry) -> Result<Plan, Obstacle> {
-        let overlap = self.check_conflicts(views, geometry)?;
+    pub fn plan(&self, index: &Holdings, geometry: &Geometry) -> Result<Plan, Obstacle> {
+        let overlap = self.check_conflicts(index, geometry)?;
         let fill = match self.missing_keys {
             MissingKeys::Leave => Fill::default(),
-            MissingKeys::Fill => complete(&self.wanted, views, geometry).map_err(Obstacle::NoPool)?,
+            MissingKeys::Fill => complete(&self.wanted, index, geometry).map_err(Obstacle::NoPool)?,
         };
         Ok(Plan { fill, overlap })
     }
 
-    fn check_conflicts(&self, views: &[&Holdings], geometry: &Geometry) -> Result<Option<Overlap>, Obstacle> {
-        match views.iter().find_map(|view| view.conflict(&self.wanted, geometry)) {
+    fn check_conflicts(&self, index: &Holdings, geometry: &Geometry) -> Result<Option<Overlap>, Obstacle> {
+        match index.conflict(&self.wanted, geometry) {
             Some(overlap) if self.on_conflict == OnConflict::Refuse => Err(Obstacle::Overlap(overlap)),
             tolerated => Ok(tolerated),
         }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     ids::{Groups, IdRange},
     level::Level,
@@ -36,7 +38,7 @@ pub struct Malformed {
 }
 
 /// The annotations' text. Values are put back from this, so that they return byte for byte.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Written([Option<Box<str>>; 3]);
 
 impl Written {

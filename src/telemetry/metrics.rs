@@ -7,7 +7,10 @@ use prometheus::{
     Registry, TextEncoder, core::Collector,
 };
 
-use crate::model::{ledger::Ledger, problem::Problem};
+use crate::model::{
+    ledger::{Ledger, Share},
+    problem::Problem,
+};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Category {
@@ -31,6 +34,43 @@ impl Category {
     }
 }
 
+/// A budget or a limit that keeps requests from starving nsalloc.
+#[derive(Debug, Clone, Copy)]
+pub enum Limit {
+    PendingEntries(Share),
+    UnconfirmedBlocks,
+    ClaimWidth,
+    ReviewSize,
+    ReviewMemory,
+    Connections,
+}
+
+impl Limit {
+    fn all() -> impl Iterator<Item = Self> {
+        let others = [
+            Self::UnconfirmedBlocks,
+            Self::ClaimWidth,
+            Self::ReviewSize,
+            Self::ReviewMemory,
+            Self::Connections,
+        ];
+        Share::ALL.into_iter().map(Self::PendingEntries).chain(others)
+    }
+
+    fn label(self) -> &'static str {
+        match self {
+            Self::PendingEntries(Share::Reconciler) => "pending_reconciler",
+            Self::PendingEntries(Share::Births) => "pending_births",
+            Self::PendingEntries(Share::Claims) => "pending_claims",
+            Self::UnconfirmedBlocks => "unconfirmed_blocks",
+            Self::ClaimWidth => "claim_width",
+            Self::ReviewSize => "review_size",
+            Self::ReviewMemory => "review_memory",
+            Self::Connections => "connections",
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Metrics(Arc<Instruments>);
 
@@ -44,6 +84,7 @@ pub struct Instruments {
     pub reviews: IntCounterVec,
     pub review_duration: HistogramVec,
     errors: IntCounterVec,
+    limits: IntCounterVec,
     registry: Registry,
 }
 
@@ -95,6 +136,12 @@ impl Metrics {
         for label in Category::LABELS {
             errors.with_label_values(&[label]);
         }
+        let limits =
+            Opts::new("nsalloc_limit_reached_total", "Times that a budget or a limit turned something away.");
+        let limits = add(&registry, IntCounterVec::new(limits, &["limit"]))?;
+        for limit in Limit::all() {
+            limits.with_label_values(&[limit.label()]);
+        }
         let duration = HistogramOpts::new(
             "nsalloc_allocation_duration_seconds",
             "Time from first seeing that a namespace needs values to giving them.",
@@ -123,6 +170,7 @@ impl Metrics {
             sweeps: counter("nsalloc_sweeps_total", "Completed sweeps.")?,
             ledger_writes: counter("nsalloc_ledger_writes_total", "Successful writes of the ledger.")?,
             errors,
+            limits,
             registry,
         })))
     }
@@ -136,6 +184,10 @@ impl Metrics {
     /// For a failure that is reported as an Event.
     pub fn count_error(&self, category: Category) {
         self.errors.with_label_values(&[category.label()]).inc();
+    }
+
+    pub fn limit_reached(&self, limit: Limit) {
+        self.limits.with_label_values(&[limit.label()]).inc();
     }
 
     pub fn render(
@@ -170,7 +222,21 @@ impl Metrics {
         }
 
         let blocks = gauges("nsalloc_blocks", "Blocks by pool and state.", &["pool", "state"])?;
+        let unconfirmed = gauges(
+            "nsalloc_unconfirmed_blocks",
+            "Taken blocks that a webhook has promised, and no namespace has shown yet.",
+            &["pool"],
+        )?;
+        let pending = gauges(
+            "nsalloc_pending_entries",
+            "Writes that may still land, by whose share of the ledger they use.",
+            &["share"],
+        )?;
+        for (ledger, share) in ledger.iter().flat_map(|ledger| Share::ALL.map(|share| (ledger, share))) {
+            pending.with_label_values(&[share.name()]).set(float(ledger.pending_entries(share)));
+        }
         for (pool, usage) in ledger.iter().flat_map(|ledger| ledger.usages()) {
+            unconfirmed.with_label_values(&[&pool.name]).set(float(usage.unconfirmed));
             let states = [
                 ("taken", usage.taken),
                 ("resting", usage.resting),

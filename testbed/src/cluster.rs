@@ -9,6 +9,7 @@ use std::{
 
 use k8s_openapi::api::core::v1::Namespace;
 use kube::Api;
+use serde_json::json;
 use tempfile::TempDir;
 
 use crate::{Admin, Kubeconfig, Port, Replica, eventually, process::Process, programs};
@@ -20,9 +21,11 @@ pub const SECOND: &str = "system:serviceaccount:second:nsalloc";
 /// They have no permissions until a test grants some.
 pub const USERS: [&str; 3] = ["alice", "bob", "carol"];
 
+const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../manifests/chart");
 const SYSTEM_NAMESPACES: [&str; 4] = ["default", "kube-node-lease", "kube-public", "kube-system"];
 
 #[derive(Debug, Clone, Copy, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a switch of its own")]
 pub struct Options {
     /// Without it, a deleted namespace stays Terminating until `Admin::finalize`.
     pub namespace_controller: bool,
@@ -30,11 +33,14 @@ pub struct Options {
     pub fsync: bool,
     /// Serves namespaces straight from etcd, so that a watch can resume across a restart of the API server.
     pub uncached_namespaces: bool,
+    /// Gives the API server an `AdmissionConfiguration` with a client certificate for every webhook.
+    pub webhook_client_certificate: bool,
 }
 
 /// Derefs to its administrator.
 pub struct Cluster {
     admin: Admin,
+    pub(crate) chart: PathBuf,
     // Fields drop in this order: processes go before their ports and files.
     controller: Option<Process>,
     api_server: Process,
@@ -71,10 +77,25 @@ impl Cluster {
         .await;
         let api_server = site.api_server();
         let admin = Admin::new(site.kubeconfig(ADMIN)).await;
-        let mut cluster = Self { admin, controller: None, api_server, etcd, site };
+        let chart = std::env::var_os("NSALLOC_CHART").map_or_else(|| CHART.into(), PathBuf::from);
+        let mut cluster = Self { admin, chart, controller: None, api_server, etcd, site };
         cluster.await_ready().await;
         cluster.controller = options.namespace_controller.then(|| namespace_controller(&cluster.admin));
         cluster
+    }
+
+    /// Installs from this chart, in place of the project's or `NSALLOC_CHART`.
+    pub fn use_chart(&mut self, chart: PathBuf) {
+        self.chart = chart;
+    }
+
+    /// The authority behind `Options::webhook_client_certificate`.
+    pub fn webhook_client_ca(&self) -> PathBuf {
+        self.site.file("client-ca.crt")
+    }
+
+    pub fn stop_api_server(&mut self) {
+        self.api_server.kill();
     }
 
     /// Kills the API server, and starts another on the same port and data.
@@ -167,7 +188,42 @@ impl Site {
         ] {
             fs::write(site.file(name), content).unwrap();
         }
+        if options.webhook_client_certificate {
+            site.write_admission_configuration();
+        }
         site
+    }
+
+    fn write_admission_configuration(&self) {
+        let mut authority = rcgen::CertificateParams::default();
+        authority.is_ca = rcgen::IsCa::Ca(rcgen::BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(rcgen::DnType::CommonName, "webhook callers");
+        let authority =
+            rcgen::CertifiedIssuer::self_signed(authority, rcgen::KeyPair::generate().unwrap()).unwrap();
+        let key = rcgen::KeyPair::generate().unwrap();
+        let certificate = rcgen::CertificateParams::default().signed_by(&key, &authority).unwrap();
+
+        let user =
+            json!({"client-certificate": self.file("client.crt"), "client-key": self.file("client.key")});
+        let credentials =
+            json!({"apiVersion": "v1", "kind": "Config", "users": [{"name": "*", "user": user}]});
+        let plugins = ["MutatingAdmissionWebhook", "ValidatingAdmissionWebhook"].map(|name| {
+            let configuration = json!({
+                "apiVersion": "apiserver.config.k8s.io/v1", "kind": "WebhookAdmissionConfiguration",
+                "kubeConfigFile": self.file("webhooks.kubeconfig"),
+            });
+            json!({"name": name, "configuration": configuration})
+        });
+        let admission = json!({"apiVersion": "apiserver.config.k8s.io/v1", "kind": "AdmissionConfiguration", "plugins": plugins});
+        for (name, content) in [
+            ("client-ca.crt", authority.pem()),
+            ("client.crt", certificate.pem()),
+            ("client.key", key.serialize_pem()),
+            ("webhooks.kubeconfig", credentials.to_string()),
+            ("admission.json", admission.to_string()),
+        ] {
+            fs::write(self.file(name), content).unwrap();
+        }
     }
 
     fn file(&self, name: &str) -> PathBuf {
@@ -198,7 +254,11 @@ impl Site {
 
     fn api_server(&self) -> Process {
         let uncached = self.options.uncached_namespaces.then_some("--watch-cache-sizes=namespaces#0");
-        Process::spawn(server("kube-apiserver", self.folder.path()).args(uncached).args([
+        let admission = self
+            .options
+            .webhook_client_certificate
+            .then_some("--admission-control-config-file=admission.json");
+        Process::spawn(server("kube-apiserver", self.folder.path()).args(uncached).args(admission).args([
             &format!("--etcd-servers=http://{}", self.etcd.address()),
             &format!("--secure-port={}", self.api.address().port()),
             "--bind-address=127.0.0.1",

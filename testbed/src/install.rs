@@ -13,7 +13,6 @@ use serde_json::json;
 use crate::{Admin, Cluster, eventually};
 
 const WITHOUT_WEBHOOKS: &str = "webhooks.enabled=false";
-const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../manifests/chart");
 
 pub const HOME: &str = "nsalloc-system";
 pub const CONFIG: &str = "nsalloc-config";
@@ -40,7 +39,8 @@ impl Cluster {
 
     /// `values` are as for Helm's `--set`.
     pub async fn apply_chart(&self, namespace: &str, values: &[&str]) {
-        let mut args = vec!["template", "nsalloc", CHART, "--namespace", namespace, "--set=config="];
+        let chart = self.chart.to_str().unwrap();
+        let mut args = vec!["template", "nsalloc", chart, "--namespace", namespace, "--set=config="];
         args.extend(values.iter().flat_map(|value| ["--set", value]));
         let manifests = self.kubeconfig().helm(&args).await.success();
         self.kubectl("apply --server-side --validate=false -f -", &manifests).await;

@@ -17,6 +17,7 @@
 )]
 
 mod admin;
+mod caller;
 mod cluster;
 mod events;
 mod install;
@@ -29,8 +30,10 @@ mod replica;
 mod service;
 mod values;
 mod wait;
+mod wire;
 
 pub use admin::Admin;
+pub use caller::Caller;
 pub use cluster::{ADMIN, Cluster, NSALLOC, Options, SECOND, USERS};
 pub use install::{CONFIG, DEFAULT_CONFIG, HOME, LEDGER};
 pub use kubeconfig::Kubeconfig;

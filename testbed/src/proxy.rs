@@ -22,13 +22,14 @@ use futures::{FutureExt, StreamExt, future::BoxFuture};
 use serde_json::json;
 use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
 
-use crate::{Cluster, Kubeconfig, NSALLOC, Port, Replica};
+use crate::{Cluster, Kubeconfig, NSALLOC, Replica, wire::Wire};
 
 #[derive(Debug, Clone)]
 pub struct Request {
     pub method: Method,
     /// Without the query.
     pub path: String,
+    pub query: String,
     pub is_watch: bool,
     pub body: Bytes,
 }
@@ -42,6 +43,10 @@ impl Request {
 
     pub fn watches_namespaces(&self) -> bool {
         self.is_watch && self.path == "/api/v1/namespaces"
+    }
+
+    pub fn lists_namespaces(&self) -> bool {
+        !self.is_watch && self.method == Method::GET && self.path == "/api/v1/namespaces"
     }
 
     pub fn writes_ledger(&self) -> bool {
@@ -77,7 +82,7 @@ struct Shared {
 pub struct Proxy {
     shared: Arc<Shared>,
     server: JoinHandle<()>,
-    port: Port,
+    wire: Wire,
     token: String,
 }
 
@@ -92,17 +97,17 @@ impl Proxy {
             cut: watch::Sender::new(()),
             is_frozen: watch::Sender::new(false),
         });
-        let port = Port::reserve();
-        let listener = TcpListener::bind(port.address()).await.unwrap();
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let wire = Wire::to(listener.local_addr().unwrap()).await;
         let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
         let router = Router::new().fallback(handle).with_state(shared.clone());
         let server = tokio::spawn(async { axum::serve(listener, router).await.unwrap() });
-        Self { shared, server, port, token: cluster.token(NSALLOC) }
+        Self { shared, server, wire, token: cluster.token(NSALLOC) }
     }
 
     /// Starts `nsalloc run` behind this proxy.
     pub fn spawn(&self, args: &[&str]) -> Replica {
-        Replica::spawn(Kubeconfig::new(&format!("http://{}", self.port.address()), None, &self.token), args)
+        Replica::spawn(Kubeconfig::new(&format!("http://{}", self.wire.address()), None, &self.token), args)
     }
 
     /// From now on `hook` decides on every request, in place of any earlier hook.
@@ -146,6 +151,11 @@ impl Proxy {
         self.shared.cut.send_replace(());
     }
 
+    /// The connections that are open stay so, and carry nothing any more. New ones work.
+    pub fn silence_connections(&self) {
+        self.wire.silence();
+    }
+
     /// For long runs, which would fill the memory. `count` cannot be used afterwards.
     pub fn stop_recording(&self) {
         *self.shared.seen.lock().unwrap() = None;
@@ -181,9 +191,15 @@ async fn handle(State(shared): State<Arc<Shared>>, incoming: axum::extract::Requ
 async fn relay(shared: Arc<Shared>, incoming: axum::extract::Request) -> Option<Response> {
     let (mut head, body) = incoming.into_parts();
     let body = axum::body::to_bytes(body, usize::MAX).await.ok()?;
-    let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
-    let request =
-        Request { method: head.method.clone(), path: head.uri.path().into(), is_watch, body: body.clone() };
+    let query = head.uri.query().unwrap_or_default().to_owned();
+    let is_watch = query.contains("watch=true");
+    let request = Request {
+        method: head.method.clone(),
+        path: head.uri.path().into(),
+        query,
+        is_watch,
+        body: body.clone(),
+    };
     if let Some(seen) = &mut *shared.seen.lock().unwrap() {
         seen.push(request.clone());
     }

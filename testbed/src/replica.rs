@@ -1,5 +1,7 @@
 //! One running `nsalloc run`, seen from outside.
 
+use std::{fs, path::Path, time::Duration};
+
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
@@ -18,8 +20,13 @@ pub struct Replica {
 
 impl Replica {
     pub fn spawn(kubeconfig: Kubeconfig, args: &[&str]) -> Self {
+        Self::spawn_program(&programs::nsalloc(), kubeconfig, args)
+    }
+
+    /// For another build of nsalloc.
+    pub fn spawn_program(program: &Path, kubeconfig: Kubeconfig, args: &[&str]) -> Self {
         let metrics = Port::reserve();
-        let mut command = kubeconfig.command(&programs::nsalloc());
+        let mut command = kubeconfig.command(program);
         command.args(["run", "--metrics-addr", &metrics.address().to_string()]).args(args);
         Self { process: Process::spawn(&mut command), metrics, _kubeconfig: kubeconfig }
     }
@@ -37,8 +44,18 @@ impl Replica {
         eventually_eq(&format!("{words:?} in the log"), true, async || self.log().contains(words)).await;
     }
 
-    pub fn id(&self) -> u32 {
-        self.process.id()
+    /// The most memory that it has had resident.
+    pub fn peak_mebibytes(&self) -> f64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
+        peak.unwrap().trim().parse::<f64>().unwrap() / 1024.0
+    }
+
+    pub fn cpu_time(&self) -> Duration {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id())).unwrap();
+        // User and system time, in hundredths of a second.
+        let ticks: u64 = stat.split(' ').skip(13).take(2).map(|field| field.parse::<u64>().unwrap()).sum();
+        Duration::from_millis(ticks * 10)
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -22,7 +22,11 @@ prometheusRule: {enabled: true, labels: {release: rules}}
 networkPolicy:
   enabled: true
   metricsFrom: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}}]
+  webhookFrom: [{ipBlock: {cidr: 192.0.2.0/28}}]
+hostNetwork: true
 webhooks:
+  birth: false
+  clientCA: "-----BEGIN CERTIFICATE-----"
   exemptNamespaces: [platform]
   certManager:
     enabled: true

@@ -11,12 +11,15 @@ mod commands;
 mod config;
 mod failover;
 mod faults;
+mod hosts;
 mod installation;
 mod ledger;
 mod pods;
 mod pools;
 mod problems;
 mod rollback;
+mod starvation;
+mod upgrade;
 
 use std::collections::BTreeMap;
 

@@ -145,7 +145,9 @@ async fn a_block_that_may_have_been_written_is_released_only_by_a_sweep() {
         cluster.create(name).await;
         raced.await;
     }
-    replica.await_blocks("resting", 3).await;
+    replica.await_metric_above("nsalloc_sweeps_total", 0.0).await;
     replica.await_blocks("taken", 5).await;
+    // The watch has shown that none of the writes landed.
+    replica.await_blocks("resting", 0).await;
     assert_eq!(replica.metric("nsalloc_rollbacks_total").await, Some(0.0));
 }

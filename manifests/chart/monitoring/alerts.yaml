@@ -46,6 +46,15 @@ groups:
         annotations:
           summary: "Namespaces that wait for values: {{ $value }}. Their Events say why."
 
+      # A burst of real requests may reach a budget for a moment, and is served all the same.
+      - alert: NsallocLimitReached
+        expr: sum by (limit) (increase(nsalloc_limit_reached_total[2m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: nsalloc keeps reaching its limit {{ $labels.limit }}; find who sends the requests, and close the webhook port.
+
       # Only the leader applies a configuration, so the others' view proves nothing.
       - alert: NsallocConfigRefused
         expr: max(nsalloc_config_in_force == 0 and nsalloc_leader == 1)

@@ -1,3 +1,12 @@
+{{- define "nsalloc.webhookMetadata" -}}
+name: nsalloc
+labels:
+  {{- include "nsalloc.labels" . | nindent 2 }}
+annotations:
+  # AKS would otherwise add a selector that lets any namespace labelled control-plane skip every webhook.
+  admissions.enforcer/disabled: "true"
+{{- end }}
+
 {{/* What every webhook has. Takes the root, a name, a path, a failure policy and the side effects. */}}
 {{- define "nsalloc.webhook" -}}
 {{- $root := index . 0 -}}

@@ -1,3 +1,4 @@
+{{- $clientCA := and .Values.webhooks.enabled .Values.webhooks.clientCA -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -6,7 +7,8 @@ spec:
   replicas: {{ .Values.replicas }}
   strategy:
     rollingUpdate:
-      maxUnavailable: 0
+      {{- /* On the host's network a new pod needs the old one's ports, or a node of its own. */}}
+      maxUnavailable: {{ if .Values.hostNetwork }}1{{ else }}0{{ end }}
       maxSurge: 1
   selector:
     matchLabels:
@@ -18,13 +20,22 @@ spec:
         {{- with .Values.podLabels }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
-      {{- with .Values.podAnnotations }}
+      {{- $annotations := deepCopy .Values.podAnnotations }}
+      {{- if $clientCA }}
+      {{- /* nsalloc reads the file at start, so a new one must replace the pods. */}}
+      {{- $_ := set $annotations "nsalloc.dev/client-ca" (sha256sum $clientCA) }}
+      {{- end }}
+      {{- with $annotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: nsalloc
       enableServiceLinks: false
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         seccompProfile:
@@ -53,6 +64,7 @@ spec:
             - --require-config
             - --metrics-addr={{ .Values.listenAddress }}:{{ .Values.metrics.port }}
             - --log-format={{ .Values.log.format }}
+            - --exempt-namespaces={{ include "nsalloc.exempt" . | fromJsonArray | join "," }}
             {{- if .Values.webhooks.enabled }}
             - --webhook-addr={{ .Values.listenAddress }}:{{ .Values.webhooks.port }}
             - --default-pod-mode={{ .Values.pods.defaultMode }}
@@ -60,6 +72,9 @@ spec:
             {{- if .Values.webhooks.certManager.enabled }}
             - --external-certificate
             {{- end }}
+            {{- end }}
+            {{- if $clientCA }}
+            - --client-ca=/etc/nsalloc/client-ca/ca.crt
             {{- end }}
             {{- if .Values.takeOver }}
             - --take-over
@@ -92,3 +107,10 @@ spec:
             capabilities:
               drop: [ALL]
           terminationMessagePolicy: FallbackToLogsOnError
+          {{- if $clientCA }}
+          volumeMounts:
+            - {name: client-ca, mountPath: /etc/nsalloc/client-ca, readOnly: true}
+      volumes:
+        - name: client-ca
+          configMap: {name: nsalloc-client-ca}
+          {{- end }}

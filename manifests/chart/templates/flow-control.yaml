@@ -32,4 +32,6 @@ spec:
           serviceAccount: {name: nsalloc, namespace: {{ .Release.Namespace | quote }}}
       resourceRules:
         - {apiGroups: ["*"], resources: ["*"], verbs: [get, create, update], namespaces: ["*"], clusterScope: true}
+        # The barrier, which a claim waits for.
+        - {apiGroups: [""], resources: [namespaces], verbs: [patch], namespaces: [{{ .Release.Namespace | quote }}]}
 {{- end }}

@@ -16,9 +16,13 @@ spec:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     {{- if .Values.webhooks.enabled }}
-    # A policy has no portable way to name the API server.
+    # A policy has no portable way to name the API server, so that is left to webhookFrom.
     - ports:
         - port: webhook
+      {{- with .Values.networkPolicy.webhookFrom }}
+      from:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
     {{- end }}
   egress:
     - ports:

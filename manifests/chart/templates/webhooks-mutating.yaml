@@ -2,9 +2,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
-  name: nsalloc
-  labels:
-    {{- include "nsalloc.labels" . | nindent 4 }}
+  {{- include "nsalloc.webhookMetadata" . | nindent 2 }}
 webhooks:
   # Must come before `birth`, so that it sees only what the requester sent.
   {{- include "nsalloc.webhook" (list . "claim" "/namespaces/claim" "Fail" "NoneOnDryRun") | nindent 2 }}
@@ -20,6 +18,7 @@ webhooks:
           {{- if ne .Values.pods.defaultMode "off" }}
           || {{ include "nsalloc.strengthOf" (list . "object") }} < {{ include "nsalloc.strength" (quote .Values.pods.defaultMode) }}
           {{- end }}
+  {{- if .Values.webhooks.birth }}
   {{- include "nsalloc.webhook" (list . "birth" "/namespaces/birth" "Ignore" "NoneOnDryRun") | nindent 2 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [namespaces]}
@@ -27,6 +26,7 @@ webhooks:
     objectSelector:
       matchExpressions:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: {{ include "nsalloc.exempt" . }}}
+  {{- end }}
   {{- include "nsalloc.webhook" (list . "restore" "/namespaces/restore" "Fail" "None") | nindent 2 }}
     rules:
       {{- include "nsalloc.namespaceUpdates" . | nindent 6 }}

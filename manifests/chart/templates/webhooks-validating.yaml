@@ -2,9 +2,7 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
 metadata:
-  name: nsalloc
-  labels:
-    {{- include "nsalloc.labels" . | nindent 4 }}
+  {{- include "nsalloc.webhookMetadata" . | nindent 2 }}
 webhooks:
   {{- include "nsalloc.webhook" (list . "update" "/namespaces/update" "Fail" "NoneOnDryRun") | nindent 2 }}
     rules:

@@ -2,23 +2,26 @@
 
 use k8s_openapi::api::core::v1::ObjectReference;
 
-use super::{PodAdmission, ReviewedPod};
+use super::{PodAdmission, ReviewedPod, is_mirror_pod};
 use crate::{
     admission::{
         rejection::MalformedReview,
-        review::{Admission, Metadata, Request, Verdict},
+        review::{Admission, Object, Request, Verdict},
     },
     model::{pod_mode::PodMode, pods::Rules, text::joined},
 };
 
 /// `called_for` is the mode for which the API server makes this call.
 pub async fn review(admission: &PodAdmission, request: &Request, called_for: PodMode) -> Verdict {
-    let Some(ReviewedPod { pod, before }) = ReviewedPod::of(request)? else {
+    if is_mirror_pod(request)? {
         return Ok(Admission::default());
-    };
-    let faults = |mode, rules: &Rules<'_>| match mode {
-        PodMode::Enforce => rules.check(&pod, before.as_ref()),
-        _ => rules.preview(&pod, before.as_ref()),
+    }
+    let faults = |mode, rules: &Rules<'_>| {
+        let ReviewedPod { pod, before } = ReviewedPod::of(request)?;
+        Ok(match mode {
+            PodMode::Enforce => rules.check(&pod, before.as_ref()),
+            _ => rules.preview(&pod, before.as_ref()),
+        })
     };
     let (tenant, complaints) = admission.judge(request, called_for..=called_for, faults).await?;
     if complaints.is_empty() {
@@ -38,7 +41,7 @@ pub async fn review(admission: &PodAdmission, request: &Request, called_for: Pod
 
 /// The pod's controller, where its people will look, or else the pod.
 fn owner(request: &Request) -> Result<ObjectReference, MalformedReview> {
-    let Metadata { metadata } = request.object()?;
+    let Object { metadata } = request.object()?;
     let controller =
         metadata.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
     let (api_version, kind, name, uid) = match controller {

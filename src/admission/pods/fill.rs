@@ -2,22 +2,23 @@
 
 use serde_json::json;
 
-use super::{PodAdmission, ReviewedPod};
+use super::{PodAdmission, ReviewedPod, is_mirror_pod};
 use crate::{
     admission::review::{Admission, Request, Verdict},
     model::pod_mode::PodMode,
 };
 
 pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
-    let Some(ReviewedPod { mut pod, before }) = ReviewedPod::of(request)? else {
+    if is_mirror_pod(request)? {
         return Ok(Admission::default());
-    };
+    }
     let (tenant, complaints) =
-        admission.judge(request, PodMode::Fill..=PodMode::Enforce, |_, _| Vec::new()).await?;
+        admission.judge(request, PodMode::Fill..=PodMode::Enforce, |_, _| Ok(Vec::new())).await?;
     if tenant.mode < PodMode::Fill {
         return Ok(Admission::default());
     }
     let Ok(rules) = tenant.rules() else { return Err(admission.refuse(&tenant, complaints)) };
+    let ReviewedPod { mut pod, before } = ReviewedPod::of(request)?;
     let additions = rules.fill(&mut pod, before.as_ref());
     if !additions.is_empty() {
         admission.count(tenant.mode, "filled");

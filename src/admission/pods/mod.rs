@@ -1,6 +1,7 @@
 //! What the three pod webhooks share: finding the pod's namespace, and with it the mode and the rules.
 //!
-//! The rules themselves are in `model::pods`. No pod is refused on the word of the index alone.
+//! The rules themselves are in `model::pods`. No pod is judged from a view of its namespace that is older than five
+//! seconds, and none is refused without a read made for that request.
 
 pub mod check;
 pub mod fill;
@@ -13,12 +14,13 @@ use recent_events::RecentEvents;
 use serde::Deserialize;
 
 use super::{
+    fresh_namespaces::FreshNamespaces,
     rejection::{Denial, MalformedReview, Rejection},
-    review::{Admission, Metadata, Request},
+    review::{Admission, Object, Request},
 };
 use crate::{
     allocator::Allocator,
-    k8s::{events::Events, namespaces::Namespaces},
+    k8s::events::Events,
     model::{
         config::Config,
         namespace::Namespace,
@@ -36,23 +38,32 @@ struct ReviewedPod {
 }
 
 impl ReviewedPod {
-    /// Nothing for a mirror pod, which only reports what a node runs already.
-    fn of(request: &Request) -> Result<Option<Self>, MalformedReview> {
+    fn of(request: &Request) -> Result<Self, MalformedReview> {
         #[derive(Deserialize)]
         struct Pod {
             spec: PodSpec,
         }
 
-        request.expect_kind("Pod")?;
-        if request.user_info.groups.iter().flatten().any(|group| group == "system:nodes") {
-            let Metadata { metadata } = request.object()?;
-            if metadata.annotations.is_some_and(|all| all.contains_key(MIRROR_ANNOTATION)) {
-                return Ok(None);
-            }
-        }
-        let before = if request.is_create() { None } else { Some(request.old_object::<Pod>()?.spec) };
-        Ok(Some(Self { pod: request.object::<Pod>()?.spec, before }))
+        let before =
+            if request.is_create() { None } else { Some(within_limits(request.old_object::<Pod>()?.spec)?) };
+        Ok(Self { pod: within_limits(request.object::<Pod>()?.spec)?, before })
     }
+}
+
+/// No node runs such a pod, and each container adds to the work and to the answer.
+fn within_limits(pod: PodSpec) -> Result<PodSpec, MalformedReview> {
+    const MOST_CONTAINERS: usize = 1000;
+    if pod.container_count() > MOST_CONTAINERS {
+        return Err(MalformedReview::TooManyContainers(MOST_CONTAINERS));
+    }
+    Ok(pod)
+}
+
+/// A mirror pod only reports what a node runs already.
+fn is_mirror_pod(request: &Request) -> Result<bool, MalformedReview> {
+    request.expect_kind("Pod")?;
+    Ok(request.user_info.is_node()
+        && request.object::<Object>()?.metadata.annotation(MIRROR_ANNOTATION).is_some())
 }
 
 /// A pod's namespace, with its mode and what its rules are made from.
@@ -68,12 +79,15 @@ impl Tenant {
     }
 
     /// What `enforce` would say, if this mode looks for it.
-    fn complaints(&self, faults: impl FnOnce(&Rules<'_>) -> Vec<Fault>) -> Vec<String> {
-        match (self.mode, self.rules()) {
+    fn complaints(
+        &self,
+        faults: impl FnOnce(&Rules<'_>) -> Result<Vec<Fault>, MalformedReview>,
+    ) -> Result<Vec<String>, MalformedReview> {
+        Ok(match (self.mode, self.rules()) {
             (PodMode::Off, _) | (PodMode::Fill, Ok(_)) => Vec::new(),
-            (_, Ok(rules)) => faults(&rules).iter().map(ToString::to_string).collect(),
+            (_, Ok(rules)) => faults(&rules)?.iter().map(ToString::to_string).collect(),
             (_, Err(no_values)) => vec![no_values.to_string()],
-        }
+        })
     }
 
     fn warning_heading(&self) -> String {
@@ -89,7 +103,7 @@ impl Tenant {
 
 pub struct PodAdmission {
     allocator: Arc<Allocator>,
-    api: Namespaces,
+    namespaces: Arc<FreshNamespaces>,
     default_mode: PodMode,
     events: RecentEvents,
     metrics: Metrics,
@@ -98,41 +112,38 @@ pub struct PodAdmission {
 impl PodAdmission {
     pub fn new(
         allocator: Arc<Allocator>,
-        api: Namespaces,
+        namespaces: Arc<FreshNamespaces>,
         default_mode: PodMode,
         events: Events,
         metrics: Metrics,
     ) -> Self {
-        Self { allocator, api, default_mode, events: RecentEvents::new(events), metrics }
+        Self { allocator, namespaces, default_mode, events: RecentEvents::new(events), metrics }
     }
 
-    /// Finds the complaints about a request. The index is enough in the usual case. The namespace is read
-    /// afresh when the index lacks it, when its mode is not one for which the API server makes this call,
-    /// and before any complaint.
+    /// Finds the complaints about a request. `faults` parses the pod each time, so that none is kept during a wait.
+    ///
+    /// A recent read of the namespace is enough in the usual case. It is read again when its mode is not one for
+    /// which the API server makes this call, and before any complaint.
     async fn judge(
         &self,
         request: &Request,
         called_for: RangeInclusive<PodMode>,
-        faults: impl Fn(PodMode, &Rules<'_>) -> Vec<Fault>,
+        faults: impl Fn(PodMode, &Rules<'_>) -> Result<Vec<Fault>, MalformedReview>,
     ) -> Result<(Tenant, Vec<String>), Rejection> {
-        let config = self.allocator.ready()?.config().clone();
         let judged = |namespace: Namespace| {
             let mode = namespace.pods.unwrap_or(self.default_mode);
-            let tenant = Tenant { mode, namespace, config: config.clone() };
-            let complaints = tenant.complaints(|rules| faults(mode, rules));
-            (tenant, complaints)
+            let tenant = Tenant { mode, namespace, config: self.allocator.config()? };
+            let complaints = tenant.complaints(|rules| faults(mode, rules))?;
+            Ok::<_, Rejection>((tenant, complaints))
         };
-        let indexed =
-            self.allocator.holdings().get(&request.namespace).map(|holder| holder.namespace.clone());
-        // A namespace that is Terminating in the index may since have been deleted and created again.
-        if let Some((tenant, complaints)) = indexed.filter(|namespace| !namespace.terminating).map(judged)
-            && called_for.contains(&tenant.mode)
-            && complaints.is_empty()
-        {
-            return Ok((tenant, complaints));
+        if let Some(namespace) = self.namespaces.vouched_for(&request.namespace) {
+            let (tenant, complaints) = judged(namespace)?;
+            if called_for.contains(&tenant.mode) && complaints.is_empty() {
+                return Ok((tenant, complaints));
+            }
         }
-        match self.api.get(&request.namespace).await? {
-            Some(namespace) => Ok(judged(namespace)),
+        match self.namespaces.read(&request.namespace).await? {
+            Some(namespace) => judged(namespace),
             None => Err(Denial::NoNamespace(request.namespace.as_str().into()).into()),
         }
     }

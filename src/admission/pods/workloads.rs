@@ -1,10 +1,7 @@
 //! Validating: warns of a workload whose pods would be refused, since their own errors would hide in the Events of
 //! its controller. It never refuses.
 
-use serde::Deserialize;
-use serde_json::Value;
-
-use super::PodAdmission;
+use super::{PodAdmission, within_limits};
 use crate::{
     admission::{
         rejection::{MalformedReview, Rejection},
@@ -17,9 +14,10 @@ use crate::{
 };
 
 pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
-    let pod = template(request)?;
     match admission
-        .judge(request, PodMode::Warn..=PodMode::Enforce, |_, rules| rules.preview(&pod, None))
+        .judge(request, PodMode::Warn..=PodMode::Enforce, |_, rules| {
+            Ok(rules.preview(&template(request)?, None))
+        })
         .await
     {
         Ok((tenant, complaints)) => Ok(tenant.admit_with_warnings(&complaints)),
@@ -29,9 +27,7 @@ pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
 }
 
 fn template(request: &Request) -> Result<PodSpec, MalformedReview> {
-    let (kind, object): (_, Value) = (&request.kind.kind, request.object()?);
-    match template_pointer(kind).and_then(|pointer| object.pointer(pointer)) {
-        Some(template) => Ok(PodSpec::deserialize(template)?),
-        None => Err(MalformedReview::NoTemplate { kind: kind.clone() }),
-    }
+    let no_template = || MalformedReview::NoTemplate { kind: request.kind.kind.clone() };
+    let pointer = template_pointer(&request.kind.kind).ok_or_else(no_template)?;
+    within_limits(request.object_part(pointer)?.ok_or_else(no_template)?)
 }

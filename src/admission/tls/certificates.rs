@@ -1,15 +1,22 @@
 //! Serves the certificate in the Secret, which all replicas share. Unless something else issues it, any
 //! replica creates and rotates it; the Secret's version settles their races.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
-use axum_server::tls_rustls::RustlsConfig;
 use futures::StreamExt;
 use k8s_openapi::{ByteString, api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::{Api, Client, api::PostParams};
-use tokio::{sync::watch, time::sleep};
+use rustls::ServerConfig;
+use tokio::{
+    sync::{oneshot, watch},
+    time::sleep,
+};
 
 use super::{
+    Callers, TlsError,
     issuer::{BUNDLE, CERTIFICATE, Contents, Issuer, KEY, rotate_at},
     trust,
 };
@@ -30,40 +37,42 @@ enum CertificateError {
     #[error("the Secret {SECRET_NAME} has no {0}")]
     Missing(&'static str),
     #[error("the Secret {SECRET_NAME} cannot be served: {0}")]
-    Tls(#[from] std::io::Error),
+    Tls(#[from] TlsError),
     #[error("cannot make a certificate: {0}")]
     Issue(#[from] rcgen::Error),
     #[error(transparent)]
     Api(#[from] ApiError),
 }
 
-async fn parse(contents: &Contents) -> Result<RustlsConfig, CertificateError> {
-    let part = |key| contents.get(key).map(|bytes| bytes.0.clone()).ok_or(CertificateError::Missing(key));
-    Ok(RustlsConfig::from_pem(part(CERTIFICATE)?, part(KEY)?).await?)
-}
+type Served = watch::Receiver<Arc<ServerConfig>>;
 
 /// Starts following the Secret, and returns once there is a certificate to serve. `period` is how long each of
 /// nsalloc's own is served; without it, something else issues them.
-pub async fn start(client: &Client, home: &str, period: Option<Duration>, metrics: &Metrics) -> RustlsConfig {
+pub async fn start(
+    client: &Client,
+    home: &str,
+    period: Option<Duration>,
+    callers: Callers,
+    metrics: &Metrics,
+) -> Served {
     let (bundle, bundles) = watch::channel(None);
     trust::start(client, &bundles, metrics);
-    let (served, mut first) = watch::channel(None);
+    let (on_first, first) = oneshot::channel();
     let follower = SecretFollower {
         api: Api::namespaced(client.clone(), home),
         issuer: period.map(|period| Issuer { dns_name: format!("nsalloc.{home}.svc"), period }),
         last_good: Contents::new(),
-        served,
+        callers,
+        on_first: Some(on_first),
+        served: None,
         bundle,
         metrics: metrics.clone(),
     };
     tokio::spawn(follower.run());
-    loop {
-        if let Some(tls) = first.borrow_and_update().clone() {
-            return tls;
-        }
-        if first.changed().await.is_err() {
-            std::future::pending::<()>().await;
-        }
+    match first.await {
+        Ok(served) => served,
+        // The follower ends only with the process.
+        Err(_) => std::future::pending().await,
     }
 }
 
@@ -72,7 +81,9 @@ struct SecretFollower {
     issuer: Option<Issuer>,
     /// Put back if the Secret is deleted or damaged, so that no request fails over it.
     last_good: Contents,
-    served: watch::Sender<Option<RustlsConfig>>,
+    callers: Callers,
+    on_first: Option<oneshot::Sender<Served>>,
+    served: Option<watch::Sender<Arc<ServerConfig>>>,
     bundle: watch::Sender<Option<ByteString>>,
     metrics: Metrics,
 }
@@ -96,7 +107,7 @@ impl SecretFollower {
     /// Returns how long there is nothing more to do.
     async fn load_or_renew(&mut self, secret: Option<&Secret>) -> Result<Duration, CertificateError> {
         let stored = secret.and_then(|secret| secret.data.clone()).unwrap_or_default();
-        let loaded = self.load(&stored).await;
+        let loaded = self.load(&stored);
         let Some(issuer) = &self.issuer else { return loaded.map(|()| LONGEST_SLEEP) };
 
         let now = SystemTime::now();
@@ -126,13 +137,16 @@ impl SecretFollower {
         }
     }
 
-    async fn load(&mut self, contents: &Contents) -> Result<(), CertificateError> {
-        let loaded = parse(contents).await?;
+    fn load(&mut self, contents: &Contents) -> Result<(), CertificateError> {
+        let part = |key| contents.get(key).map(|bytes| &bytes.0).ok_or(CertificateError::Missing(key));
+        let loaded = self.callers.server_config(part(CERTIFICATE)?, part(KEY)?)?;
         if *contents != self.last_good {
-            self.served.send_modify(|served| match served {
-                Some(tls) => tls.reload_from_config(loaded.get_inner()),
-                None => *served = Some(loaded),
-            });
+            let served = self.served.get_or_insert_with(|| watch::Sender::new(loaded.clone()));
+            served.send_replace(loaded);
+            if let Some(on_first) = self.on_first.take() {
+                // This fails only if the replica was stopped while it waited.
+                let _ = on_first.send(served.subscribe());
+            }
             self.bundle.send_replace(contents.get(BUNDLE).cloned());
             self.last_good = contents.clone();
             tracing::info!("loaded the webhooks' certificate");

@@ -1,6 +1,10 @@
 //! The HTTPS server, its certificate, and the API server's trust in it.
 
 pub mod certificates;
+mod config;
 mod issuer;
-pub mod server;
+mod server;
 mod trust;
+
+pub use config::{Callers, TlsError};
+pub use server::Server;

@@ -76,7 +76,9 @@ impl LedgerWriter {
                         let _ = reply.send(());
                     }
                     Message::Confirm(ticket) => {
-                        flush_at = Instant::now() + CONFIRMATION_DELAY;
+                        if self.confirmed.is_empty() {
+                            flush_at = Instant::now() + CONFIRMATION_DELAY;
+                        }
                         self.confirmed.push(ticket);
                     }
                 }

@@ -77,8 +77,8 @@ proptest! {
         let findings = audit(&sources(vec![namespaces.collect()]), &geometry);
         let overlapping = findings.iter().filter(|finding| finding.kind == Kind::Overlap).flat_map(|finding| &finding.namespaces);
         prop_assert_eq!(
-            overlapping.map(|subject| &subject.name).collect::<BTreeSet<_>>(),
-            in_conflict.map(|holder| &holder.namespace.name).collect::<BTreeSet<_>>()
+            overlapping.map(|subject| subject.name.clone()).collect::<BTreeSet<_>>(),
+            in_conflict.map(|holder| holder.namespace.name).collect::<BTreeSet<_>>()
         );
     }
 }

@@ -18,6 +18,8 @@ use crate::model::{
 };
 
 const FORMAT: u32 = 1;
+/// An optional key. A release that does not know it drops it, which only resets a budget.
+const UNCONFIRMED: &str = "unconfirmed";
 
 /// A pending entry with more runs than this is stored as one that covers them all, to bound its size.
 const MOST_RUNS: usize = 4;
@@ -85,8 +87,11 @@ impl Ledger {
             ("state.json".into(), serde_json::to_string(&state)?),
         ]);
         let mut binary_data = BTreeMap::new();
+        let unconfirmed = Some((UNCONFIRMED, &self.unconfirmed)).filter(|(_, blocks)| !blocks.is_empty());
         for (key, blocks) in
             [("taken", &self.taken), ("suspect", &self.suspect), ("young", &self.young), ("old", &self.old)]
+                .into_iter()
+                .chain(unconfirmed)
         {
             let (mut blocks, mut bytes) = (blocks.clone(), Vec::new());
             blocks.optimize();
@@ -142,6 +147,11 @@ impl Ledger {
         let ledger = Self {
             taken: bitmap("taken")?,
             suspect: bitmap("suspect")?,
+            unconfirmed: if encoded.binary_data.contains_key(UNCONFIRMED) {
+                bitmap(UNCONFIRMED)?
+            } else {
+                Blocks::new()
+            },
             young: bitmap("young")?,
             old: bitmap("old")?,
             rotated_at: SystemTime::UNIX_EPOCH + since_1970,
@@ -153,7 +163,7 @@ impl Ledger {
         };
         let has_one_state_each =
             ledger.in_use().len() == ledger.taken.len() + ledger.young.len() + ledger.old.len();
-        if !has_one_state_each || !ledger.suspect.is_subset(&ledger.taken) {
+        if !has_one_state_each || !ledger.has_taken(&(&ledger.suspect | &ledger.unconfirmed)) {
             return Err(damaged("taken", "it contradicts the other bitmaps"));
         }
         Ok(ledger)

@@ -3,15 +3,18 @@
 //! ```text
 //!            reserve                  sweep: unheld                 sweep: rested
 //!   free ───────────────▶ taken ─────────────────────▶ resting ─────────────────────▶ free
-//!        ◀── roll back ──       ◀── held or claimed ──
+//!        ◀── roll back, ──      ◀── held or claimed ──
+//!            or never held
 //! ```
 //!
 //! Invariant: while a write may still give a block to a namespace, the block is taken and a pending
 //! entry names it. So a taken block with no such entry is either held, which a consistent list shows,
 //! or safe to claim.
 
+mod budget;
 mod claim;
 mod codec;
+mod never_held;
 #[cfg(test)]
 mod protocol;
 mod reconfigure;
@@ -22,24 +25,19 @@ mod tests;
 
 use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
+pub use budget::{Share, Ticket};
 pub use claim::Claimed;
 pub use codec::{DecodeError, Encoded};
+pub use never_held::NeverHeld;
 pub use reconfigure::UnsafeChange;
 pub use sweep::{Leftovers, Mark};
 
 use super::{
     config::Config,
-    geometry::{Blocks, Geometry, NoPool, Section},
+    geometry::{Block, Blocks, Geometry, NoPool, Section},
     namespace::Name,
     pool::Pool,
 };
-
-/// Keeps the ledger within a ConfigMap. Claims get half, so that they cannot crowd out reservations.
-const MOST_PENDING: usize = 2048;
-
-/// Names one reservation or claim. Drawn at random by the writer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Ticket(pub u64);
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -53,9 +51,22 @@ pub enum Refusal {
     #[error("the ledger is being rebuilt, which takes about a minute")]
     Rebuilding,
     #[error("too many namespaces are being written at once")]
-    Crowded,
+    Crowded(Share),
+    #[error(
+        "too many of the free blocks of pool {pool:?} are promised to requests that have yet to be stored"
+    )]
+    OverBudget { pool: String },
+    #[error("it takes {needed} blocks, and a request may take {most}")]
+    TooWide { needed: u64, most: u64 },
     #[error("another namespace is being given the same block at this moment")]
     Contended,
+}
+
+impl Refusal {
+    /// Whether other writes are in the way, which are usually over within moments.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Crowded(_) | Self::OverBudget { .. } | Self::Contended)
+    }
 }
 
 /// A write that may still land.
@@ -74,6 +85,8 @@ pub struct Ledger {
     taken: Blocks,
     /// Taken when the current sweep began, and not reserved or claimed since.
     suspect: Blocks,
+    /// Taken from the free blocks for a request to a webhook, and not seen on a namespace since.
+    unconfirmed: Blocks,
     /// Resting blocks that wait for the older generation to leave.
     young: Blocks,
     /// Resting blocks that come free one quarantine after `rotated_at`.
@@ -88,7 +101,7 @@ pub struct Ledger {
     rebuilding: bool,
 }
 
-/// One pool's blocks by state. The four add up to the pool.
+/// One pool's blocks by state. The first four add up to the pool.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Usage {
     pub taken: u64,
@@ -96,6 +109,8 @@ pub struct Usage {
     pub free: u64,
     /// Unused, but below `firstOffset`.
     pub set_aside: u64,
+    /// Those of the taken blocks that a webhook has promised, and no namespace has shown yet.
+    pub unconfirmed: u64,
     pub next_free: Option<SystemTime>,
 }
 
@@ -107,6 +122,7 @@ impl Ledger {
             config,
             taken: held.clone(),
             suspect: Blocks::new(),
+            unconfirmed: Blocks::new(),
             young: Blocks::new(),
             old: Blocks::new(),
             rotated_at: SystemTime::UNIX_EPOCH,
@@ -142,20 +158,31 @@ impl Ledger {
         states.into_iter().find(|(blocks, _)| blocks.contains(number)).map_or("free", |(_, state)| state)
     }
 
+    pub fn taken_blocks(&self) -> impl Iterator<Item = Block> {
+        self.taken.iter().filter_map(|number| self.geometry().block(number))
+    }
+
     pub fn has_taken(&self, blocks: &Blocks) -> bool {
-        blocks.is_subset(&self.taken)
+        // Not `is_subset`, which walks all that is taken, however few `blocks` are.
+        blocks.iter().all(|number| self.taken.contains(number))
+    }
+
+    pub fn has_taken_any(&self, blocks: &Blocks) -> bool {
+        !blocks.is_disjoint(&self.taken)
     }
 
     /// Records blocks that namespaces hold.
     pub fn take(&mut self, blocks: &Blocks) {
-        self.taken |= blocks;
+        self.taken.extend(blocks);
         self.young -= blocks;
         self.old -= blocks;
     }
 
     /// The one write made under `ticket` has landed, so its entry guards nothing any more.
     pub fn confirm(&mut self, ticket: Ticket) {
-        self.pending.remove(&ticket);
+        if let Some(ended) = self.pending.remove(&ticket) {
+            self.unconfirmed -= ended.blocks;
+        }
     }
 
     pub fn usages(&self) -> impl Iterator<Item = (&Pool, Usage)> {
@@ -177,6 +204,7 @@ impl Ledger {
             resting: young + old,
             free: u64::from(section.pool.uids.blocks()) - taken - young - old - set_aside,
             set_aside,
+            unconfirmed: count(&self.unconfirmed),
             next_free: quarantines.map(|(_, count)| self.rotated_at + self.config.quarantine * count),
         }
     }
@@ -187,6 +215,9 @@ impl Ledger {
 
     /// Takes `blocks` for a write that is about to be made.
     fn begin_write(&mut self, ticket: Ticket, name: &Name, blocks: Blocks) -> &mut Pending {
+        if ticket.share() != Share::Reconciler {
+            self.unconfirmed |= self.free_among(&blocks);
+        }
         self.take(&blocks);
         self.suspect -= &blocks;
         self.pending

@@ -43,7 +43,10 @@ impl Ledger {
             return Ok(());
         }
         let pending = self.pending.values_mut().map(|pending| &mut pending.blocks);
-        for blocks in [&mut self.taken, &mut self.young, &mut self.old].into_iter().chain(pending) {
+        for blocks in [&mut self.taken, &mut self.unconfirmed, &mut self.young, &mut self.old]
+            .into_iter()
+            .chain(pending)
+        {
             *blocks = renumbered(blocks, old, new);
         }
         self.cursors.retain(|pool, _| {

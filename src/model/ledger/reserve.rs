@@ -1,6 +1,6 @@
 //! Picking a block, and giving it back.
 
-use super::{Ledger, MOST_PENDING, Refusal, Ticket};
+use super::{Ledger, Refusal, Ticket};
 use crate::model::{
     geometry::{Block, Blocks, Section},
     holdings::Holdings,
@@ -29,16 +29,18 @@ impl Ledger {
         let section = config.geometry.choose(Some(pool))?;
         let is_unheld =
             |&number: &u32| section.numbers().contains(&number) && !holdings.is_held(&section.block(number));
-        let number = match self.pending.get(&ticket) {
-            Some(pending) => pending.blocks.min().filter(is_unheld).ok_or(Refusal::Contended)?,
-            None if self.pending.len() >= MOST_PENDING => return Err(Refusal::Crowded),
-            None => {
-                let unused = unused.and_then(|uids| config.geometry.number_of(uids));
-                match unused.filter(|&number| !self.taken.contains(number)).filter(is_unheld) {
-                    Some(number) => number,
-                    None => self.pick(section, is_unheld)?,
-                }
+        let number = if let Some(pending) = self.pending.get(&ticket) {
+            pending.blocks.min().filter(is_unheld).ok_or(Refusal::Contended)?
+        } else {
+            self.check_entries(ticket.share())?;
+            let unused = unused.and_then(|uids| config.geometry.number_of(uids));
+            let reused = unused.filter(|&number| !self.taken.contains(number)).filter(is_unheld);
+            let number = reused.map_or_else(|| self.next_free(section, is_unheld), Ok)?;
+            self.check_blocks(ticket.share(), &Blocks::from([number]))?;
+            if reused.is_none() {
+                self.cursors.insert(pool.into(), section.offset(number) + 1);
             }
+            number
         };
         self.begin_write(ticket, name, Blocks::from([number]));
         Ok(section.block(number))
@@ -58,19 +60,17 @@ impl Ledger {
     }
 
     /// Next fit: the first free block from the cursor on, going round once.
-    fn pick(&mut self, section: Section<'_>, is_unheld: impl Fn(&u32) -> bool) -> Result<u32, Refusal> {
+    fn next_free(&self, section: Section<'_>, is_unheld: impl Fn(&u32) -> bool) -> Result<u32, Refusal> {
         let pool = section.pool;
         self.check_room(&pool.name)?;
         let (first, end) = (pool.first_offset, pool.uids.blocks());
         let cursor = self.cursors.get(&pool.name).map_or(first, |&cursor| cursor.clamp(first, end));
-        let number = (cursor..end)
+        (cursor..end)
             .chain(first..cursor)
             .map(|offset| section.number(offset))
             .filter(|&number| [&self.taken, &self.young, &self.old].iter().all(|used| !used.contains(number)))
             .find(is_unheld)
-            .ok_or_else(|| self.full(section))?;
-        self.cursors.insert(pool.name.clone(), section.offset(number) + 1);
-        Ok(number)
+            .ok_or_else(|| self.full(section))
     }
 
     /// Frees a freshly picked block, once every write under `ticket` has been refused for certain.
@@ -85,6 +85,7 @@ impl Ledger {
         if !is_wanted && !is_held {
             self.taken -= &ended.blocks;
             self.suspect -= &ended.blocks;
+            self.unconfirmed -= &ended.blocks;
         }
     }
 }

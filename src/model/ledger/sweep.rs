@@ -49,8 +49,16 @@ impl Ledger {
     }
 
     /// `held` comes from a consistent list begun one window after the mark, and `now` is after that list.
-    /// Returns how many blocks began to rest, or nothing if another sweep has begun since.
-    pub fn release(&mut self, mark: Mark, held: &Blocks, now: SystemTime) -> Option<u64> {
+    /// Blocks among `never_held` skip their rest.
+    ///
+    /// Returns how many blocks were released, or nothing if another sweep has begun since.
+    pub fn release(
+        &mut self,
+        mark: Mark,
+        held: &Blocks,
+        never_held: &Blocks,
+        now: SystemTime,
+    ) -> Option<u64> {
         self.epoch.take_if(|epoch| *epoch == mark.epoch)?;
         self.take(held);
         self.pending.retain(|_, pending| !pending.suspect);
@@ -58,9 +66,10 @@ impl Ledger {
             self.skip_past(held);
         }
 
+        self.unconfirmed -= &self.suspect | held;
         let unheld = std::mem::take(&mut self.suspect) - held;
         self.taken -= &unheld;
-        self.young |= &unheld;
+        self.young |= &unheld - never_held;
         if mark.frees_old || self.old.is_empty() {
             self.old = std::mem::take(&mut self.young);
             self.rotated_at = now;

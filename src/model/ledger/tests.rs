@@ -37,7 +37,7 @@ fn claim(ledger: &mut Ledger, ticket: u64, name: &str, range: &str) -> Result<bo
 
 fn sweep(ledger: &mut Ledger, held: &[u32], now: u64) {
     let mark = ledger.mark(now, at(now));
-    ledger.release(mark, &held.iter().collect(), at(now)).unwrap();
+    ledger.release(mark, &held.iter().collect(), &Blocks::new(), at(now)).unwrap();
 }
 
 /// Taken, resting, free.
@@ -106,8 +106,16 @@ fn a_sweep_spares_what_was_claimed_after_its_mark() {
     ledger.take(&Blocks::from([0, 1]));
     let mark = ledger.mark(1, at(100));
     assert_eq!(claim(&mut ledger, 1, "a", "100/10"), Ok(true));
-    assert_eq!(ledger.release(mark, &Blocks::new(), at(100)), Some(1));
+    assert_eq!(ledger.release(mark, &Blocks::new(), &Blocks::new(), at(100)), Some(1));
     assert_eq!(claim(&mut ledger, 2, "b", "100/10"), Err(Refusal::Contended));
+}
+
+#[test]
+fn a_claim_on_a_resting_block_is_contested() {
+    let mut ledger = ledger(THREE_BLOCKS);
+    ledger.take(&Blocks::from([0]));
+    sweep(&mut ledger, &[], 100);
+    assert_eq!(claim(&mut ledger, 1, "a", "100/10"), Ok(true));
 }
 
 #[test]
@@ -116,7 +124,7 @@ fn a_sweep_that_was_overtaken_releases_nothing() {
     let first = ledger.mark(1, at(100));
     reserve(&mut ledger, 1).unwrap();
     ledger.mark(2, at(100));
-    assert_eq!(ledger.release(first, &Blocks::new(), at(100)), None);
+    assert_eq!(ledger.release(first, &Blocks::new(), &Blocks::new(), at(100)), None);
 }
 
 #[test]
@@ -138,6 +146,78 @@ fn a_scattered_claim_that_is_stored_and_retried_takes_only_its_own_blocks() {
         ledger = Ledger::decode(&ledger.encode().unwrap(), None).unwrap();
     }
     assert_eq!(counts(&ledger), (5, 0, 95));
+}
+
+fn birth(ledger: &mut Ledger, serial: u64) -> Result<u32, Refusal> {
+    let block =
+        ledger.reserve(Ticket::new(Share::Births, serial), &"".into(), "p", None, &Holdings::default())?;
+    Ok(block.uids.first())
+}
+
+fn webhook_claim(ledger: &mut Ledger, serial: u64, range: &str) -> Result<(), Refusal> {
+    let (ticket, name) = (Ticket::new(Share::Claims, serial), format!("c{serial}").into());
+    ledger.claim(ticket, &name, &Values::default(), &values([range, "", ""]), &Holdings::default())?;
+    Ok(())
+}
+
+#[test]
+fn births_and_claims_together_take_half_of_the_free_blocks_and_the_reconciler_the_rest() {
+    let mut ledger = ledger("pools: [{name: p, uidRange: 100-169/10}]");
+    let over_budget = Refusal::OverBudget { pool: "p".into() };
+    assert_eq!(webhook_claim(&mut ledger, 1, "100/70"), Err(Refusal::TooWide { needed: 7, most: 4 }));
+    webhook_claim(&mut ledger, 1, "150/20").unwrap();
+    assert_eq!([1, 2].map(|serial| birth(&mut ledger, serial)), [Ok(100), Ok(110)]);
+
+    // The budget is in what is stored, so it holds over all replicas.
+    let mut ledger = Ledger::decode(&ledger.encode().unwrap(), None).unwrap();
+    let before = ledger.clone();
+    assert_eq!(birth(&mut ledger, 3), Err(over_budget.clone()));
+    assert_eq!(webhook_claim(&mut ledger, 2, "140/10"), Err(over_budget.clone()));
+    assert_eq!(ledger, before);
+
+    // Claiming its own blocks again gives a request no room for more.
+    webhook_claim(&mut ledger, 1, "150/20").unwrap();
+    assert_eq!(birth(&mut ledger, 3), Err(over_budget));
+    assert_eq!([1, 2, 3].map(|ticket| reserve(&mut ledger, ticket)), [Ok(120), Ok(130), Ok(140)]);
+}
+
+#[test]
+fn a_confirmed_birth_and_a_claim_on_a_block_in_use_spend_no_budget() {
+    let mut ledger = ledger("pools: [{name: p, uidRange: 100-139/10}]");
+    ledger.take(&Blocks::from([0, 1]));
+    sweep(&mut ledger, &[0], 100);
+    assert_eq!(birth(&mut ledger, 1), Ok(120));
+    assert!(matches!(birth(&mut ledger, 2), Err(Refusal::OverBudget { .. })));
+    webhook_claim(&mut ledger, 1, "100/20").unwrap();
+    ledger.confirm(Ticket::new(Share::Births, 1));
+    assert_eq!(birth(&mut ledger, 2), Ok(130));
+}
+
+#[test]
+fn each_kind_of_writer_has_pending_entries_of_its_own() {
+    let mut ledger = ledger("mcs: null\npools: [{name: p, uidRange: 1-100000/1}]");
+    for serial in 0..512 {
+        birth(&mut ledger, serial).unwrap();
+        webhook_claim(&mut ledger, serial, &format!("{}/1", 50_000 + serial)).unwrap();
+    }
+    assert_eq!(birth(&mut ledger, 512), Err(Refusal::Crowded(Share::Births)));
+    assert_eq!(webhook_claim(&mut ledger, 512, "60000/1"), Err(Refusal::Crowded(Share::Claims)));
+    assert_eq!(reserve(&mut ledger, 1), Ok(513));
+}
+
+#[test]
+fn only_a_block_that_was_seen_free_and_never_on_a_namespace_skips_its_rest() {
+    let (mut ledger, mut never_held) = (ledger(THREE_BLOCKS), NeverHeld::default());
+    reserve(&mut ledger, 1).unwrap();
+    let noted = never_held.note_free(&ledger);
+    never_held.accept(noted);
+    reserve(&mut ledger, 2).unwrap();
+    reserve(&mut ledger, 3).unwrap();
+    never_held.note_holder(&values(["110/10", "", ""]));
+
+    let mark = ledger.mark(1, at(100));
+    ledger.release(mark, &Blocks::new(), &never_held.blocks(ledger.geometry()), at(100)).unwrap();
+    assert_eq!([0, 1, 2].map(|number| ledger.state_of(number)), ["resting", "resting", "free"]);
 }
 
 #[test]
@@ -195,11 +275,13 @@ fn the_largest_ledger_fits_a_config_map() {
     let mut ledger = ledger(&format!("{text}{}", "#".repeat(64 * 1024 - text.len())));
     let count = ledger.geometry().block_count();
     [ledger.taken, ledger.young, ledger.old] = [0, 1, 2].map(|first| (first..count).step_by(3).collect());
-    for ticket in 0..MOST_PENDING as u64 {
+    for ticket in 0..Share::ALL.map(Share::most_entries).iter().sum::<usize>() as u64 {
         let blocks = (1..=4).map(|run| count - 1 - 3 * run).collect();
         ledger.begin_write(Ticket(u64::MAX - ticket), &"n".repeat(63).into(), blocks);
     }
     ledger.suspect = ledger.taken.clone();
+    ledger.unconfirmed =
+        (0..count).step_by(3 * 40).take(budget::MOST_UNCONFIRMED.try_into().unwrap()).collect();
     let Encoded { data, binary_data } = ledger.encode().unwrap();
     let size =
         data.values().map(String::len).chain(binary_data.values().map(|bytes| bytes.0.len())).sum::<usize>();
@@ -226,6 +308,7 @@ fn a_stored_ledger_of_format_1_opens_whole() {
         config: Arc::new(config(&encoded.data["config.yaml"])),
         taken: (0..4).chain(20..70_000).chain([100_001]).collect(),
         suspect: (0..3).collect(),
+        unconfirmed: Blocks::new(),
         young: Blocks::from([5]),
         old: Blocks::from([6, 100_000]),
         rotated_at: at(1_790_000_000),

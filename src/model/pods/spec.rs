@@ -79,6 +79,10 @@ impl PodSpec {
         })
     }
 
+    pub fn container_count(&self) -> usize {
+        self.containers().count()
+    }
+
     pub(super) fn has_container(&self, name: &str) -> bool {
         self.containers().any(|container| container.name == name)
     }

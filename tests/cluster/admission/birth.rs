@@ -64,8 +64,8 @@ async fn dry_runs_existing_names_and_a_name_refused_again_and_again_take_no_more
         for _ in 0..5 {
             assert_refused(&guarded.kubectl("create -f -", &bare("unlucky")).await, &["policy.example.com"]);
         }
-        replica.await_blocks("resting", 1).await;
-        replica.await_blocks("free", 99_994).await;
+        // No namespace had the block, so it needs no rest.
+        replica.await_blocks("free", 99_995).await;
     }
     guarded.kubectl("delete -f -", &other_webhook).await.success();
     eventually_eq("the other webhook to go", Some(0), dry_run).await;

@@ -3,9 +3,9 @@
 use std::{cell::Cell, collections::HashSet, time::Duration};
 
 use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Client, Config, api::PostParams};
+use kube::{Api, api::PostParams};
 use serde_json::{Value, json};
-use testbed::{Cluster, DEFAULT_CONFIG, HOME, Proxy, Values, eventually, eventually_eq};
+use testbed::{Caller, Cluster, DEFAULT_CONFIG, HOME, Proxy, Values, eventually, eventually_eq};
 
 use super::{Guarded, assert_says, manifest};
 
@@ -13,16 +13,8 @@ async fn secret(cluster: &Cluster) -> Option<Secret> {
     Api::namespaced(cluster.client(), HOME).get_opt("nsalloc-tls").await.unwrap()
 }
 
-/// Posts to the webhooks directly, and gives the status and the text.
 async fn post(address: std::net::SocketAddr, path: &str, body: Vec<u8>) -> (u16, String) {
-    let mut config = Config::new(format!("https://{address}").parse().unwrap());
-    (config.accept_invalid_certs, config.default_retry) = (true, false);
-    let request = axum::http::Request::post(path).body(body).unwrap();
-    match Client::try_from(config).unwrap().request_text(request).await {
-        Ok(text) => (200, text),
-        Err(kube::Error::Api(status)) => (status.code, status.message),
-        Err(other) => (0, other.to_string()),
-    }
+    Caller::new(address).post(path, body).await
 }
 
 fn review(kind: &str, object: &Value) -> Value {

@@ -1,7 +1,7 @@
 //! What `run` says when it cannot start, and what it logs.
 
 use serde_json::Value;
-use testbed::{Cluster, DEFAULT_CONFIG, Finished, Kubeconfig, NSALLOC, Port, USERS, Values};
+use testbed::{Cluster, DEFAULT_CONFIG, Finished, Kubeconfig, NSALLOC, Port, Replica, USERS, Values};
 
 use super::assert_error;
 use crate::running;
@@ -17,7 +17,7 @@ async fn without_an_api_server_its_address_is_named() {
     let url = format!("http://{}", silent.address());
     let kubeconfig = Kubeconfig::new(&url, None, "token");
     let expected = format!("cannot reach the API server at {url}");
-    assert_error(&run(&kubeconfig, &[]).await, &[&expected]);
+    Replica::spawn(Kubeconfig::new(&url, None, "token"), &[]).await_log(&expected).await;
     assert_error(&kubeconfig.nsalloc(&["list"]).await, &[&expected]);
 }
 

@@ -17,7 +17,7 @@ use std::{
 };
 
 use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
-use testbed::{eventually, eventually_eq};
+use testbed::{Caller, eventually, eventually_eq};
 use tokio::time::sleep;
 
 use self::{checker::Checker, outages::Outage, rig::Rig, tally::Tally, workload::Workload};
@@ -58,8 +58,10 @@ async fn run(seed: u64, length: Duration) {
     let workload = Workload::new(&admin, &checker, &tally, began);
 
     let scenario = async {
-        let (is_over, workload_seed) = (Cell::new(false), rng.random());
-        tokio::join!(workload.run(workload_seed, &is_over), async {
+        let (is_over, workload_seed) = (Cell::new(false), rng.random::<u64>());
+        let caller = Caller::new(rig.service.address());
+        let in_vain = workload.run_in_vain(!workload_seed, &caller, &is_over);
+        tokio::join!(workload.run(workload_seed, &is_over), in_vain, async {
             disturb(&mut rig, &mut rng, &tally, began, length).await;
             is_over.set(true);
         });

@@ -17,10 +17,11 @@ pub enum Outage {
     RestartApiServer,
     StallWatch,
     ExpireWatch,
+    SilenceConnections,
 }
 
 impl Outage {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Kill,
         Self::KillBoth,
         Self::StopPastLease,
@@ -28,6 +29,7 @@ impl Outage {
         Self::RestartApiServer,
         Self::StallWatch,
         Self::ExpireWatch,
+        Self::SilenceConnections,
     ];
 
     pub fn name(self) -> &'static str {
@@ -39,6 +41,7 @@ impl Outage {
             Self::RestartApiServer => "fault: API server restart",
             Self::StallWatch => "fault: watch stalled",
             Self::ExpireWatch => "fault: watch expired (410)",
+            Self::SilenceConnections => "fault: connections silent",
         }
     }
 
@@ -71,6 +74,21 @@ impl Outage {
                 proxy.freeze_watches(true);
                 sleep(pause * 3).await;
                 proxy.freeze_watches(false);
+            }
+            Self::SilenceConnections => {
+                let member = &rig.members[victim];
+                // Again and again, since its watch may be between two connections.
+                let reconnects = || member.replica().log().matches("so nsalloc reconnects").count();
+                let before = reconnects();
+                eventually_eq("the replica to notice", true, async || {
+                    if reconnects() > before {
+                        return true;
+                    }
+                    member.proxy.silence_connections();
+                    sleep(LEASE).await;
+                    false
+                })
+                .await;
             }
             Self::ExpireWatch => {
                 let member = &rig.members[victim];

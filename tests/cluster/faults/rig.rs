@@ -34,10 +34,7 @@ impl Member {
     }
 
     pub async fn start(&mut self) {
-        // It exits if one of its first checks gets no answer, and leaves the retry to the kubelet.
-        let was_noisy = self.noise.is_on.swap(false, Relaxed);
         self.replica = Some(self.proxy.spawn(&self.args.each_ref().map(String::as_str)).ready().await);
-        self.noise.is_on.store(was_noisy, Relaxed);
     }
 
     pub async fn leads(&self) -> bool {
@@ -48,7 +45,7 @@ impl Member {
 /// The replicas come first, so that they end before the cluster.
 pub struct Rig {
     pub members: Vec<Member>,
-    _service: Service,
+    pub service: Service,
     pub cluster: Cluster,
 }
 
@@ -79,7 +76,7 @@ impl Rig {
         }
         cluster.await_webhooks().await;
         cluster.all_served().await;
-        Self { members, _service: service, cluster }
+        Self { members, service, cluster }
     }
 
     pub fn set_noisy(&self, is_on: bool) {

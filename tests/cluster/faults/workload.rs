@@ -11,9 +11,9 @@ use k8s_openapi::api::core::v1::Namespace;
 use kube::{ResourceExt, api::ListParams};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
-use testbed::{Admin, GROUPS, LEVEL, RANGE, Values, eventually_eq};
+use testbed::{Admin, Caller, GROUPS, LEVEL, RANGE, Values, eventually_eq};
 
-use super::{WINDOW, checker::Checker, history::BROUGHT, rig::UNGUARDED, tally::Tally};
+use super::{BLOCKS, WINDOW, checker::Checker, history::BROUGHT, rig::UNGUARDED, tally::Tally};
 
 const USERS: u64 = 4;
 /// Few, so that names come back as new namespaces.
@@ -28,8 +28,20 @@ const STRIP: &str = "operation: strip";
 const STRIP_UNGUARDED: &str = "operation: strip in part, past the webhook";
 const DELETE: &str = "operation: delete";
 const FINALIZE: &str = "operation: finalize";
-pub const REQUIRED: [&str; 8] =
-    [CREATE, CREATE_UNGUARDED, RESTORE, RESTORE_RENAMED, STRIP, STRIP_UNGUARDED, DELETE, FINALIZE];
+const INVALID_CREATE: &str = "operation: create that is refused after admission";
+const DIRECT_POST: &str = "operation: review posted straight to the port";
+pub const REQUIRED: [&str; 10] = [
+    INVALID_CREATE,
+    DIRECT_POST,
+    CREATE,
+    CREATE_UNGUARDED,
+    RESTORE,
+    RESTORE_RENAMED,
+    STRIP,
+    STRIP_UNGUARDED,
+    DELETE,
+    FINALIZE,
+];
 
 pub struct Workload<'a> {
     admin: &'a Admin,
@@ -57,6 +69,39 @@ impl<'a> Workload<'a> {
             }
         });
         futures::future::join_all(users).await;
+    }
+
+    /// Requests that come to nothing, but reach the ledger first.
+    pub async fn run_in_vain(&self, seed: u64, caller: &Caller, is_over: &Cell<bool>) {
+        let mut rng = StdRng::seed_from_u64(seed);
+        while !is_over.get() {
+            let name = format!("tenant-0-{}", rng.random_range(0..2 * NAMES_PER_USER));
+            let roll = rng.random_range(0..4);
+            if roll < 2 {
+                let key = if roll == 0 { "name" } else { "generateName" };
+                let invalid = json!({"metadata": {key: name, "labels": {"team": "not a label"}}});
+                let request = Request::post("/api/v1/namespaces").header("content-type", "application/json");
+                let reply =
+                    self.admin.client().request_text(request.body(invalid.to_string().into()).unwrap()).await;
+                if matches!(reply, Err(kube::Error::Api(status)) if status.code == 422) {
+                    self.tally.add(INVALID_CREATE);
+                }
+            } else {
+                let (start, blocks) = (rng.random_range(0..BLOCKS), [1, 2, BLOCKS][rng.random_range(0..3)]);
+                let range = format!("{}/{}", 1_000_000_000 + start * 10_000, blocks * 10_000);
+                let (path, metadata) = match roll {
+                    2 => ("/namespaces/birth", json!({"name": name})),
+                    _ => ("/namespaces/claim", json!({"name": name, "annotations": {RANGE: range}})),
+                };
+                // A replica that is stopped answers only when it is woken.
+                if let Ok((200, _)) =
+                    tokio::time::timeout(WINDOW, caller.pretend_to_create(path, metadata)).await
+                {
+                    self.tally.add(DIRECT_POST);
+                }
+            }
+            tokio::time::sleep(Duration::from_millis(rng.random_range(0..1500))).await;
+        }
     }
 
     /// A Terminating namespace is owed no values, so none may be left when all must be served.

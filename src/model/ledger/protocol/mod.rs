@@ -8,6 +8,7 @@
 //! block whose use it has not missed. For a retried create, the allocator catches up with its watch to see to that.
 
 mod steps;
+mod watch;
 mod world;
 
 use stateright::{Checker, HasDiscoveries, Model, Property};
@@ -19,7 +20,7 @@ use world::{Budget, World};
 enum Flaw {
     NoEpoch,
     SuspectMarkStays,
-    NoListForContestedClaims,
+    NoCatchUpForContestedClaims,
     NoWaitAfterRebuild,
 }
 
@@ -133,6 +134,6 @@ fn the_promises_hold_when_the_ledger_is_deleted() {
 fn each_part_that_is_taken_out_lets_a_duplicate_through() {
     finds_a_duplicate(TWO_LEADERS, Flaw::NoEpoch);
     finds_a_duplicate(TWO_LEADERS, Flaw::SuspectMarkStays);
-    finds_a_duplicate(TWO_LEADERS, Flaw::NoListForContestedClaims);
+    finds_a_duplicate(TWO_LEADERS, Flaw::NoCatchUpForContestedClaims);
     finds_a_duplicate(LOST_LEDGER, Flaw::NoWaitAfterRebuild);
 }

@@ -35,7 +35,7 @@ pub enum Step {
         offset: u32,
         index: Index,
     },
-    /// The list of a contested claim, or the request's arrival.
+    /// The barrier of a contested claim, or the request's arrival.
     Proceed(usize),
     /// Confirm what has landed, or roll back what was refused.
     Settle(usize, Index),
@@ -204,7 +204,7 @@ impl World {
 
     fn reconcile(&mut self, name: usize, index: Index) -> Option<()> {
         let (seen, holdings) = (self.view(index)[name]?, self.index(index));
-        let holder = holdings.get(NAMES[name])?;
+        let holder = &holdings.get(NAMES[name])?;
         let Decision::Fill(_) = decide(holder, &holdings, self.ledger.0.geometry()) else { return None };
         self.begin(name, &Intent::repair(holder), Some(seen), index)
     }
@@ -216,7 +216,7 @@ impl World {
         let (config, wanted) = (self.ledger.0.config.clone(), &intent.wanted);
         let mut progress = Progress::Begun;
         let (uids, stage) = loop {
-            match (intent.next_step(&progress, &[&holdings], &config.geometry).ok()?, &progress) {
+            match (intent.next_step(&progress, &holdings, &config.geometry).ok()?, &progress) {
                 (transaction::Step::Claim, _) => {
                     let claimed = self.edit().claim(
                         ticket,
@@ -229,7 +229,7 @@ impl World {
                 }
                 (transaction::Step::CatchUp, Progress::Claimed(claimed)) => {
                     let rivals = NAMES.map(|name| claimed.rivals.iter().any(|rival| **rival == *name));
-                    break (wanted.values.range?, Stage::Listing { rivals });
+                    break (wanted.values.range?, Stage::CatchingUp { rivals });
                 }
                 (transaction::Step::CatchUp, _) => unreachable!("only a claim is caught up with"),
                 (transaction::Step::Write(plan), _) => {
@@ -275,8 +275,8 @@ impl World {
 
     fn proceed(&mut self, at: usize, flaw: Option<Flaw>) {
         let mut writer = self.writers.remove(at);
-        if let Stage::Listing { rivals } = writer.stage {
-            if flaw == Some(Flaw::NoListForContestedClaims) || self.is_clear(&writer, rivals) {
+        if let Stage::CatchingUp { rivals } = writer.stage {
+            if flaw == Some(Flaw::NoCatchUpForContestedClaims) || self.is_clear(&writer, rivals) {
                 self.writers.push(Writer { stage: Stage::Sent, ..writer });
             }
             return;
@@ -323,6 +323,7 @@ impl World {
         let claimed = Claimed {
             blocks: geometry.held_by([&intent.wanted.values]),
             contested: true,
+            took_over: false,
             rivals: NAMES
                 .into_iter()
                 .zip(rivals)
@@ -331,7 +332,7 @@ impl World {
                 .collect(),
         };
         matches!(
-            intent.next_step(&Progress::CaughtUp(claimed), &[&list], geometry),
+            intent.next_step(&Progress::CaughtUp(claimed), &list, geometry),
             Ok(transaction::Step::Write(_))
         )
     }
@@ -357,7 +358,7 @@ impl World {
                 if flaw == Some(Flaw::NoEpoch) {
                     self.edit().epoch = Some(mark.epoch);
                 }
-                self.edit().release(mark, &held, now);
+                self.edit().release(mark, &held, &Blocks::new(), now);
             }
             _ => return None,
         }

@@ -63,7 +63,7 @@ pub type Namespaces = [Option<Stored>; NAMES.len()];
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Stage {
     /// A contested claim, with the set of its rivals' names.
-    Listing {
+    CatchingUp {
         rivals: [bool; NAMES.len()],
     },
     Sent,
@@ -90,7 +90,7 @@ pub struct Writer {
 
 impl Writer {
     pub fn may_land(&self) -> bool {
-        matches!(self.stage, Stage::Listing { .. } | Stage::Sent)
+        matches!(self.stage, Stage::CatchingUp { .. } | Stage::Sent)
     }
 }
 
@@ -105,10 +105,25 @@ pub struct StoredLedger(pub Arc<Ledger>);
 
 impl Hash for StoredLedger {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let Ledger { config, taken, suspect, young, old, rotated_at, cursors, pending, epoch, rebuilding } =
-            &*self.0;
+        let Ledger {
+            config,
+            taken,
+            suspect,
+            unconfirmed,
+            young,
+            old,
+            rotated_at,
+            cursors,
+            pending,
+            epoch,
+            rebuilding,
+        } = &*self.0;
         let bits = |blocks: &Blocks| blocks.iter().fold(0_u8, |bits, number| bits | 1 << number);
-        (config.text.len(), config.geometry.block_uids(0), [taken, suspect, young, old].map(bits))
+        (
+            config.text.len(),
+            config.geometry.block_uids(0),
+            [taken, suspect, unconfirmed, young, old].map(bits),
+        )
             .hash(state);
         (rotated_at, cursors, epoch, rebuilding, pending.len()).hash(state);
         for (ticket, entry) in pending {
@@ -201,7 +216,7 @@ impl World {
             let leftovers = ledger.leftovers(&held);
             if ledger.is_sweep_due(at(later)) || leftovers.lingers_from(&leftovers) {
                 let mark = ledger.mark(0, at(later));
-                ledger.release(mark, &held, at(later));
+                ledger.release(mark, &held, &Blocks::new(), at(later));
             }
         }
         ledger.in_use().is_subset(&held) && ledger.pending.is_empty() && !ledger.rebuilding

@@ -1,0 +1,77 @@
+//! Clusters whose policies get in nsalloc's way.
+
+use serde_json::{Value, json};
+use testbed::{Cluster, DEFAULT_CONFIG, RANGE, Values, eventually};
+
+use crate::admission::{Guarded, bare, shared, values_in};
+
+/// Refuses each `operation` on a namespace for which `expression` is false, and waits until that refuses `probe`.
+async fn forbid(cluster: &Cluster, operation: &str, expression: &str, probe: &str, input: &Value) {
+    let rule = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": ["namespaces"]});
+    for (kind, spec) in [
+        (
+            "ValidatingAdmissionPolicy",
+            json!({
+                "matchConstraints": {"resourceRules": [rule]},
+                "validations": [{"expression": expression, "message": "the platform says no"}],
+            }),
+        ),
+        ("ValidatingAdmissionPolicyBinding", json!({"policyName": "host", "validationActions": ["Deny"]})),
+    ] {
+        let object = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "host"}, "spec": spec});
+        cluster.kubectl("create -f -", &object.to_string()).await;
+    }
+    eventually("the policy to be in force", async || {
+        let tried = crate::admission::kubectl(cluster.kubeconfig(), probe, input).await;
+        if tried.stderr.contains("the platform says no") { Ok(()) } else { Err(tried) }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn without_the_birth_webhook_a_policy_against_new_annotations_is_no_obstacle() {
+    let cluster = Cluster::installed(DEFAULT_CONFIG).await;
+    let mut service = cluster.enable_webhooks(&["webhooks.birth=false"]).await;
+    let replica = cluster.run(&[&format!("--webhook-addr={}", service.add_endpoint().await)]).await;
+    let guarded = Guarded { replicas: vec![replica], service, cluster };
+    guarded.cluster.all_served().await;
+    let has_no_range = format!("!object.metadata.?annotations[?'{RANGE}'].hasValue()");
+    let brings_values = crate::admission::manifest("probe", &Values::block(70));
+    forbid(&guarded.cluster, "CREATE", &has_no_range, "create --dry-run=server -f -", &brings_values).await;
+
+    // The second passes the claim webhook, which must not fill it either.
+    for (name, manifest) in [("shop", bare("shop")), ("twin", shared(bare("twin")))] {
+        assert_eq!(values_in(guarded.kubectl("create -o json -f -", &manifest).await), Values::default());
+        guarded.cluster.served(name).await;
+    }
+}
+
+#[tokio::test]
+async fn an_exempt_namespace_that_cannot_be_patched_is_reported_once_and_keeps_no_alert_firing() {
+    let cluster = Cluster::installed(DEFAULT_CONFIG).await;
+    for name in ["managed-exempt", "managed-other"] {
+        cluster.create(name).await;
+    }
+    let is_unmanaged = "!object.metadata.name.startsWith('managed')";
+    forbid(
+        &cluster,
+        "UPDATE",
+        is_unmanaged,
+        "label --dry-run=server namespace managed-other a=b",
+        &Value::Null,
+    )
+    .await;
+
+    let replica = cluster.run(&["--exempt-namespaces=kube-system,managed-exempt"]).await;
+    cluster.await_problem("managed-exempt", "WriteFailed", &["the platform says no"]).await;
+    cluster.await_problem("managed-other", "WriteFailed", &["webhooks.exemptNamespaces"]).await;
+    replica.await_metric("nsalloc_namespaces_waiting", 1).await;
+    replica.await_metric_above("nsalloc_rollbacks_total", 3.0).await;
+
+    cluster.kubectl("delete namespace managed-other --wait=false", "").await;
+    for gauge in ["nsalloc_namespaces_waiting", "nsalloc_longest_wait_seconds", "nsalloc_problems"] {
+        replica.await_metric(gauge, 0).await;
+    }
+    let events = cluster.events("default").await;
+    assert_eq!(events.iter().filter(|(_, note)| note.contains("managed-exempt")).count(), 1, "{events:?}");
+}
