@@ -271,6 +271,8 @@ metadata:
     app.kubernetes.io/name: nsalloc
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    # Tells nsalloc which of its features these configurations know.
+    nsalloc.dev/revision: "2"
     # AKS would otherwise add a selector that lets any namespace labelled control-plane skip every webhook.
     admissions.enforcer/disabled: "true"
 webhooks:
@@ -363,7 +365,7 @@ webhooks:
           values: ["kube-system","nsalloc-system"]
         - {key: nsalloc.dev/pods, operator: NotIn, values: ["off","warn"]}
         - {key: nsalloc.dev/pods, operator: Exists}
-    # A later webhook may inject a container with SELinux options of its own.
+    # A later webhook may inject a container, which needs the same.
     reinvocationPolicy: IfNeeded
 ---
 # Source: nsalloc/templates/webhooks-validating.yaml
@@ -375,6 +377,8 @@ metadata:
     app.kubernetes.io/name: nsalloc
     app.kubernetes.io/version: "0.1.0"
   annotations:
+    # Tells nsalloc which of its features these configurations know.
+    nsalloc.dev/revision: "2"
     # AKS would otherwise add a selector that lets any namespace labelled control-plane skip every webhook.
     admissions.enforcer/disabled: "true"
 webhooks:
@@ -406,8 +410,9 @@ webhooks:
           ["openshift.io/sa.scc.uid-range", "openshift.io/sa.scc.supplemental-groups", "openshift.io/sa.scc.mcs"].exists(key,
           oldObject.metadata.?annotations[?key] != object.metadata.?annotations[?key])
           || (oldObject.metadata.?annotations[?"nsalloc.dev/shared"].orValue("") == "true") != (object.metadata.?annotations[?"nsalloc.dev/shared"].orValue("") == "true")
-          || ({"off": 0, "warn": 1, "fill": 2}[?object.metadata.?labels[?"nsalloc.dev/pods"].orValue("off")].orValue(3)
-          < {"off": 0, "warn": 1, "fill": 2}[?oldObject.metadata.?labels[?"nsalloc.dev/pods"].orValue("off")].orValue(3)
+          || (({"off": 0, "warn": 1, "fill": 2, "isolate": 4}[?object.metadata.?labels[?"nsalloc.dev/pods"].orValue("off")].orValue(3)
+          < {"off": 0, "warn": 1, "fill": 2, "isolate": 4}[?oldObject.metadata.?labels[?"nsalloc.dev/pods"].orValue("off")].orValue(3)
+          || ((oldObject.metadata.?labels[?"nsalloc.dev/fs-group"].orValue("") == "off") && !(object.metadata.?labels[?"nsalloc.dev/fs-group"].orValue("") == "off")))
           && !authorizer.group("nsalloc.dev").resource("allocations").name(request.name).check("assign").allowed())
   - name: config.nsalloc.dev
     clientConfig:

@@ -48,8 +48,59 @@ busybox() {
   archive busybox busybox:e2e
 }
 
+# copy_programs ROOT PROGRAM...: the host's programs, with the libraries that they load.
+copy_programs() {
+  local root=$1
+  shift
+  { printf '%s\n' "$@" && ldd "$@" | grep --only-matching '/[^ :]* (' | tr -d ' ('; } | sort --unique |
+    xargs cp --dereference --parents --target-directory "$root"
+}
+
+# variant NAME: busybox, as changed by the function add_NAME, which is given the image's root.
+variant() {
+  local container
+  container=$(buildah from --pull-never busybox)
+  "add_${1//-/_}" "$(buildah mount "$container")"
+  buildah config --env "PATH=/bin:/usr/bin:$postgres/bin" "$container"
+  buildah commit --quiet --rm "$container" "$1"
+  archive "$1" "$1:e2e"
+}
+
+# Three ways for tenant b to get the IDs of tenant a, as tests/e2e/isolation.rs numbers them.
+a=1000980000
+b=1000990000
+
+add_passwd() { install -D --mode 644 <(echo "b:x:$b:$a::/:/bin/sh") "$1/etc/passwd"; }
+
+add_group() {
+  install -D --mode 644 <(echo "b:x:$b:0::/:/bin/sh") "$1/etc/passwd"
+  echo "a:x:$a:b" >"$1/etc/group"
+}
+
+# Not busybox, which gives up a set-UID by itself.
+add_set_uid() {
+  copy_programs "$1" /usr/bin/cat /usr/bin/id
+  install -D --owner "$a" --mode 4755 --target-directory "$1/as-a" /usr/bin/cat /usr/bin/id
+}
+
+# Programs that need a user name or a home. Like PostgreSQL's own image, it knows the UID 999.
+add_tools() {
+  local python
+  python=$(/usr/bin/python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')
+  copy_programs "$1" /usr/bin/{git,python3,ssh-keygen} "$postgres"/bin/{initdb,pg_ctl,postgres,psql} \
+    "$postgres"/lib/{dict_snowball,plpgsql}.so "$python"/lib-dynload/termios*.so
+  cp --recursive --dereference --parents --target-directory "$1" "${postgres/lib/share}" /usr/share/zoneinfo/{UTC,GMT} \
+    "$python"/{*.py,collections,encodings}
+  install -D --mode 644 <(echo 'postgres:x:999:999::/tmp:/bin/sh') "$1/etc/passwd"
+  install --directory --mode 1777 "$1/tmp"
+}
+
+postgres=$(find /usr/lib/postgresql -mindepth 3 -maxdepth 3 -name initdb | sort --version-sort | tail --lines 1)
+postgres=${postgres%/bin/initdb}
+
 mkdir "$E2E/images"
 busybox
+for name in passwd group set-uid tools; do variant "$name"; done
 builder
 nsalloc
 buildah rmi --all

@@ -133,7 +133,7 @@ evictionHard: {memory.available: 50Mi}
 END
   start containerd --config "$E2E/containerd.toml"
   await ctr version
-  for image in "$E2E"/images/*.tar; do ctr --namespace k8s.io images import "$image" >/dev/null; done
+  for image in "$E2E"/images/*.tar; do ctr --namespace k8s.io images import --local "$image" >/dev/null; done
   start kubelet --config "$E2E/kubelet.yaml" --kubeconfig "$E2E/kubelet.kubeconfig" --node-ip "$node" \
     --root-dir "$E2E/kubelet" --cert-dir "$E2E/kubelet-pki"
   await kubectl wait node/e2e --for condition=Ready --timeout 0

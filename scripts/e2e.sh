@@ -9,13 +9,14 @@ as_root=()
 
 install_packages() {
   local entry missing=()
-  for entry in buildah containerd runc prometheus openssl curl iptables ip:iproute2 \
+  for entry in buildah runc prometheus openssl curl iptables ip:iproute2 git ssh-keygen:openssh-client /usr/bin/python3:python3 \
     /usr/lib/cni/bridge:containernetworking-plugins; do
     PATH=$PATH:/usr/sbin command -v "${entry%:*}" >/dev/null || missing+=("${entry#*:}")
   done
   # The other busybox needs libraries that its image would lack.
   dpkg-query --show --showformat '${Status}' busybox-static 2>/dev/null | grep --quiet 'ok installed' ||
     missing+=(busybox-static)
+  compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || missing+=(postgresql)
   ((${#missing[@]})) || return 0
   "${as_root[@]}" apt-get update --quiet
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
@@ -23,6 +24,7 @@ install_packages() {
 }
 
 install_packages
+containerd=$(scripts/containerd.sh)
 assets=$(scripts/tools.sh)
 # The usual KUBEBUILDER_ASSETS has only a control plane.
 [[ -x $assets/kubelet && -x $assets/kube-scheduler ]] || assets=$(KUBEBUILDER_ASSETS='' scripts/tools.sh)
@@ -33,8 +35,8 @@ if (($# == 0)); then
   set -- "$test" --nocapture
 fi
 
-exec "${as_root[@]}" env --ignore-environment PATH=/usr/sbin:/usr/bin:/sbin:/bin TERM="${TERM:-dumb}" \
-  KUBEBUILDER_ASSETS="$assets" \
+exec "${as_root[@]}" env --ignore-environment PATH="$containerd:/usr/sbin:/usr/bin:/sbin:/bin" TERM="${TERM:-dumb}" \
+  KUBEBUILDER_ASSETS="$assets" NSALLOC_BIN="$(realpath --canonicalize-missing "${CARGO_TARGET_DIR:-target}/debug/nsalloc")" \
   TOOLCHAIN="$(rustc --print sysroot)" \
   CARGO_HOME="${CARGO_HOME:-$HOME/.cargo}" \
   CARGO_TARGET_DIR="$(realpath "${CARGO_TARGET_DIR:-target}")" \

@@ -91,7 +91,7 @@ pub async fn against_the_floor() {
         let pod = pods.create(&PostParams::default(), &serde_json::from_value(pod).unwrap()).await.unwrap();
         assert!(pod.spec.unwrap().security_context.unwrap().run_as_user.is_some());
     };
-    for mode in ["enforce"] {
+    for mode in ["enforce", "isolate"] {
         for cluster in clusters {
             cluster.create_from(json!({"name": mode, "labels": {"nsalloc.dev/pods": mode}})).await;
         }

@@ -40,5 +40,5 @@ pub fn review(allocator: &Allocator, request: &Request) -> Verdict {
     // During an upgrade the new configuration arrives before the release that knows its keys.
     let warnings =
         unknown_keys.iter().map(|key| format!("{key}; this release keeps its last good configuration"));
-    Ok(Admission { patch: Vec::new(), warnings: warnings.collect() })
+    Ok(Admission { patch: Vec::new(), warnings: warnings.chain(config.warnings()).collect() })
 }

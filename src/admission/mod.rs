@@ -46,7 +46,8 @@ enum Webhook {
     Config,
     Ledger,
     FillPod,
-    CheckPod(PodMode),
+    WarnOfPod,
+    CheckPod,
     Workload,
 }
 
@@ -59,8 +60,8 @@ const PATHS: [(&str, Webhook); 10] = [
     ("/config", Webhook::Config),
     ("/ledger", Webhook::Ledger),
     ("/pods/fill", Webhook::FillPod),
-    ("/pods/warn", Webhook::CheckPod(PodMode::Warn)),
-    ("/pods/enforce", Webhook::CheckPod(PodMode::Enforce)),
+    ("/pods/warn", Webhook::WarnOfPod),
+    ("/pods/enforce", Webhook::CheckPod),
     ("/workloads", Webhook::Workload),
 ];
 
@@ -110,7 +111,12 @@ impl Webhooks {
             Webhook::Config => config::review(&self.allocator, request),
             Webhook::Ledger => self.ledger.review(request).await,
             Webhook::FillPod => pods::fill::review(&self.pods, request).await,
-            Webhook::CheckPod(mode) => pods::check::review(&self.pods, request, mode).await,
+            Webhook::WarnOfPod => {
+                pods::check::review(&self.pods, request, PodMode::Warn..=PodMode::Warn).await
+            }
+            Webhook::CheckPod => {
+                pods::check::review(&self.pods, request, PodMode::Enforce..=PodMode::Isolate).await
+            }
             Webhook::Workload => pods::workloads::review(&self.pods, request).await,
         }
     }

@@ -127,8 +127,10 @@ pub enum MalformedReview {
     Missing(&'static str),
     #[error("{} has no pod template", quoted(kind))]
     NoTemplate { kind: String },
-    #[error("its pod has more than {0} containers")]
-    TooManyContainers(usize),
+    #[error(
+        "its pod has more than {containers} containers, or {entries} volumes, mounts, groups and capabilities"
+    )]
+    PodTooLarge { containers: usize, entries: usize },
 }
 
 impl NoVerdict {

@@ -17,6 +17,7 @@ use super::{
 };
 use crate::model::{
     audit::{Finding, SafeOffset, Source, Subject, audit, safe_offsets},
+    pod_mode::PodMode,
     text::{counted, escaped, joined},
 };
 
@@ -38,6 +39,9 @@ pub struct Args {
     /// Also list the cluster's running pods that fill would change or enforce would refuse
     #[arg(long)]
     pods: bool,
+    /// The mode to try on those pods. With isolate, also what it would replace, and who needs files re-owned
+    #[arg(long, value_parser = pods::mode_parser(), default_value = "enforce", requires = "pods")]
+    mode: PodMode,
     #[command(flatten)]
     pools: Pools,
     #[command(flatten)]
@@ -125,7 +129,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let mut sources = args.files.iter().map(|path| read_dump(path)).collect::<Result<Vec<_>>>()?;
     let (config, pods) = if sources.is_empty() || args.live || args.pods {
         let view = View::read(connection, &args.pools).await?;
-        let pods = if args.pods { Some(pods::audit(&view).await?) } else { None };
+        let pods = if args.pods { Some(pods::audit(&view, args.mode).await?) } else { None };
         sources.insert(0, Source { name: "cluster".into(), namespaces: view.namespaces });
         (view.config, pods)
     } else {

@@ -17,6 +17,7 @@ use crate::model::{
     ids::IdRange,
     level::Level,
     namespace::Namespace,
+    pod_mode::PodMode,
     pods::{PodSpec, template_pointer},
     text::{counted, quoted},
     values::Written,
@@ -29,6 +30,9 @@ pub struct Args {
     /// Manifests as JSON or YAML, a folder, or - for standard input
     #[arg(long = "filename", short = 'f', value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
+    /// The mode to try. With isolate, it also says what would be replaced
+    #[arg(long, value_parser = pods::mode_parser(), default_value = "enforce")]
+    mode: PodMode,
     /// The namespace's UID range and groups [default: the first pool's last block]
     #[arg(long, value_name = "START/SIZE")]
     range: Option<IdRange>,
@@ -43,6 +47,8 @@ pub struct Args {
 
 #[derive(Serialize)]
 struct Check {
+    #[serde(skip)]
+    mode: PodMode,
     refused: usize,
     objects: Vec<PodFinding>,
 }
@@ -52,9 +58,10 @@ impl Report for Check {
         pods::write_all(&self.objects, out)?;
         writeln!(
             out,
-            "{} with pods, {} refused under enforce",
+            "{} with pods, {} refused under {}",
             counted(self.objects.len(), "object"),
-            self.refused
+            self.refused,
+            self.mode
         )
     }
 }
@@ -82,7 +89,12 @@ pub fn run(args: &Args) -> Result<Outcome> {
             let template =
                 object.pointer(pointer).ok_or_else(|| blame(&format_args!("it has no {pointer}")))?;
             let pod = PodSpec::deserialize(template).map_err(|cause| blame(&cause))?;
-            objects.push(PodFinding::new(kind, name, &pod, &namespace, &config));
+            // An exemption may be limited to the namespace that the manifest names.
+            let named = Namespace {
+                name: object["metadata"]["namespace"].as_str().unwrap_or_default().into(),
+                ..namespace.clone()
+            };
+            objects.push(PodFinding::new(kind, name, &pod, &named, &config, args.mode));
             Ok(())
         })?;
         if objects.len() == before {
@@ -90,6 +102,6 @@ pub fn run(args: &Args) -> Result<Outcome> {
         }
     }
     let refused = objects.iter().filter(|object| !object.faults.is_empty()).count();
-    args.output.print(&Check { refused, objects })?;
+    args.output.print(&Check { mode: args.mode, refused, objects })?;
     Ok(Outcome::bad_if(refused > 0))
 }

@@ -11,7 +11,7 @@ use super::{
     Outcome, Result,
     connect::Connection,
     input,
-    output::{BAD, GOOD, Output, Report, note},
+    output::{BAD, GOOD, ODD, Output, Report, note},
     table,
 };
 use crate::model::{geometry::Section, values::Key};
@@ -63,6 +63,7 @@ struct Verdict {
     /// Unknown without a cluster.
     accepted: Option<bool>,
     refusal: Option<String>,
+    warnings: Vec<String>,
 }
 
 impl Report for Verdict {
@@ -78,6 +79,9 @@ impl Report for Verdict {
             ]
         });
         table::write(out, ["POOL", "UID RANGE", "CAPACITY", "FIRST RANGE", "FIRST LEVEL"], rows)?;
+        for warning in &self.warnings {
+            writeln!(out, "{ODD}warning:{ODD:#} {warning}")?;
+        }
         match (&self.refusal, self.accepted) {
             (Some(refusal), _) => {
                 writeln!(out, "\nValid, but {BAD}the cluster would refuse it{BAD:#}: {refusal}")
@@ -102,6 +106,7 @@ pub async fn run(
     let change = ledger.map(|ledger| ledger.check_change(&config.geometry));
     let verdict = Verdict {
         pools: config.geometry.sections().map(PoolSummary::of).collect(),
+        warnings: config.warnings(),
         accepted: change.as_ref().map(std::result::Result::is_ok),
         refusal: change.and_then(std::result::Result::err).map(|refusal| refusal.to_string()),
     };

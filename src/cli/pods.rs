@@ -5,6 +5,7 @@ use std::{
     io::{self, Write},
 };
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 
 use super::{
@@ -13,73 +14,163 @@ use super::{
     view::View,
 };
 use crate::{
-    k8s::pods::for_each_running,
+    k8s::pods::{RunningPod, for_each_running},
     model::{
         config::Config,
         namespace::Namespace,
-        pods::{PodSpec, Rules},
+        pod_mode::PodMode,
+        pods::{Change, PodSpec, Rules},
         text::escaped,
     },
 };
 
+/// The modes that refuse pods.
+pub fn mode_parser() -> impl TypedValueParser<Value = PodMode> {
+    PossibleValuesParser::new([PodMode::Enforce, PodMode::Isolate].map(PodMode::name))
+        .map(|name| PodMode::from_label(&name))
+}
+
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct PodFinding {
     kind: String,
     namespace: Option<String>,
     name: String,
-    /// The fields that `fill` would set.
+    /// The unset fields that the mode would set.
     fills: Vec<String>,
-    /// What `enforce` would refuse, after that.
+    /// What it would refuse, after that.
     pub faults: Vec<String>,
+    /// Only under `isolate`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    replaced: Option<Vec<String>>,
+    /// Only for a running pod, under `isolate`.
+    #[serde(flatten)]
+    running: Option<Running>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Running {
+    /// Its UID would change, and it has a persistent volume.
+    needs_new_owner: bool,
+    /// Of the IDs that its node reports, those that are not the tenant's.
+    foreign_ids: Vec<String>,
+}
+
+fn texts(items: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
+    items.into_iter().map(|item| item.to_string()).collect()
 }
 
 impl PodFinding {
-    pub fn new(kind: &str, name: &str, pod: &PodSpec, namespace: &Namespace, config: &Config) -> Self {
-        let (fills, faults) = match Rules::new(namespace, config) {
+    pub fn new(
+        kind: &str,
+        name: &str,
+        pod: &PodSpec,
+        namespace: &Namespace,
+        config: &Config,
+        mode: PodMode,
+    ) -> Self {
+        let mut finding = Self {
+            kind: kind.into(),
+            namespace: None,
+            name: name.into(),
+            fills: Vec::new(),
+            faults: Vec::new(),
+            replaced: if mode == PodMode::Isolate { Some(Vec::new()) } else { None },
+            running: None,
+        };
+        match Rules::new(namespace, config) {
+            Ok(rules) if mode == PodMode::Isolate => {
+                let isolation = rules.isolate(&mut pod.clone(), None);
+                finding.fills = isolation.filled().map(Change::path).collect();
+                finding.replaced = Some(texts(isolation.replaced()));
+                finding.faults = texts(&isolation.faults);
+            }
             Ok(rules) => {
                 let additions =
                     rules.fill(&mut pod.clone(), None).into_iter().filter(|new| !new.value.is_object());
-                let faults = rules.preview(pod, None).iter().map(ToString::to_string).collect();
-                (additions.map(|new| new.pointer[1..].replace('/', ".")).collect(), faults)
+                finding.fills = additions.map(|new| new.pointer[1..].replace('/', ".")).collect();
+                finding.faults = texts(rules.preview(pod, None));
             }
-            Err(no_values) => (Vec::new(), vec![format!("namespace: {no_values}")]),
-        };
-        let namespace = Some(namespace.name.to_string()).filter(|name| !name.is_empty());
-        Self { kind: kind.into(), namespace, name: name.into(), fills, faults }
+            Err(no_values) => finding.faults.push(format!("namespace: {no_values}")),
+        }
+        finding
     }
-}
 
-pub fn write_all(findings: &[PodFinding], out: &mut impl Write) -> io::Result<()> {
-    for PodFinding { kind, namespace, name, fills, faults } in findings {
-        let subject = escaped(
-            &namespace
-                .as_ref()
-                .map_or_else(|| format!("{kind} {name}"), |home| format!("{kind} {home}/{name}")),
-        );
+    fn of_running(pod: &RunningPod<'_>, namespace: &Namespace, config: &Config, mode: PodMode) -> Self {
+        let mut finding = Self::new("Pod", pod.name, pod.spec, namespace, config, mode);
+        finding.namespace = Some(pod.namespace.into());
+        if mode == PodMode::Isolate
+            && let Ok(rules) = Rules::new(namespace, config)
+        {
+            finding.running = Some(Running {
+                needs_new_owner: pod.spec.has_lasting_volume() && rules.changes_uid(pod.spec, &pod.real_ids),
+                foreign_ids: texts(rules.foreign_ids(pod.spec, &pod.real_ids)),
+            });
+        }
+        finding
+    }
+
+    fn replaced(&self) -> &[String] {
+        self.replaced.as_deref().unwrap_or_default()
+    }
+
+    fn foreign_ids(&self) -> &[String] {
+        self.running.as_ref().map_or(&[], |running| &running.foreign_ids)
+    }
+
+    fn is_untouched(&self) -> bool {
+        [&self.fills, &self.faults, self.replaced(), self.foreign_ids()].iter().all(|list| list.is_empty())
+    }
+
+    fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        let Self { kind, namespace, name, fills, faults, .. } = self;
+        let subject = escaped(&match namespace {
+            Some(namespace) => format!("{kind} {namespace}/{name}"),
+            None => format!("{kind} {name}"),
+        });
         if !faults.is_empty() {
             writeln!(out, "{BAD}refused{BAD:#} {subject}")?;
-            faults.iter().try_for_each(|fault| writeln!(out, "  {fault}"))?;
+        } else if !self.replaced().is_empty() {
+            writeln!(out, "{ODD}replaced{ODD:#} {subject}")?;
         } else if fills.is_empty() {
             writeln!(out, "{GOOD}passes{GOOD:#}  {subject}")?;
+        } else if self.replaced.is_some() {
+            // Under isolate they are a dozen, and much the same for every pod.
+            writeln!(out, "{ODD}filled{ODD:#}  {subject}")?;
         } else {
             let fields: Vec<&str> =
                 fills.iter().map(|field| field.trim_start_matches("securityContext.")).collect();
             writeln!(out, "{ODD}filled{ODD:#}  {subject}: {}", fields.join(", "))?;
         }
+        for line in faults.iter().chain(self.replaced()).chain(self.foreign_ids()) {
+            writeln!(out, "  {line}")?;
+        }
+        if self.running.as_ref().is_some_and(|running| running.needs_new_owner) {
+            writeln!(
+                out,
+                "  {BAD}its UID would change, and it has a persistent volume{BAD:#}: re-own the files first"
+            )?;
+        }
+        Ok(())
     }
-    Ok(())
+}
+
+pub fn write_all(findings: &[PodFinding], out: &mut impl Write) -> io::Result<()> {
+    findings.iter().try_for_each(|finding| finding.write_text(out))
 }
 
 /// The running pods that would not pass as they are.
-pub async fn audit(view: &View) -> Result<Vec<PodFinding>> {
+pub async fn audit(view: &View, mode: PodMode) -> Result<Vec<PodFinding>> {
     let namespaces: HashMap<&str, &Namespace> =
         view.namespaces.iter().map(|each| (&*each.name, each)).collect();
     let (mut findings, mut progress) = (Vec::new(), Progress::new("pods"));
-    for_each_running(&view.client, None, |home, name, pod| {
+    for_each_running(&view.client, None, |pod| {
         progress.tick();
-        let finding =
-            namespaces.get(home).map(|namespace| PodFinding::new("Pod", name, pod, namespace, &view.config));
-        findings.extend(finding.filter(|finding| !finding.fills.is_empty() || !finding.faults.is_empty()));
+        let finding = namespaces
+            .get(pod.namespace)
+            .map(|namespace| PodFinding::of_running(pod, namespace, &view.config, mode));
+        findings.extend(finding.filter(|finding| !finding.is_untouched()));
     })
     .await?;
     Ok(findings)

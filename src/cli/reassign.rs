@@ -190,7 +190,7 @@ async fn warnings(client: &Client, name: &str) -> Vec<String> {
 
 async fn running_pods(client: &Client, name: &str) -> Result<Option<String>> {
     let mut count = 0;
-    for_each_running(client, Some(name), |_, _, _| count += 1).await?;
+    for_each_running(client, Some(name), |_| count += 1).await?;
     if count == 0 {
         return Ok(None);
     }

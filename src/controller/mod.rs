@@ -3,6 +3,7 @@
 //! Leading only saves duplicate work. Every step here is safe if two replicas take it at once.
 
 mod configuration;
+mod outdated_webhooks;
 mod reconciler;
 mod reports;
 mod sweep;
@@ -26,6 +27,7 @@ pub struct Controller {
     pub allocator: Arc<Allocator>,
     pub namespaces: Namespaces,
     pub desired: watch::Receiver<DesiredConfig>,
+    pub are_webhooks_outdated: watch::Receiver<bool>,
     pub reports: Arc<ProblemReports>,
     pub events: Events,
     pub metrics: Metrics,
@@ -53,7 +55,7 @@ impl Controller {
     }
 
     async fn lead(&self, is_first_leader: bool, deposed: impl Future<Output = ()>) {
-        let Self { allocator, namespaces, desired, reports, events, metrics } = self;
+        let Self { allocator, namespaces, desired, are_webhooks_outdated, reports, events, metrics } = self;
         let context = Context::new(
             allocator.clone(),
             namespaces.clone(),
@@ -65,6 +67,7 @@ impl Controller {
         tokio::select! {
             () = reconciler::run(context, deposed) => {}
             () = configurator.run(desired.clone()) => {}
+            () = outdated_webhooks::run(allocator, events, are_webhooks_outdated.clone()) => {}
             () = sweep::run(allocator, metrics) => {}
         }
         reports.clear();

@@ -10,7 +10,7 @@ use std::{collections::HashSet, io, net::SocketAddr, path::PathBuf, sync::Arc, t
 use kube::{Api, Client};
 use lifecycle::{Lifecycle, Started};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::{net::TcpListener, time::timeout};
+use tokio::{net::TcpListener, sync::watch, time::timeout};
 
 use crate::{
     admission::{
@@ -27,6 +27,7 @@ use crate::{
         lease::Elector,
         namespaces::Namespaces,
         permissions::PermissionError,
+        webhook_revision,
     },
     model::{namespace::Name, pod_mode::PodMode},
     telemetry::metrics::Metrics,
@@ -115,6 +116,10 @@ pub async fn run(settings: Settings) -> Result<(), DaemonError> {
         allocator: allocator.clone(),
         namespaces: Namespaces::new(&client),
         desired,
+        are_webhooks_outdated: match settings.webhooks {
+            Some(_) => webhook_revision::follow(&client, metrics.clone()),
+            None => watch::channel(false).1,
+        },
         reports,
         events: events.clone(),
         metrics: metrics.clone(),

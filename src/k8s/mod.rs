@@ -14,6 +14,7 @@ pub mod permissions;
 pub mod pods;
 pub mod transport;
 pub mod watch;
+pub mod webhook_revision;
 
 pub const CONFIG_NAME: &str = "nsalloc-config";
 pub const LEDGER_NAME: &str = "nsalloc-ledger";

@@ -1,7 +1,7 @@
 //! What a write of a namespace does to the things that nsalloc guards.
 
 use super::{
-    namespace::{Namespace, SHARED_ANNOTATION},
+    namespace::{FS_GROUP_LABEL, Namespace, SHARED_ANNOTATION},
     pod_mode::{PODS_LABEL, PodMode},
     values::{Key, Malformed, Written},
 };
@@ -40,10 +40,18 @@ impl Edit<'_> {
                 (_, None) => format!("removing {}", key.annotation()),
             }
         });
-        let shared = (self.old.shared != self.new.shared).then(|| format!("changing {SHARED_ANNOTATION}"));
+        let mut privileges: Vec<String> = values.collect();
+        if self.old.shared != self.new.shared {
+            privileges.push(format!("changing {SHARED_ANNOTATION}"));
+        }
         let [old, new] = [self.old, self.new].map(|namespace| namespace.pods.unwrap_or(default_mode));
-        let weakened = (new < old).then(|| format!("weakening {PODS_LABEL} from {old} to {new}"));
-        values.chain(shared).chain(weakened).collect()
+        if new < old {
+            privileges.push(format!("weakening {PODS_LABEL} from {old} to {new}"));
+        }
+        if self.old.fs_group_off && !self.new.fs_group_off {
+            privileges.push(format!("changing or removing {FS_GROUP_LABEL}=off"));
+        }
+        privileges
     }
 
     fn changes(&self, key: Key) -> bool {
@@ -73,6 +81,9 @@ mod tests {
             (Some("off"), None, false),
             (Some("enforce"), Some("typo"), false),
             (Some("typo"), Some("fill"), true),
+            (Some("enforce"), Some("isolate"), false),
+            (Some("isolate"), Some("enforce"), true),
+            (Some("isolate"), Some("isolated"), true),
         ] {
             let privileges = Edit { old: &labelled(old), new: &labelled(new) }.privileges(PodMode::Fill);
             assert_eq!(privileges.len(), usize::from(is_weakened), "{old:?} to {new:?}");

@@ -11,6 +11,8 @@ use super::{
 };
 
 pub const POOL_LABEL: &str = "nsalloc.dev/pool";
+pub const FS_GROUP_LABEL: &str = "nsalloc.dev/fs-group";
+const FS_GROUP_POLICY_LABEL: &str = "storage.openshift.io/fsgroup-change-policy";
 pub const SHARED_ANNOTATION: &str = "nsalloc.dev/shared";
 
 pub type Name = Arc<str>;
@@ -26,8 +28,32 @@ pub struct Namespace {
     pub written: Written,
     pub pool: Option<Box<str>>,
     pub pods: Option<PodMode>,
+    /// It has a volume that tenants share, which no `fsGroup` may take over.
+    pub fs_group_off: bool,
+    pub fs_group_policy: Option<FsGroupPolicy>,
     pub shared: bool,
     pub terminating: bool,
+}
+
+/// When the kubelet gives a volume's files to the `fsGroup`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum FsGroupPolicy {
+    Always,
+    #[default]
+    OnRootMismatch,
+}
+
+impl FsGroupPolicy {
+    fn from_label(value: &str) -> Option<Self> {
+        [Self::Always, Self::OnRootMismatch].into_iter().find(|policy| policy.name() == value)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Always => "Always",
+            Self::OnRootMismatch => "OnRootMismatch",
+        }
+    }
 }
 
 fn entry<'a>(map: Option<&'a BTreeMap<String, String>>, key: &str) -> Option<&'a str> {
@@ -44,6 +70,8 @@ impl From<&ObjectMeta> for Namespace {
             written: Written::from_fn(|key| entry(annotations, key.annotation())),
             pool: entry(labels, POOL_LABEL).filter(|name| !name.is_empty()).map(Into::into),
             pods: entry(labels, PODS_LABEL).map(PodMode::from_label),
+            fs_group_off: entry(labels, FS_GROUP_LABEL) == Some("off"),
+            fs_group_policy: entry(labels, FS_GROUP_POLICY_LABEL).and_then(FsGroupPolicy::from_label),
             shared: entry(annotations, SHARED_ANNOTATION) == Some("true"),
             terminating: meta.deletion_timestamp.is_some(),
         }

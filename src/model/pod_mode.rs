@@ -11,12 +11,13 @@ pub enum PodMode {
     Warn,
     Fill,
     Enforce,
+    Isolate,
 }
 
 impl PodMode {
-    pub const ALL: [Self; 4] = [Self::Off, Self::Warn, Self::Fill, Self::Enforce];
+    pub const ALL: [Self; 5] = [Self::Off, Self::Warn, Self::Fill, Self::Enforce, Self::Isolate];
 
-    /// An unknown value counts as the strictest, so that a typo never opens a gap. The chart's selectors agree.
+    /// An unknown value counts as `enforce`, so that a typo never switches the checks off. The chart's selectors agree.
     pub fn from_label(value: &str) -> Self {
         Self::ALL.into_iter().find(|mode| mode.name() == value).unwrap_or(Self::Enforce)
     }
@@ -27,6 +28,7 @@ impl PodMode {
             Self::Warn => "warn",
             Self::Fill => "fill",
             Self::Enforce => "enforce",
+            Self::Isolate => "isolate",
         }
     }
 }

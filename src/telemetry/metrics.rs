@@ -81,6 +81,7 @@ pub struct Instruments {
     pub sweeps: IntCounter,
     pub ledger_writes: IntCounter,
     pub pods: IntCounterVec,
+    pub replacements: IntCounterVec,
     pub reviews: IntCounterVec,
     pub review_duration: HistogramVec,
     errors: IntCounterVec,
@@ -152,6 +153,8 @@ impl Metrics {
             "nsalloc_pods_total",
             "Pods that were judged, by their namespace's mode and the result.",
         );
+        let replacements =
+            Opts::new("nsalloc_pod_replacements_total", "Values in pods that isolate replaced, by field.");
         let reviews =
             Opts::new("nsalloc_admission_reviews_total", "Admission reviews, by webhook and result.");
         let review_duration =
@@ -159,6 +162,7 @@ impl Metrics {
                 .buckets(vec![0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10.0]);
         Ok(Self(Arc::new(Instruments {
             pods: add(&registry, IntCounterVec::new(pods, &["mode", "result"]))?,
+            replacements: add(&registry, IntCounterVec::new(replacements, &["field"]))?,
             reviews: add(&registry, IntCounterVec::new(reviews, &["webhook", "result"]))?,
             review_duration: add(&registry, HistogramVec::new(review_duration, &["webhook"]))?,
             leader: add(&registry, IntGauge::new("nsalloc_leader", "1 while this replica leads."))?,

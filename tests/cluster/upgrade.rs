@@ -59,6 +59,12 @@ async fn under_the_released_manifests_an_old_and_a_new_replica_share_one_ledger(
         .kubectl("run app -n shop --image=app -o jsonpath={.spec.securityContext.runAsUser}", "")
         .await;
     assert_eq!(format!("{uid}/10000"), all["shop"].range);
+    cluster.create_from(json!({"name": "bank", "labels": {"nsalloc.dev/pods": "isolate"}})).await;
+    let group = cluster
+        .kubectl("run app -n bank --image=app -o jsonpath={.spec.securityContext.runAsGroup}", "")
+        .await;
+    assert_eq!(format!("{group}/10000"), cluster.values("bank").await.range);
+    cluster.await_problem("bank", "WebhooksOutdated", &[]).await;
     assert_eq!(cluster.config_maps().get(LEDGER).await.unwrap().data.unwrap()["format"], "1");
     assert_eq!(cluster.events(HOME).await, [], "a replica could not read the other's ledger");
 }

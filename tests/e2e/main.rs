@@ -4,9 +4,12 @@
 
 #![allow(clippy::panic, clippy::unwrap_used, reason = "test code: a panic is how it reports a failure")]
 
+mod isolation;
 mod lifecycle;
 mod monitoring;
 mod node;
+mod pods;
+mod postgres;
 mod tenants;
 
 use std::time::Instant;
@@ -36,6 +39,15 @@ async fn nsalloc_runs_in_a_cluster() {
         lifecycle::widening_the_full_pool_needs_no_restart,
         monitoring::the_alert_clears,
         tenants::one_tenant_cannot_read_the_others_file,
+        isolation::two_tenants_share_a_folder,
+        isolation::group_0_opens_no_file,
+        isolation::an_image_gets_no_other_tenants_ids,
+        isolation::an_fs_group_takes_over_no_shared_volume,
+        isolation::ordinary_programs_have_a_user_name_and_a_home,
+        isolation::the_audit_reads_the_ids_that_the_node_reports,
+        postgres::it_runs_unchanged_in_two_namespaces_and_keeps_its_rows,
+        postgres::neither_can_read_the_others_folder,
+        postgres::under_enforce_a_restart_breaks_it,
         lifecycle::a_rolling_upgrade_misses_no_namespace,
         monitoring::every_dashboard_query_returns_data,
         monitoring::every_alert_evaluates_over_real_series,

@@ -3,6 +3,8 @@ name: nsalloc
 labels:
   {{- include "nsalloc.labels" . | nindent 2 }}
 annotations:
+  # Tells nsalloc which of its features these configurations know.
+  nsalloc.dev/revision: "2"
   # AKS would otherwise add a selector that lets any namespace labelled control-plane skip every webhook.
   admissions.enforcer/disabled: "true"
 {{- end }}
@@ -69,7 +71,7 @@ matchExpressions:
   - {key: nsalloc.dev/pods, operator: Exists}
   {{- end }}
   {{- else if $isDefault }}
-  - {key: nsalloc.dev/pods, operator: NotIn, values: {{ append $others "enforce" | toJson }}}
+  - {key: nsalloc.dev/pods, operator: NotIn, values: {{ concat $others (list "enforce" "isolate") | toJson }}}
   {{- else }}
   - {key: nsalloc.dev/pods, operator: In, values: {{ toJson $modes }}}
   {{- end }}
@@ -95,9 +97,14 @@ namespaceSelector:
 ({{ . }}.metadata.?annotations[?"nsalloc.dev/shared"].orValue("") == "true")
 {{- end }}
 
+{{/* Takes "object" or "oldObject". */}}
+{{- define "nsalloc.isFsGroupOff" -}}
+({{ . }}.metadata.?labels[?"nsalloc.dev/fs-group"].orValue("") == "off")
+{{- end }}
+
 {{/* Takes an expression for a mode. An unknown one counts as enforce. */}}
 {{- define "nsalloc.strength" -}}
-{"off": 0, "warn": 1, "fill": 2}[?{{ . }}].orValue(3)
+{"off": 0, "warn": 1, "fill": 2, "isolate": 4}[?{{ . }}].orValue(3)
 {{- end }}
 
 {{/* Takes the root, and "object" or "oldObject". */}}

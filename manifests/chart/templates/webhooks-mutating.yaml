@@ -37,7 +37,7 @@ webhooks:
           {{ include "nsalloc.keys" . }}.exists(key,
           oldObject.metadata.?annotations[?key].hasValue() && !object.metadata.?annotations[?key].hasValue())
   {{- include "nsalloc.webhook" (list . "fill-pods" "/pods/fill" .Values.pods.failurePolicy "None") | nindent 2 }}
-    {{- include "nsalloc.pods" (list . (list "fill" "enforce")) | nindent 4 }}
-    # A later webhook may inject a container with SELinux options of its own.
+    {{- include "nsalloc.pods" (list . (list "fill" "enforce" "isolate")) | nindent 4 }}
+    # A later webhook may inject a container, which needs the same.
     reinvocationPolicy: IfNeeded
 {{- end }}

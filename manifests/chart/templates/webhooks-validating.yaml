@@ -15,8 +15,9 @@ webhooks:
           {{ include "nsalloc.keys" . }}.exists(key,
           oldObject.metadata.?annotations[?key] != object.metadata.?annotations[?key])
           || {{ include "nsalloc.isShared" "oldObject" }} != {{ include "nsalloc.isShared" "object" }}
-          || ({{ include "nsalloc.strengthOf" (list . "object") }}
+          || (({{ include "nsalloc.strengthOf" (list . "object") }}
           < {{ include "nsalloc.strengthOf" (list . "oldObject") }}
+          || ({{ include "nsalloc.isFsGroupOff" "oldObject" }} && !{{ include "nsalloc.isFsGroupOff" "object" }}))
           && !authorizer.group("nsalloc.dev").resource("allocations").name(request.name).check("assign").allowed())
   {{- include "nsalloc.webhook" (list . "config" "/config" "Ignore" "None") | nindent 2 }}
     rules:
@@ -39,7 +40,7 @@ webhooks:
       - name: is-the-ledger
         expression: oldObject.metadata.name == "nsalloc-ledger"
   {{- include "nsalloc.webhook" (list . "enforce-pods" "/pods/enforce" .Values.pods.failurePolicy "NoneOnDryRun") | nindent 2 }}
-    {{- include "nsalloc.pods" (list . (list "enforce")) | nindent 4 }}
+    {{- include "nsalloc.pods" (list . (list "enforce" "isolate")) | nindent 4 }}
   {{- include "nsalloc.webhook" (list . "warn-pods" "/pods/warn" "Ignore" "NoneOnDryRun") | nindent 2 }}
     {{- include "nsalloc.pods" (list . (list "warn")) | nindent 4 }}
   {{- include "nsalloc.webhook" (list . "workloads" "/workloads" "Ignore" "None") | nindent 2 }}
@@ -47,7 +48,7 @@ webhooks:
       - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [deployments, statefulsets, daemonsets]}
       - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs, cronjobs]}
     namespaceSelector:
-      {{- include "nsalloc.inModes" (list . (list "warn" "fill" "enforce")) | nindent 6 }}
+      {{- include "nsalloc.inModes" (list . (list "warn" "fill" "enforce" "isolate")) | nindent 6 }}
     matchConditions:
       - name: new-or-changed
         expression: oldObject == null || oldObject.spec != object.spec

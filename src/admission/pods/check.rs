@@ -1,4 +1,6 @@
-//! Validating, under `warn` and `enforce`: judges the final pod, after every mutating webhook.
+//! Validating, under `warn`, `enforce` and `isolate`: judges the final pod, after every mutating webhook.
+
+use std::ops::RangeInclusive;
 
 use k8s_openapi::api::core::v1::ObjectReference;
 
@@ -11,19 +13,24 @@ use crate::{
     model::{pod_mode::PodMode, pods::Rules, text::joined},
 };
 
-/// `called_for` is the mode for which the API server makes this call.
-pub async fn review(admission: &PodAdmission, request: &Request, called_for: PodMode) -> Verdict {
+/// `called_for` are the modes for which the API server makes this call.
+pub async fn review(
+    admission: &PodAdmission,
+    request: &Request,
+    called_for: RangeInclusive<PodMode>,
+) -> Verdict {
     if is_mirror_pod(request)? {
         return Ok(Admission::default());
     }
     let faults = |mode, rules: &Rules<'_>| {
         let ReviewedPod { pod, before } = ReviewedPod::of(request)?;
         Ok(match mode {
+            PodMode::Isolate => rules.check_isolated(&pod, before.as_ref()),
             PodMode::Enforce => rules.check(&pod, before.as_ref()),
             _ => rules.preview(&pod, before.as_ref()),
         })
     };
-    let (tenant, complaints) = admission.judge(request, called_for..=called_for, faults).await?;
+    let (tenant, complaints) = admission.judge(request, called_for, faults).await?;
     if complaints.is_empty() {
         admission.count(tenant.mode, "passed");
         return Ok(Admission::default());

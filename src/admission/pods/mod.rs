@@ -25,7 +25,7 @@ use crate::{
         config::Config,
         namespace::Namespace,
         pod_mode::PodMode,
-        pods::{Fault, MIRROR_ANNOTATION, NoValues, PodSpec, Rules},
+        pods::{Fault, Isolation, MIRROR_ANNOTATION, NoValues, PodSpec, Rules},
     },
     telemetry::metrics::Metrics,
 };
@@ -53,8 +53,9 @@ impl ReviewedPod {
 /// No node runs such a pod, and each container adds to the work and to the answer.
 fn within_limits(pod: PodSpec) -> Result<PodSpec, MalformedReview> {
     const MOST_CONTAINERS: usize = 1000;
-    if pod.container_count() > MOST_CONTAINERS {
-        return Err(MalformedReview::TooManyContainers(MOST_CONTAINERS));
+    const MOST_ENTRIES: usize = 20_000;
+    if pod.container_count() > MOST_CONTAINERS || pod.entry_count() > MOST_ENTRIES {
+        return Err(MalformedReview::PodTooLarge { containers: MOST_CONTAINERS, entries: MOST_ENTRIES });
     }
     Ok(pod)
 }
@@ -78,7 +79,7 @@ impl Tenant {
         Rules::new(&self.namespace, &self.config)
     }
 
-    /// What `enforce` would say, if this mode looks for it.
+    /// The faults, if this mode looks for them.
     fn complaints(
         &self,
         faults: impl FnOnce(&Rules<'_>) -> Result<Vec<Fault>, MalformedReview>,
@@ -93,6 +94,13 @@ impl Tenant {
     fn warning_heading(&self) -> String {
         let mode = if self.mode == PodMode::Warn { PodMode::Enforce } else { self.mode };
         format!("namespace {:?} would refuse the pod under {mode}", self.namespace.name)
+    }
+
+    fn replacement_warnings(&self, isolation: &Isolation) -> Vec<String> {
+        isolation
+            .replaced()
+            .map(|change| format!("namespace {:?} isolates its pods: {change}", self.namespace.name))
+            .collect()
     }
 
     fn admit_with_warnings(&self, complaints: &[String]) -> Admission {

@@ -1,5 +1,5 @@
 //! Validating: warns of a workload whose pods would be refused, since their own errors would hide in the Events of
-//! its controller. It never refuses.
+//! its controller. It also says what `isolate` will replace. It never refuses.
 
 use super::{PodAdmission, within_limits};
 use crate::{
@@ -9,21 +9,32 @@ use crate::{
     },
     model::{
         pod_mode::PodMode,
-        pods::{PodSpec, template_pointer},
+        pods::{PodSpec, Rules, template_pointer},
     },
 };
 
 pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
-    match admission
-        .judge(request, PodMode::Warn..=PodMode::Enforce, |_, rules| {
-            Ok(rules.preview(&template(request)?, None))
+    let faults = |mode, rules: &Rules<'_>| {
+        let mut pod = template(request)?;
+        Ok(if mode == PodMode::Isolate {
+            rules.isolate(&mut pod, None).faults
+        } else {
+            rules.preview(&pod, None)
         })
-        .await
+    };
+    let (tenant, complaints) = match admission.judge(request, PodMode::Warn..=PodMode::Isolate, faults).await
     {
-        Ok((tenant, complaints)) => Ok(tenant.admit_with_warnings(&complaints)),
-        Err(Rejection::Denied(_)) => Ok(Admission::default()),
-        Err(no_verdict) => Err(no_verdict),
+        Ok(judged) => judged,
+        Err(Rejection::Denied(_)) => return Ok(Admission::default()),
+        Err(no_verdict) => return Err(no_verdict),
+    };
+    let mut admitted = tenant.admit_with_warnings(&complaints);
+    if tenant.mode == PodMode::Isolate
+        && let Ok(rules) = tenant.rules()
+    {
+        admitted.warnings.extend(tenant.replacement_warnings(&rules.isolate(&mut template(request)?, None)));
     }
+    Ok(admitted)
 }
 
 fn template(request: &Request) -> Result<PodSpec, MalformedReview> {

@@ -8,7 +8,7 @@ mod tests;
 use std::{num::NonZeroU32, time::Duration};
 
 use document::{Document, Field};
-pub use pods::PodSettings;
+pub use pods::{IdKind, PodSettings};
 
 use super::{
     geometry::Geometry,

@@ -77,6 +77,15 @@ fn an_error_names_the_key_the_value_and_the_line() {
         (second("name: default, uidRange: 1-9/1"), "two pools have the name \"default\""),
         (format!("{CLEAN}quarantine: 1h\n"), "duplicate mapping key: quarantine"),
         (format!("{CLEAN}securityAllocator: {{}}\n"), "unknown key"),
+        (format!("{CLEAN}pods: {{exemptions: [{{image: a}}]}}"), "the key uids is missing"),
+        (
+            format!("{CLEAN}pods: {{exemptions: [{{image: a, gids: [1], namespaces: []}}]}}"),
+            "leave the key out",
+        ),
+        (
+            format!("{CLEAN}pods: {{exemptions: [{{image: a, gids: [1], namespaces: ['a-*']}}]}}"),
+            "without wildcards",
+        ),
         ("pools: []".into(), "at least one pool"),
         ("pools: [".into(), "not valid YAML"),
         (String::new(), "the configuration: expected a map"),

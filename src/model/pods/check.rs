@@ -1,11 +1,12 @@
-//! Judges a final pod.
+//! Judges a final pod under `enforce`.
 
 use super::{
-    HIGHEST_MAPPED_ID, Rules,
-    spec::{Container, PodSpec, SeLinux, SecurityContext},
+    HIGHEST_MAPPED_ID, Rules, contains,
+    fault::{self, Fault},
+    spec::{Container, PodSpec, SeLinux},
 };
 use crate::model::{
-    ids::IdRange,
+    config::IdKind,
     level::Level,
     text::{joined, quoted},
 };
@@ -14,103 +15,86 @@ use crate::model::{
 const CONFINED_TYPES: [&str; 4] =
     ["container_t", "container_init_t", "container_kvm_t", "container_engine_t"];
 
-/// One thing that is wrong, where, and the way out.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{}: {wrong}", match containers.as_slice() {
-    [] => "pod".into(),
-    [one] => format!("container {}", quoted(one)),
-    many => format!("containers {}", joined(many.iter().map(|name| quoted(name)), ", ")),
-})]
-pub struct Fault {
-    /// None for a field that only the pod has.
-    containers: Vec<String>,
-    wrong: String,
-}
-
-fn contains(ranges: &[IdRange], id: i64) -> bool {
-    ranges.iter().any(|range| (i64::from(range.first())..=i64::from(range.last())).contains(&id))
-}
-
 impl Rules<'_> {
     /// `before` is the pod as it runs, when ephemeral containers are added to it: only those are judged then.
     pub fn check(&self, pod: &PodSpec, before: Option<&PodSpec>) -> Vec<Fault> {
-        let mut faults: Vec<Fault> = Vec::new();
+        let mut faults = Vec::new();
         if pod.is_windows() {
             return faults;
         }
-        let context = pod.security_context.clone().unwrap_or_default();
-        let is_new =
-            |container: &&Container| before.is_none_or(|before| !before.has_container(&container.name));
-        for container in pod.containers().filter(is_new) {
-            for wrong in self.check_container(pod, &context, container) {
-                match faults.iter_mut().find(|fault| fault.wrong == wrong) {
-                    Some(same) => same.containers.push(container.name.clone()),
-                    None => faults.push(Fault { containers: vec![container.name.clone()], wrong }),
-                }
+        for container in new_containers(pod, before) {
+            self.check_container_ids(pod, container, &mut faults);
+            let options =
+                pod.effective(container, |context| context.se_linux_options.clone()).unwrap_or_default();
+            for wrong in [self.check_level(&options), unconfined_type(&options)].into_iter().flatten() {
+                fault::add(&mut faults, Some(&container.name), wrong);
             }
         }
         if before.is_none() {
-            let groups = self.values.group_ranges();
-            let fs_group = context.fs_group.filter(|&id| !contains(groups, id) && !self.is_private(pod, id)).map(|id| {
-                format!("fsGroup {id} is not among the namespace's groups {}; leave it unset, or choose one of them", joined(groups, ","))
-            });
-            let others = context
-                .supplemental_groups
-                .iter()
-                .flatten()
-                .filter_map(|&id| self.check_group("supplementalGroups", id));
-            faults.extend(
-                fs_group.into_iter().chain(others).map(|wrong| Fault { containers: Vec::new(), wrong }),
-            );
+            self.check_pod_groups(pod, &mut faults);
         }
         faults
     }
 
-    fn check_container(
-        &self,
-        pod: &PodSpec,
-        inherited: &SecurityContext,
-        container: &Container,
-    ) -> Vec<String> {
-        let own = container.security_context.clone().unwrap_or_default();
-        let options = own.se_linux_options.or_else(|| inherited.se_linux_options.clone()).unwrap_or_default();
-        let wrongs = [
-            self.check_uid(
-                pod,
-                own.run_as_user.or(inherited.run_as_user),
-                container.image.as_deref().unwrap_or_default(),
-            ),
-            own.run_as_group.or(inherited.run_as_group).and_then(|id| self.check_group("runAsGroup", id)),
-            self.check_level(&options),
-            options.kind.filter(|kind| !kind.is_empty() && !CONFINED_TYPES.contains(&kind.as_str())).map(
-                |kind| {
-                    format!(
-                        "the SELinux type {} is not confined; leave it unset, or use one of {}",
-                        quoted(&kind),
-                        CONFINED_TYPES.join(", ")
-                    )
-                },
-            ),
-        ];
-        wrongs.into_iter().flatten().collect()
+    /// The part of `check` that is about users and groups.
+    pub(super) fn check_ids(&self, pod: &PodSpec, before: Option<&PodSpec>, faults: &mut Vec<Fault>) {
+        for container in new_containers(pod, before) {
+            self.check_container_ids(pod, container, faults);
+        }
+        if before.is_none() {
+            self.check_pod_groups(pod, faults);
+        }
+    }
+
+    fn check_container_ids(&self, pod: &PodSpec, container: &Container, faults: &mut Vec<Fault>) {
+        let uid =
+            self.check_uid(pod, pod.effective(container, |context| context.run_as_user), container.image());
+        let group = pod
+            .effective(container, |context| context.run_as_group)
+            .and_then(|id| self.check_group("runAsGroup", id));
+        for wrong in [uid, group].into_iter().flatten() {
+            fault::add(faults, Some(&container.name), wrong);
+        }
+    }
+
+    fn check_pod_groups(&self, pod: &PodSpec, faults: &mut Vec<Fault>) {
+        let Some(context) = &pod.security_context else { return };
+        let groups = self.values.group_ranges();
+        if let Some(id) = context.fs_group
+            && !contains(groups, id)
+            && !self.is_private(pod, id)
+        {
+            let wrong = format!(
+                "fsGroup {id} is not among the namespace's groups {}; leave it unset, or choose one of them",
+                joined(groups, ",")
+            );
+            fault::add(faults, None, wrong);
+        }
+        for &id in context.supplemental_groups.iter().flatten() {
+            if let Some(wrong) = self.check_group("supplementalGroups", id) {
+                fault::add(faults, None, wrong);
+            }
+        }
     }
 
     fn check_uid(&self, pod: &PodSpec, uid: Option<i64>, image: &str) -> Option<String> {
         let range = self.range;
-        let Some(uid) = uid else {
-            return (!pod.has_user_namespace())
-                .then(|| format!("runAsUser is unset; choose one from the namespace's range {range}"));
-        };
-        let is_exempt = self.config.pods.exemptions.iter().any(|exemption| exemption.covers(image, uid));
-        (!contains(&[range], uid) && !self.is_private(pod, uid) && !is_exempt).then(|| {
-            format!("runAsUser {uid} is outside the namespace's range {range}; leave it unset, or choose one from that range")
-        })
+        match uid {
+            None if pod.has_user_namespace() => None,
+            None => Some(format!("runAsUser is unset; choose one from the namespace's range {range}")),
+            Some(uid) if contains(&[range], uid) || self.is_private(pod, uid) => None,
+            Some(uid) if self.is_exempt(IdKind::User, uid, image) => None,
+            Some(uid) => Some(format!(
+                "runAsUser {uid} is outside the namespace's range {range}; leave it unset, or choose one from that range"
+            )),
+        }
     }
 
     fn check_group(&self, field: &str, id: i64) -> Option<String> {
-        (self.is_pooled(id) && !contains(self.values.group_ranges(), id)).then(|| {
-            format!("{field} has {id}, which lies in a pool and is not the namespace's own; remove it")
-        })
+        if !self.config.is_pooled(id) || contains(self.values.group_ranges(), id) {
+            return None;
+        }
+        Some(format!("{field} has {id}, which lies in a pool and is not the namespace's own; remove it"))
     }
 
     fn check_level(&self, options: &SeLinux) -> Option<String> {
@@ -128,11 +112,20 @@ impl Rules<'_> {
 
     /// An ID that exists only in the pod's own user namespace. Volumes see it as it is, so it must not be a tenant's.
     fn is_private(&self, pod: &PodSpec, id: i64) -> bool {
-        pod.has_user_namespace() && id <= HIGHEST_MAPPED_ID && !self.is_pooled(id)
+        pod.has_user_namespace() && id <= HIGHEST_MAPPED_ID && !self.config.is_pooled(id)
     }
+}
 
-    fn is_pooled(&self, id: i64) -> bool {
-        u32::try_from(id)
-            .is_ok_and(|id| self.config.geometry.pooled(IdRange::between(id, id)).next().is_some())
-    }
+pub(super) fn unconfined_type(options: &SeLinux) -> Option<String> {
+    let kind = options.kind.as_deref().filter(|kind| !kind.is_empty() && !CONFINED_TYPES.contains(kind))?;
+    Some(format!(
+        "the SELinux type {} is not confined; leave it unset, or use one of {}",
+        quoted(kind),
+        CONFINED_TYPES.join(", ")
+    ))
+}
+
+fn new_containers<'a>(pod: &'a PodSpec, before: Option<&PodSpec>) -> impl Iterator<Item = &'a Container> {
+    pod.containers()
+        .filter(move |container| before.is_none_or(|before| !before.has_container(&container.name)))
 }

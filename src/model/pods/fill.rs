@@ -29,18 +29,14 @@ impl Rules<'_> {
         if pod.is_windows() {
             return additions;
         }
-        let settings = &self.config.pods;
-        let usable =
-            |id: u32| Some(id.into()).filter(|&id| !pod.has_user_namespace() || id <= HIGHEST_MAPPED_ID);
         let own = Defaults {
-            run_as_user: usable(self.range.first()).filter(|_| settings.fill_run_as_user),
-            fs_group: self
-                .values
-                .group_ranges()
-                .first()
-                .and_then(|ids| usable(ids.first()))
-                .filter(|_| settings.fill_fs_group),
-            level: self.values.level.as_ref().filter(|_| settings.fill_level).map(ToString::to_string),
+            run_as_user: self.default_uid(pod),
+            fs_group: self.default_fs_group(pod),
+            level: if self.config.pods.fill_level {
+                self.values.level.as_ref().map(ToString::to_string)
+            } else {
+                None
+            },
         };
         // At pod level, so that an injected sidecar keeps a UID of its own.
         if before.is_none() {
@@ -70,6 +66,20 @@ impl Rules<'_> {
         }
         additions
     }
+
+    pub(super) fn default_uid(&self, pod: &PodSpec) -> Option<i64> {
+        if self.config.pods.fill_run_as_user { usable(pod, self.range.first()) } else { None }
+    }
+
+    pub(super) fn default_fs_group(&self, pod: &PodSpec) -> Option<i64> {
+        if self.fills_fs_group() { usable(pod, self.values.group_ranges().first()?.first()) } else { None }
+    }
+}
+
+/// Nothing for an ID that the pod's user namespace does not map.
+fn usable(pod: &PodSpec, id: u32) -> Option<i64> {
+    let id = i64::from(id);
+    if pod.has_user_namespace() && id > HIGHEST_MAPPED_ID { None } else { Some(id) }
 }
 
 impl Defaults {

@@ -1,15 +1,23 @@
-//! The pod rules: what to fill in, and what is wrong.
+//! The pod rules. `fill` and `check` are those of the modes up to `enforce`, and `isolate` has its own.
 
 mod check;
+mod fault;
 mod fill;
+mod isolate;
 mod spec;
 #[cfg(test)]
 mod tests;
 
-pub use check::Fault;
+pub use fault::Fault;
+pub use isolate::{Annotations, Change, IsolatedPod, Isolation, RealIds};
 pub use spec::{PodSpec, template_pointer};
 
-use super::{config::Config, ids::IdRange, namespace::Namespace, values::Values};
+use super::{
+    config::{Config, IdKind},
+    ids::IdRange,
+    namespace::Namespace,
+    values::Values,
+};
 
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
 
@@ -24,15 +32,18 @@ pub struct NoValues;
 pub struct Rules<'a> {
     range: IdRange,
     values: Values,
+    namespace: &'a Namespace,
     config: &'a Config,
 }
 
 impl<'a> Rules<'a> {
-    pub fn new(namespace: &Namespace, config: &'a Config) -> Result<Self, NoValues> {
+    pub fn new(namespace: &'a Namespace, config: &'a Config) -> Result<Self, NoValues> {
         let (values, malformed) = namespace.written.parse();
         let has_level = values.level.is_some() || config.geometry.mcs().is_none();
-        let range = values.range.filter(|_| has_level && malformed.is_empty()).ok_or(NoValues)?;
-        Ok(Self { range, values, config })
+        match values.range {
+            Some(range) if has_level && malformed.is_empty() => Ok(Self { range, values, namespace, config }),
+            _ => Err(NoValues),
+        }
     }
 
     /// What `enforce` would refuse in a pod that is yet to be filled.
@@ -41,4 +52,20 @@ impl<'a> Rules<'a> {
         self.fill(&mut filled, before);
         self.check(&filled, before)
     }
+
+    fn is_exempt(&self, kind: IdKind, id: i64, image: &str) -> bool {
+        self.config
+            .pods
+            .exemptions
+            .iter()
+            .any(|exemption| exemption.covers(kind, id, image, &self.namespace.name))
+    }
+
+    fn fills_fs_group(&self) -> bool {
+        self.config.pods.fill_fs_group && !self.namespace.fs_group_off
+    }
+}
+
+fn contains(ranges: &[IdRange], id: i64) -> bool {
+    ranges.iter().any(|range| (i64::from(range.first())..=i64::from(range.last())).contains(&id))
 }

@@ -1,53 +1,168 @@
 //! The few fields of a pod that the rules read. All others are never parsed, and so never changed.
+//!
+//! `isolate` changes these types in place, and its patch is their difference. So an unset field is not serialised.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, de::IgnoredAny};
+use serde_json::Value;
+use serde_with::skip_serializing_none;
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodSpec {
     pub(super) security_context: Option<SecurityContext>,
     init_containers: Option<Vec<Container>>,
     containers: Option<Vec<Container>>,
     ephemeral_containers: Option<Vec<Container>>,
+    pub(super) volumes: Option<Vec<Volume>>,
     host_users: Option<bool>,
     os: Option<Os>,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Os {
     name: String,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Container {
     #[serde(default)]
     pub name: String,
     pub image: Option<String>,
     pub security_context: Option<SecurityContext>,
+    pub volume_mounts: Option<Vec<Mount>>,
+}
+
+impl Container {
+    pub fn image(&self) -> &str {
+        self.image.as_deref().unwrap_or_default()
+    }
 }
 
 /// A pod's or a container's.
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct SecurityContext {
     pub run_as_user: Option<i64>,
     pub run_as_group: Option<i64>,
-    pub fs_group: Option<i64>,
-    pub supplemental_groups: Option<Vec<i64>>,
+    pub run_as_non_root: Option<bool>,
     pub se_linux_options: Option<SeLinux>,
+    pub seccomp_profile: Option<Seccomp>,
+    // Only a pod has these.
+    pub fs_group: Option<i64>,
+    pub fs_group_change_policy: Option<String>,
+    pub supplemental_groups: Option<Vec<i64>>,
+    pub supplemental_groups_policy: Option<String>,
+    // Only a container has these.
+    pub allow_privilege_escalation: Option<bool>,
+    pub privileged: Option<bool>,
+    pub capabilities: Option<Capabilities>,
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct SeLinux {
     pub level: Option<String>,
     #[serde(rename = "type")]
     pub kind: Option<String>,
+    pub user: Option<String>,
+    pub role: Option<String>,
 }
 
 impl SeLinux {
     pub fn level(&self) -> Option<&str> {
         self.level.as_deref().filter(|level| !level.is_empty())
+    }
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Seccomp {
+    #[serde(rename = "type")]
+    pub kind: Option<String>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Capabilities {
+    pub add: Option<Vec<String>>,
+    pub drop: Option<Vec<String>>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Mount {
+    pub name: String,
+    #[serde(rename = "mountPath")]
+    pub path: String,
+    pub sub_path: Option<String>,
+    pub read_only: Option<bool>,
+}
+
+/// Of a volume's source, only its kind is read.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(from = "VolumeAsSent")]
+pub(super) struct Volume {
+    pub name: String,
+    #[serde(skip)]
+    pub kind: VolumeKind,
+    /// Only for a volume that nsalloc adds.
+    #[serde(rename = "downwardAPI", skip_serializing_if = "Option::is_none")]
+    pub new_source: Option<Box<Value>>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum VolumeKind {
+    HostPath,
+    DownwardApi,
+    /// Whatever is written to it ends with the pod.
+    Transient,
+    /// Also any kind that this build does not know.
+    #[default]
+    Lasting,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct VolumeAsSent {
+    name: String,
+    host_path: Option<IgnoredAny>,
+    #[serde(rename = "downwardAPI")]
+    downward_api: Option<IgnoredAny>,
+    empty_dir: Option<IgnoredAny>,
+    config_map: Option<IgnoredAny>,
+    secret: Option<IgnoredAny>,
+    projected: Option<IgnoredAny>,
+    ephemeral: Option<IgnoredAny>,
+    image: Option<IgnoredAny>,
+    csi: Option<InlineCsi>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct InlineCsi {
+    read_only: Option<bool>,
+}
+
+impl From<VolumeAsSent> for Volume {
+    fn from(sent: VolumeAsSent) -> Self {
+        let transient =
+            [sent.empty_dir, sent.config_map, sent.secret, sent.projected, sent.ephemeral, sent.image];
+        let is_read_only_csi = sent.csi.is_some_and(|csi| csi.read_only == Some(true));
+        let kind = if sent.host_path.is_some() {
+            VolumeKind::HostPath
+        } else if sent.downward_api.is_some() {
+            VolumeKind::DownwardApi
+        } else if transient.iter().any(Option::is_some) || is_read_only_csi {
+            VolumeKind::Transient
+        } else {
+            VolumeKind::Lasting
+        };
+        Self { name: sent.name, kind, new_source: None }
     }
 }
 
@@ -79,12 +194,46 @@ impl PodSpec {
         })
     }
 
+    pub(super) fn has_container(&self, name: &str) -> bool {
+        self.containers().any(|container| container.name == name)
+    }
+
+    /// A field as `container` gets it: its own, or else the pod's.
+    pub(super) fn effective<T>(
+        &self,
+        container: &Container,
+        field: impl Fn(&SecurityContext) -> Option<T>,
+    ) -> Option<T> {
+        [&container.security_context, &self.security_context].into_iter().flatten().find_map(field)
+    }
+
+    /// Whether files that it writes may outlive it.
+    pub fn has_lasting_volume(&self) -> bool {
+        self.volumes
+            .iter()
+            .flatten()
+            .any(|volume| matches!(volume.kind, VolumeKind::Lasting | VolumeKind::HostPath))
+    }
+
     pub fn container_count(&self) -> usize {
         self.containers().count()
     }
 
-    pub(super) fn has_container(&self, name: &str) -> bool {
-        self.containers().any(|container| container.name == name)
+    /// Of all its other lists together.
+    pub fn entry_count(&self) -> usize {
+        fn length<T>(list: Option<&Vec<T>>) -> usize {
+            list.map_or(0, Vec::len)
+        }
+        let contexts =
+            self.containers().map(|container| &container.security_context).chain([&self.security_context]);
+        let in_contexts = contexts.flatten().map(|context| {
+            let capabilities =
+                context.capabilities.iter().flat_map(|capabilities| [&capabilities.add, &capabilities.drop]);
+            length(context.supplemental_groups.as_ref())
+                + capabilities.map(|list| length(list.as_ref())).sum::<usize>()
+        });
+        let mounts = self.containers().map(|container| length(container.volume_mounts.as_ref()));
+        length(self.volumes.as_ref()) + in_contexts.chain(mounts).sum::<usize>()
     }
 }
 

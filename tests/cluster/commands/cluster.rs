@@ -90,4 +90,17 @@ async fn the_read_only_commands_need_nothing_installed() {
     ];
     assert_prints(&audit, 0, &words);
     assert!(!audit.stdout.contains("shop/right"), "{audit:?}");
+
+    let with_claim =
+        json!({"spec": {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}});
+    cluster.kubectl(&format!("run db -n shop --image=app --overrides={with_claim}"), "").await;
+    let words = [
+        "filled Pod shop/db\n its UID would change, and it has a persistent volume",
+        "replaced Pod shop/fixed\n pod: runAsUser 1001 becomes 1000670000\nfilled",
+    ];
+    assert_prints(&run("audit --pods --mode isolate", "").await, 0, &words);
+    assert_eq!(
+        json_in(&run("audit --pods --mode isolate -o json", "").await)["pods"][0]["needsNewOwner"],
+        true
+    );
 }

@@ -41,6 +41,37 @@ async fn check_says_which_workloads_would_be_refused() {
 }
 
 #[tokio::test]
+async fn check_under_isolate_says_what_would_be_replaced_and_what_refused() {
+    let check = async |flags: &str, manifests: &str| {
+        offline(&format!("check --mode isolate -f -{flags}"), manifests).await
+    };
+    let words = [
+        "filled CronJob nightly\n",
+        "replaced StatefulSet db",
+        "pod: fsGroup 1001 becomes 1999990000",
+        "0 refused under isolate",
+    ];
+    assert_prints(&check("", CHART_OUTPUT).await, 0, &words);
+    let as_root = CHART_OUTPUT.replace("runAsUser: 1001", "runAsUser: 0");
+    assert_prints(
+        &check("", &as_root).await,
+        1,
+        &["refused StatefulSet db", "container \"db\": runAsUser is 0"],
+    );
+    let report = json_in(&check(" -o json", CHART_OUTPUT).await);
+    assert_eq!(report["objects"][1]["replaced"][0], "container \"db\": runAsUser 1001 becomes 1999990000");
+    assert!(
+        json_in(&offline("check -o json -f -", CHART_OUTPUT).await)["objects"][1].get("replaced").is_none()
+    );
+
+    let config =
+        format!("{DEFAULT_CONFIG}pods: {{exemptions: [{{image: a, uids: [0, 2102], gids: [1000000000]}}]}}");
+    let warnings =
+        ["exemption of \"a\" for UID 0, which is root's", "group 1000000000, which lies in a pool", "Valid."];
+    assert_prints(&offline("config check --offline -", config).await, 0, &warnings);
+}
+
+#[tokio::test]
 async fn config_check_shows_the_capacity_or_the_fault() {
     let words = ["default 1000000000-1999999999/10000 100000 1000000000/10000 s0:c1,c0", "Valid."];
     let wrapped = crate::admission::config(DEFAULT_CONFIG).to_string();

@@ -2,6 +2,7 @@
 
 mod cases;
 mod injector;
+mod isolate;
 mod modes;
 
 use serde_json::{Value, json};

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Prints a folder that holds containerd 2, which `supplementalGroupsPolicy` needs and Debian 12 lacks.
+# It is unpacked under .tools/ from the suite forky, through the mirror that apt uses. Nothing is installed.
+set -euo pipefail
+
+prefix=$(cd "$(dirname "$0")/.." && pwd)/.tools/containerd
+
+if [[ ! -x $prefix/usr/bin/containerd ]]; then
+  scratch=$(mktemp -d)
+  trap 'rm -rf "$scratch"' EXIT
+  # shellcheck disable=SC2016 # The variable is apt's.
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Identifier: Packages' | sed -n 1p)
+  [[ -n $mirror ]] || { echo "apt knows no Debian mirror; run apt-get update" >&2 && exit 1; }
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror forky main" >"$scratch/forky.list"
+  mkdir -p "$scratch/lists/partial" "$prefix"
+  apt=(apt-get --quiet -o "Dir::Etc::SourceList=$scratch/forky.list" -o Dir::Etc::SourceParts=/dev/null
+    -o "Dir::State::Lists=$scratch/lists" -o Dir::State::Status=/dev/null -o "Dir::Cache=$scratch")
+  (cd "$scratch" && "${apt[@]}" update && "${apt[@]}" download containerd) >&2
+  dpkg-deb --extract "$scratch"/containerd_*.deb "$prefix"
+fi
+echo "$prefix/usr/bin"

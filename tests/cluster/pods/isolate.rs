@@ -1,0 +1,256 @@
+//! Pods as they come in the field, under `isolate`.
+
+use serde_json::{Value, json};
+use testbed::{DEFAULT_CONFIG, Finished, USERS, Values, eventually_eq};
+
+use super::{FIRST_UID, MODE, injector, pod, spec_in, with_context};
+use crate::admission::{Guarded, assert_refused, assert_says, assert_warned, bare, kubectl, with_label};
+
+const OWN: u32 = FIRST_UID;
+
+struct Shop {
+    guarded: Guarded,
+    /// The start of a `pods` section that suits this API server.
+    pods_section: String,
+}
+
+impl Shop {
+    /// With `pods.strictGroups: false` on an API server that does not know `supplementalGroupsPolicy`.
+    async fn open() -> Self {
+        let guarded = Guarded::start(1).await;
+        guarded.open_shop("isolate").await;
+        let strict = with_context(&json!({"supplementalGroupsPolicy": "Strict"}));
+        let probe = guarded
+            .kubectl("create -n default --dry-run=server --validate=false -o json -f -", &strict)
+            .await;
+        let knows_strict = spec_in(probe)["securityContext"]["supplementalGroupsPolicy"] == "Strict";
+        let shop = Self { guarded, pods_section: format!("pods:\n  strictGroups: {knows_strict}\n") };
+        if !knows_strict {
+            assert_refused(&shop.try_pod(&pod("app", &json!({}))).await, &["set pods.strictGroups: false"]);
+            shop.configure("").await;
+        }
+        shop
+    }
+
+    async fn configure(&self, more_of_the_pods_section: &str) {
+        let config = format!("{DEFAULT_CONFIG}{}{more_of_the_pods_section}", self.pods_section);
+        let applied = || self.guarded.replicas[0].log().matches("a new configuration is in force").count();
+        let before = applied();
+        self.guarded.cluster.set_config(&config).await;
+        eventually_eq("the configuration to be in force", before + 1, async || applied()).await;
+    }
+
+    async fn try_pod(&self, pod: &Value) -> Finished {
+        self.guarded.try_pod(pod).await
+    }
+
+    async fn admitted(&self, pod: &Value) -> Value {
+        serde_json::from_str(&self.try_pod(pod).await.success()).unwrap()
+    }
+}
+
+fn container(name: &str, image: &str, context: &Value) -> Value {
+    json!({"name": name, "image": image, "securityContext": context})
+}
+
+/// The user and the group of each container, init containers first.
+fn ids(pod: &Value) -> Vec<[u64; 2]> {
+    let (spec, lists) = (&pod["spec"], ["initContainers", "containers"]);
+    let ids = |container: &Value| {
+        ["runAsUser", "runAsGroup"].map(|field| {
+            container["securityContext"][field].as_u64().or(spec["securityContext"][field].as_u64()).unwrap()
+        })
+    };
+    lists.iter().filter_map(|list| spec[list].as_array()).flatten().map(ids).collect()
+}
+
+fn annotation<'a>(pod: &'a Value, key: &str) -> &'a str {
+    pod["metadata"]["annotations"][key].as_str().unwrap_or_default()
+}
+
+#[tokio::test]
+async fn stock_ids_are_replaced_and_the_tenants_own_are_kept() {
+    let (shop, own) = (Shop::open().await, u64::from(OWN));
+    for stock in [1001, 26] {
+        let both = json!({"runAsUser": stock, "runAsGroup": stock});
+        let mut chart =
+            pod("app", &json!({"securityContext": both, "containers": [container("app", "app", &both)]}));
+        chart["spec"]["securityContext"]["fsGroup"] = stock.into();
+        assert_warned(
+            &shop.try_pod(&chart).await,
+            &[&format!("container \"app\": runAsUser {stock} becomes {OWN}")],
+        );
+        let admitted = shop.admitted(&chart).await;
+        assert_eq!(
+            (ids(&admitted), &admitted["spec"]["securityContext"]["fsGroup"]),
+            (vec![[own, own]], &json!(OWN))
+        );
+        let replaced = annotation(&admitted, "nsalloc.dev/replaced");
+        assert_eq!(replaced.lines().count(), 5, "{replaced}");
+        assert_says(replaced, &[&format!("pod: fsGroup {stock} becomes {OWN}")]);
+
+        // As a restore sends it: with all that it got the first time.
+        let mut copy = admitted.clone();
+        copy["metadata"] = json!({"name": "copy", "annotations": admitted["metadata"]["annotations"]});
+        assert_eq!(shop.admitted(&copy).await["spec"], admitted["spec"]);
+    }
+    shop.guarded.replicas[0].await_metric_above("nsalloc_pod_replacements_total{field=fsGroup}", 1.0).await;
+
+    let sidecars =
+        [OWN + 9998, OWN + 9999].map(|uid| container(&format!("s{uid}"), "app", &json!({"runAsUser": uid})));
+    let admitted = shop.admitted(&pod("app", &json!({"containers": sidecars}))).await;
+    assert_eq!(ids(&admitted), [[own + 9998, own], [own + 9999, own]]);
+    let lines = ["user1000989998:x:1000989998:1000980000:", "user1000989999:x:1000989999:1000980000:"];
+    assert_says(annotation(&admitted, "nsalloc.dev/passwd-file"), &lines);
+    assert_eq!(admitted["spec"]["containers"][1]["volumeMounts"][0]["mountPath"], "/etc/passwd");
+
+    let proxy = container("proxy", "mesh/proxy:v2", &json!({"runAsUser": 2102, "runAsGroup": 2102}));
+    for (listed, expected) in [("shop", [2102, 2102]), ("bank", [own, own])] {
+        shop.configure(&format!(
+            "  exemptions: [{{image: mesh/proxy, uids: [2102], gids: [2102], namespaces: [{listed}]}}]"
+        ))
+        .await;
+        assert_eq!(ids(&shop.admitted(&pod("app", &json!({"containers": [proxy]}))).await), [expected]);
+    }
+}
+
+#[tokio::test]
+async fn what_would_reach_another_tenant_is_refused_and_the_namespaces_labels_count() {
+    let shop = Shop::open().await;
+    let (cluster, plain) = (&shop.guarded.cluster, pod("app", &json!({})));
+    let greedy = pod(
+        "app",
+        &json!({
+            "securityContext": {"seLinuxOptions": {"user": "unconfined_u"}},
+            "initContainers": [container("chown", "app", &json!({"runAsUser": 0, "capabilities": {"add": ["CAP_SYS_ADMIN"]}}))],
+            "volumes": [{"name": "host", "hostPath": {"path": "/run"}}],
+        }),
+    );
+    let faults = [
+        "container \"chown\": runAsUser is 0",
+        "fsGroup opens it",
+        "`nsalloc adopt`",
+        "\"CAP_SYS_ADMIN\"",
+        "seLinuxOptions.user is \"unconfined_u\"",
+        "volume \"host\" is a hostPath",
+    ];
+    assert_refused(&shop.try_pod(&greedy).await, &faults);
+
+    let stock = json!({"metadata": {"labels": {"a": "b"}}, "spec": with_context(&json!({"runAsUser": 1001, "supplementalGroups": [7]}))["spec"]});
+    let workload = json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "app"},
+        "spec": {"selector": {"matchLabels": {"a": "b"}}, "template": stock},
+    });
+    let warnings = [
+        "would refuse the pod under isolate: pod: supplementalGroups has 7",
+        "pod: runAsUser 1001 becomes 1000980000",
+    ];
+    assert_warned(&shop.try_pod(&workload).await, &warnings);
+
+    let context =
+        async |pod: &Value, field: &str| shop.admitted(pod).await["spec"]["securityContext"][field].take();
+    assert_eq!(context(&plain, "fsGroupChangePolicy").await, "OnRootMismatch");
+    cluster.patch("shop", json!({"labels": {"storage.openshift.io/fsgroup-change-policy": "Always"}})).await;
+    eventually_eq("OpenShift's policy", json!("Always"), async || {
+        context(&plain, "fsGroupChangePolicy").await
+    })
+    .await;
+
+    cluster.patch("shop", json!({"labels": {"nsalloc.dev/fs-group": "off"}})).await;
+    let with_own = with_context(&json!({"fsGroup": OWN}));
+    eventually_eq("the fsGroup", Value::Null, async || context(&with_own, "fsGroup").await).await;
+    assert_eq!(context(&plain, "fsGroup").await, Value::Null);
+
+    cluster.patch("shop", json!({"labels": {"pod-security.kubernetes.io/enforce": "restricted"}})).await;
+    let is_restricted = async || shop.try_pod(&greedy).await.stderr.contains("violates PodSecurity");
+    eventually_eq("Pod Security to apply", true, is_restricted).await;
+    shop.admitted(&plain).await;
+}
+
+#[tokio::test]
+async fn an_injected_container_is_isolated_or_else_refused_with_the_cause() {
+    let (shop, own) = (Shop::open().await, u64::from(OWN));
+    let orders = ["before-nsalloc", "then-after-nsalloc", "then-last-of-all"];
+    let _injector = injector::start(&shop.guarded.cluster, &orders).await;
+    let backed_up = |order| {
+        let pod = with_context(&json!({"runAsUser": 1001}));
+        [("inject", order), ("uid", "1000"), ("list", "initContainers")]
+            .iter()
+            .fold(pod, |pod, (key, value)| with_label(pod, key, value))
+    };
+    for order in &orders[..2] {
+        let is_injected = async || shop.try_pod(&backed_up(order)).await.stdout.contains("mesh/proxy");
+        eventually_eq("the injector", true, is_injected).await;
+        let admitted = shop.admitted(&backed_up(order)).await;
+        assert_eq!(ids(&admitted), [[own, own]; 2], "{order}");
+        assert_eq!(admitted["spec"]["initContainers"][0]["volumeMounts"][0]["mountPath"], "/etc/passwd");
+        assert_says(
+            annotation(&admitted, "nsalloc.dev/replaced"),
+            &["pod: runAsUser 1001", "container \"proxy\": runAsUser 1000"],
+        );
+    }
+
+    let _late = injector::start_late(&shop.guarded.cluster, "then-before-the-last").await;
+    let twice_injected = with_label(backed_up(orders[2]), "late", "true");
+    eventually_eq("a refusal", Some(1), async || shop.try_pod(&twice_injected).await.code).await;
+    let cause = ["container \"late\": runAsUser is 1000 and not 1000980000", "after nsalloc's last turn"];
+    assert_refused(&shop.try_pod(&twice_injected).await, &cause);
+}
+
+#[tokio::test]
+async fn an_ephemeral_container_is_isolated_too() {
+    let shop = Shop::open().await;
+    shop.guarded.kubectl("create -n shop -f -", &pod("app", &json!({}))).await.success();
+    let debug = async |context: Value| {
+        let mut pod: Value =
+            serde_json::from_str(&shop.guarded.cluster.kubectl("get -n shop pod app -o json", "").await)
+                .unwrap();
+        pod["spec"]["ephemeralContainers"] = json!([container("debug", "app", &context)]);
+        shop.guarded
+            .kubectl("replace --raw /api/v1/namespaces/shop/pods/app/ephemeralcontainers -f -", &pod)
+            .await
+    };
+    assert_refused(
+        &debug(json!({"capabilities": {"add": ["SYS_PTRACE"]}})).await,
+        &["container \"debug\"", "SYS_PTRACE"],
+    );
+    let spec = spec_in(debug(json!({"runAsUser": 1_000_010_000})).await);
+    let expected =
+        json!({"runAsUser": OWN, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+    assert_eq!(spec["ephemeralContainers"][0]["securityContext"], expected);
+}
+
+#[tokio::test]
+async fn it_can_be_the_default_mode_and_weakening_it_needs_assign() {
+    let config = format!("{DEFAULT_CONFIG}pods: {{strictGroups: false}}");
+    let guarded =
+        Guarded::with(&config, &["pods.defaultMode=isolate"], &["--default-pod-mode=isolate"], 1).await;
+    let (tenant, holder) =
+        (guarded.editor(USERS[0], &[]).await, guarded.editor(USERS[1], &["nsalloc-assign"]).await);
+    kubectl(&tenant, "create -f -", &bare("shop")).await.success();
+    let context =
+        spec_in(guarded.try_pod(&with_context(&json!({"runAsUser": 1001}))).await)["securityContext"].take();
+    assert_eq!(format!("{}/10000", context["runAsGroup"]), Values::block(5).range);
+    assert_eq!(
+        (&context["runAsUser"], &context["supplementalGroupsPolicy"]),
+        (&context["runAsGroup"], &Value::Null)
+    );
+
+    let weak = with_label(bare("weak"), MODE, "enforce");
+    assert_refused(&kubectl(&tenant, "create -f -", &weak).await, &["from isolate to enforce", "assign"]);
+    kubectl(&tenant, "label namespace shop nsalloc.dev/fs-group=off nsalloc.dev/pods=isolate", &Value::Null)
+        .await
+        .success();
+    for change in ["nsalloc.dev/pods=enforce", "nsalloc.dev/fs-group=on", "nsalloc.dev/fs-group-"] {
+        let line = format!("label --overwrite --dry-run=server namespace shop {change}");
+        assert_refused(&kubectl(&tenant, &line, &Value::Null).await, &["needs the verb assign"]);
+        kubectl(&holder, &line, &Value::Null).await.success();
+    }
+    assert_eq!(guarded.cluster.events("default").await, []);
+
+    let cluster = &guarded.cluster;
+    cluster.kubectl("annotate validatingwebhookconfiguration nsalloc nsalloc.dev/revision-", "").await;
+    cluster.await_problem("shop", "WebhooksOutdated", &["upgrade the chart"]).await;
+    cluster.create_from(json!({"name": "bank", "labels": {MODE: "isolate"}})).await;
+    cluster.await_problem("bank", "WebhooksOutdated", &[]).await;
+}

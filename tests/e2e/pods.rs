@@ -1,0 +1,115 @@
+//! Running real processes as tenants, on volumes that are folders of the node.
+
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use serde_json::{Value, json};
+use testbed::{Values, eventually, eventually_eq};
+
+use crate::node::Node;
+
+/// How a PersistentVolume offers its folder.
+#[derive(Clone, Copy)]
+pub enum Source {
+    /// The kubelet leaves its files alone, as on NFS.
+    HostPath,
+    /// The kubelet gives its files to the pod's `fsGroup`.
+    Local,
+}
+
+/// Makes a folder that everyone may write to.
+pub fn folder(name: &str) -> PathBuf {
+    let path = PathBuf::from("/run/e2e/volumes").join(name);
+    fs::create_dir_all(&path).unwrap();
+    fs::set_permissions(&path, Permissions::from_mode(0o777)).unwrap();
+    path
+}
+
+pub fn claim_spec() -> Value {
+    json!({"accessModes": ["ReadWriteOnce"], "storageClassName": "", "resources": {"requests": {"storage": "1Gi"}}})
+}
+
+/// A pod that runs `script` once, with `claim` at `/data` if one is given.
+pub fn script(image: &str, claim: Option<&str>, script: &str) -> Value {
+    let mut pod = json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "run-"},
+        "spec": {
+            "restartPolicy": "Never",
+            "containers": [{"name": "app", "image": image, "command": ["sh", "-c", format!("({script}) 2>&1; true")]}],
+        },
+    });
+    if let Some(claim) = claim {
+        pod["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]);
+        pod["spec"]["containers"][0]["volumeMounts"] = json!([{"name": "data", "mountPath": "/data"}]);
+    }
+    pod
+}
+
+impl Node {
+    /// Creates a namespace under `isolate` with the block at `offset`.
+    pub async fn open_tenant(&self, name: &str, offset: u32) {
+        self.create_with(name, &Values::block(offset)).await;
+        self.set_mode(name, "isolate").await;
+    }
+
+    /// Waits until pods are admitted under the new mode: `off`, `enforce` or `isolate`.
+    pub async fn set_mode(&self, namespace: &str, mode: &str) {
+        self.patch(namespace, json!({"labels": {"nsalloc.dev/pods": mode}})).await;
+        let probe = ["run", "probe", "--image=none", "--dry-run=server", "-o=json", "-n", namespace];
+        eventually_eq("the mode", Some(mode), async || {
+            let pod: Value =
+                serde_json::from_str(&self.kubeconfig().kubectl(&probe, "").await.stdout).ok()?;
+            let has = |field| !pod["spec"]["securityContext"][field].is_null();
+            Some(if has("runAsGroup") {
+                "isolate"
+            } else if has("runAsUser") {
+                "enforce"
+            } else {
+                "off"
+            })
+        })
+        .await;
+    }
+
+    /// Offers `path` as a PersistentVolume that is reserved for the claim `name`.
+    pub async fn offer_volume(&self, namespace: &str, name: &str, source: Source, path: &Path) {
+        let mut volume = json!({
+            "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": format!("{namespace}-{name}")},
+            "spec": {
+                "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"},
+                "claimRef": {"namespace": namespace, "name": name},
+                "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "Exists"}]}]}},
+            },
+        });
+        let key = match source {
+            Source::HostPath => "hostPath",
+            Source::Local => "local",
+        };
+        volume["spec"][key] = json!({"path": path});
+        self.kubectl("create -f -", &volume.to_string()).await;
+    }
+
+    /// Likewise, and makes the claim.
+    pub async fn claim_volume(&self, namespace: &str, name: &str, source: Source, path: &Path) {
+        self.offer_volume(namespace, name, source, path).await;
+        let mut claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": claim_spec()});
+        claim["spec"]["volumeName"] = format!("{namespace}-{name}").into();
+        self.kubectl(&format!("create -n {namespace} -f -"), &claim.to_string()).await;
+    }
+
+    /// Runs `pod` to its end, and gives its output.
+    pub async fn run(&self, namespace: &str, pod: &Value) -> String {
+        let name = self.kubectl(&format!("create -n {namespace} -o name -f -"), &pod.to_string()).await;
+        let name = name.trim();
+        eventually("the pod to end", async || {
+            let status =
+                self.kubectl(&format!("get -n {namespace} {name} -o jsonpath={{.status}}"), "").await;
+            if status.contains("\"phase\":\"Succeeded\"") { Ok(()) } else { Err(status) }
+        })
+        .await;
+        self.kubectl(&format!("logs -n {namespace} {name}"), "").await
+    }
+}
