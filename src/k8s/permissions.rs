@@ -86,7 +86,14 @@ pub async fn check(client: &Client, home: &str, needs: &[Need<'_>]) -> Result<()
     };
     let was_ready = call_with_retries("ask whether the API server is ready", ask).await.is_ok();
     let reviews = needs.iter().flat_map(|need| need.verbs.iter().map(|verb| lacking(client, *need, verb)));
-    let missing: Vec<String> = try_join_all(reviews).await?.into_iter().flatten().collect();
+    let missing: Vec<String> = match try_join_all(reviews).await {
+        Ok(answers) => answers.into_iter().flatten().collect(),
+        // It denies the question itself, too.
+        Err(error) if !was_ready && error.code() == Some(403) => {
+            vec!["create selfsubjectaccessreviews".into()]
+        }
+        Err(error) => return Err(error.into()),
+    };
     match (missing.is_empty(), was_ready) {
         (true, _) => Ok(()),
         (false, true) => Err(PermissionError::Missing(missing)),
