@@ -36,6 +36,7 @@ pub async fn crowd(count: usize) {
     let replica = cluster.run(&[]).await;
     replica.await_metric("nsalloc_conflicts", count.try_into().unwrap()).await;
 
+    let cpu_before = replica.cpu_time();
     let (began, mut longest_wait) = (Instant::now(), Duration::ZERO);
     for index in 0..count {
         cluster.patch(&format!("n-{index}"), json!({"annotations": {"nsalloc.dev/shared": "true"}})).await;
@@ -46,8 +47,8 @@ pub async fn crowd(count: usize) {
     replica.await_metric("nsalloc_conflicts", 0).await;
     replica.await_metric("nsalloc_namespaces_waiting", 0).await;
     println!(
-        "A crowd of {count} marked in {:.0?}: {:.1?} of nsalloc's CPU since its start; others waited at most {longest_wait:.0?}",
+        "A crowd of {count} marked in {:.0?}: {:.1?} of nsalloc's CPU, after {cpu_before:.1?} to start and find the conflicts; others waited at most {longest_wait:.0?}",
         began.elapsed(),
-        replica.cpu_time()
+        replica.cpu_time().saturating_sub(cpu_before)
     );
 }

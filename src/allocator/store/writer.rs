@@ -31,6 +31,9 @@ use crate::{
 const CONFIRMATION_DELAY: Duration = Duration::from_millis(500);
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
 const MOST_ATTEMPTS: u32 = 30;
+/// A write that served this many edits shows a burst, and the next one waits a moment so as to serve more.
+const BURST: usize = 8;
+const BURST_PAUSE: Duration = Duration::from_millis(25);
 
 pub struct LedgerWriter {
     api: Api<ConfigMap>,
@@ -85,8 +88,12 @@ impl LedgerWriter {
             }
             if !edits.is_empty() {
                 let written = self.commit(&mut edits, false).await;
+                let is_burst = edits.len() >= BURST;
                 for edit in edits {
                     edit.finish(written.clone());
+                }
+                if is_burst {
+                    sleep(BURST_PAUSE).await;
                 }
             }
         }
