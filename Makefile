@@ -21,7 +21,7 @@ soak: tools
 e2e:
 	scripts/e2e.sh
 
-# Speed and memory beside a floor from the same run. ONLY picks from: backlog scale crowd admission idle audit.
+# Speed and memory beside a floor from the same run. ONLY picks from: backlog scale crowd admission idle files audit.
 bench: tools
 	cargo bench --workspace --locked --bench speed -- $(ONLY)
 

@@ -63,6 +63,9 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list, watch, patch]
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
@@ -132,6 +135,15 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [nsalloc-history]
+    verbs: [get, update]
+  # To know its own image, the only one that a pod of `nsalloc adopt` may have.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [nsalloc]
+    verbs: [get]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [nsalloc-tls]
@@ -233,6 +245,7 @@ spec:
             - --webhook-addr=0.0.0.0:9443
             - --default-pod-mode=off
             - --shutdown-delay=5s
+            - --hold-volumes
           env:
             - name: RUST_LOG
               value: nsalloc=info
@@ -497,6 +510,24 @@ webhooks:
           operator: NotIn
           values: ["kube-system","nsalloc-system"]
         - {key: nsalloc.dev/pods, operator: In, values: ["warn"]}
+  - name: adopt-pods.nsalloc.dev
+    clientConfig:
+      service:
+        name: nsalloc
+        namespace: "nsalloc-system"
+        port: 9443
+        path: /pods/adopt
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, pods/ephemeralcontainers]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CONNECT], resources: [pods/exec, pods/attach]}
+    # By the name, since labels can be changed, and a request to connect has none.
+    matchConditions:
+      - name: runs-as-root-for-adopt
+        expression: request.name.startsWith("nsalloc-adopt-")
   - name: workloads.nsalloc.dev
     clientConfig:
       service:

@@ -10,7 +10,7 @@
 //! daemon
 //! controller   admission
 //! allocator
-//! k8s
+//! k8s   files
 //! telemetry
 //! model
 //! ```
@@ -20,6 +20,8 @@ mod allocator;
 mod cli;
 mod controller;
 mod daemon;
+#[cfg(target_os = "linux")]
+mod files;
 mod k8s;
 #[doc(hidden)]
 #[allow(

@@ -13,7 +13,7 @@ const LAYERS: [&[&str]; 7] = [
     &["daemon"],
     &["controller", "admission"],
     &["allocator"],
-    &["k8s"],
+    &["k8s", "files"],
     &["telemetry"],
     &["model"],
 ];

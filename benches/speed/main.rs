@@ -8,6 +8,7 @@
 mod admission;
 mod audit;
 mod backlog;
+mod files;
 mod floor;
 mod profile;
 mod scale;
@@ -40,6 +41,9 @@ async fn main() {
     }
     if is_chosen("idle") {
         admission::idle().await;
+    }
+    if is_chosen("files") {
+        files::beside_the_usual_tools();
     }
     if is_chosen("audit") {
         audit::by_size().await;

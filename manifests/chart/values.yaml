@@ -20,6 +20,10 @@ config: |
 # Allocate although the cluster serves OpenShift's rangeallocations.
 takeOver: false
 
+# Keep a block taken while a PersistentVolume has its files, and keep a history of former holders.
+# For this nsalloc may list and annotate every PersistentVolume.
+holdVolumes: true
+
 webhooks:
   enabled: true
   # On a private GKE cluster use 10250, which its firewall lets the API server reach.

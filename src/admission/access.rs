@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     k8s::api::{ApiError, call_with_retries},
-    model::{edit::Edit, pod_mode::PodMode},
+    model::{edit::Edit, namespace::Name, pod_mode::PodMode},
 };
 
 /// These calls share nsalloc's seats in the API server with the ledger, which a flood of reviews must not crowd out.
@@ -60,7 +60,16 @@ impl Access {
 
     /// Refuses an edit that needs `assign` from a requester who lacks it.
     pub async fn authorize(&self, request: &Request, edit: &Edit<'_>) -> Result<(), Rejection> {
-        let (name, privileges) = (&edit.new.name, edit.privileges(self.default_pod_mode));
+        self.require_assign(request, &edit.new.name, edit.privileges(self.default_pod_mode)).await
+    }
+
+    /// `privileges` say what the request does in the namespace `name` that needs it.
+    pub async fn require_assign(
+        &self,
+        request: &Request,
+        name: &Name,
+        privileges: Vec<String>,
+    ) -> Result<(), Rejection> {
         // Asked for the whole cluster: a wildcard Role in the tenant's own namespace must not grant it.
         let assign = ResourceAttributes {
             group: Some("nsalloc.dev".into()),

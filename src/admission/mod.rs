@@ -26,8 +26,11 @@ use fresh_namespaces::FreshNamespaces;
 use kube::Client;
 use ledger::LedgerGuard;
 use namespaces::NamespaceAdmission;
-use pods::PodAdmission;
-use review::{Request, Verdict};
+use pods::{
+    PodAdmission,
+    adopt::{self, AdoptPods},
+};
+use review::{Admission, Request, Verdict};
 pub use routes::routes;
 
 use crate::{
@@ -48,11 +51,12 @@ enum Webhook {
     FillPod,
     WarnOfPod,
     CheckPod,
+    UseOfAdoptPod,
     Workload,
 }
 
 /// Installed webhook configurations name these paths, so none may change.
-const PATHS: [(&str, Webhook); 10] = [
+const PATHS: [(&str, Webhook); 11] = [
     ("/namespaces/claim", Webhook::Claim),
     ("/namespaces/birth", Webhook::Birth),
     ("/namespaces/restore", Webhook::Restore),
@@ -62,6 +66,7 @@ const PATHS: [(&str, Webhook); 10] = [
     ("/pods/fill", Webhook::FillPod),
     ("/pods/warn", Webhook::WarnOfPod),
     ("/pods/enforce", Webhook::CheckPod),
+    ("/pods/adopt", Webhook::UseOfAdoptPod),
     ("/workloads", Webhook::Workload),
 ];
 
@@ -69,6 +74,7 @@ pub struct Webhooks {
     allocator: Arc<Allocator>,
     namespaces: NamespaceAdmission,
     pods: PodAdmission,
+    adopt_pods: AdoptPods,
     ledger: LedgerGuard,
 }
 
@@ -98,6 +104,13 @@ impl Webhooks {
                 events.clone(),
                 metrics.clone(),
             ),
+            adopt_pods: AdoptPods {
+                allocator: allocator.clone(),
+                namespaces: api.clone(),
+                access: access.clone(),
+                client: client.clone(),
+                home: home.into(),
+            },
             ledger: LedgerGuard::new(allocator.clone(), api, access, home),
         }
     }
@@ -110,6 +123,14 @@ impl Webhooks {
             Webhook::Update => update::review(&self.namespaces, request).await,
             Webhook::Config => config::review(&self.allocator, request),
             Webhook::Ledger => self.ledger.review(request).await,
+            // It must stay root, and is judged whole by the validating webhook.
+            Webhook::FillPod | Webhook::WarnOfPod if adopt::is_creating_one(request)? => {
+                Ok(Admission::default())
+            }
+            Webhook::CheckPod if adopt::is_creating_one(request)? => {
+                self.adopt_pods.review_create(request).await
+            }
+            Webhook::UseOfAdoptPod => adopt::review_use(request),
             Webhook::FillPod => pods::fill::review(&self.pods, request).await,
             Webhook::WarnOfPod => {
                 pods::check::review(&self.pods, request, PodMode::Warn..=PodMode::Warn).await

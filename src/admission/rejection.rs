@@ -7,6 +7,7 @@ use crate::{
     allocator::{NoLedger, StoreError},
     k8s::{CONFIG_NAME, LEDGER_NAME, api::ApiError, config_map::ConfigMapError},
     model::{
+        adoption::{NotAdoptPod, POD_PREFIX},
         holdings::Value,
         ledger::{Refusal, UnsafeChange},
         namespace::{Name, SHARED_ANNOTATION},
@@ -52,6 +53,12 @@ pub enum Denial {
     NoNamespace(Name),
     #[error("namespace {name:?}: {}", joined(complaints, ". "))]
     Pod { name: Name, complaints: Vec<String> },
+    #[error("a pod named {POD_PREFIX}... runs as root, and only as `nsalloc adopt` makes it: {0}")]
+    NotAdoptPod(NotAdoptPod),
+    #[error("a pod named {POD_PREFIX}... runs as root, so nobody may enter it; read its log instead")]
+    EnterAdoptPod,
+    #[error("a pod named {POD_PREFIX}... must have nsalloc's image: {0}; upgrade nsalloc's manifests")]
+    UnknownImage(ApiError),
     #[error("{CONFIG_NAME}: {0}")]
     InvalidConfig(ConfigMapError),
     #[error("{CONFIG_NAME}: {0}")]
@@ -91,6 +98,9 @@ impl Denial {
             | Self::TooWide { .. }
             | Self::NoNamespace(_)
             | Self::Pod { .. }
+            | Self::NotAdoptPod(_)
+            | Self::EnterAdoptPod
+            | Self::UnknownImage(_)
             | Self::LedgerInUse { .. } => (403, "Forbidden"),
             Self::AlreadyExists(_) => (409, "AlreadyExists"),
             Self::TryAgain { .. } => (409, "Conflict"),

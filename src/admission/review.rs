@@ -76,6 +76,7 @@ pub struct Object {
 #[serde(rename_all = "camelCase")]
 pub struct Metadata {
     pub name: Option<String>,
+    pub generate_name: Option<String>,
     pub uid: Option<String>,
     deletion_timestamp: Option<Time>,
     labels: Option<BTreeMap<String, String>>,

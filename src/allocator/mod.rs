@@ -14,8 +14,12 @@ mod store;
 mod transaction;
 mod unconfirmed;
 mod upkeep;
+mod volumes;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use barrier::Barrier;
 pub use index::Change;
@@ -28,6 +32,7 @@ use tokio::sync::{broadcast, watch};
 pub use transaction::{AgreeError, Grant, Permit, ReserveError, TransactionError, WriteError};
 use unconfirmed::UnconfirmedWrites;
 pub use upkeep::ReconfigureError;
+pub use volumes::VolumeSource;
 
 use crate::{
     k8s::{
@@ -40,6 +45,7 @@ use crate::{
         holdings::Holdings,
         ledger::{Ledger, NeverHeld},
         namespace::Namespace,
+        volumes::VolumeHolds,
     },
     telemetry::metrics::Metrics,
 };
@@ -54,13 +60,21 @@ pub struct Allocator {
     never_held: Arc<Mutex<NeverHeld>>,
     barrier: Barrier,
     namespaces: Namespaces,
+    volumes: Option<VolumeSource>,
+    recent_holds: Mutex<Option<(Instant, VolumeHolds)>>,
     metrics: Metrics,
     window: Duration,
 }
 
 impl Allocator {
     /// `home` is nsalloc's own namespace. This also starts the tasks that keep the allocator current.
-    pub fn start(transport: &Transport, home: &str, window: Duration, metrics: Metrics) -> Arc<Self> {
+    pub fn start(
+        transport: &Transport,
+        home: &str,
+        window: Duration,
+        volumes: Option<VolumeSource>,
+        metrics: Metrics,
+    ) -> Arc<Self> {
         let client = transport.client();
         let index = Arc::new(Index::default());
         let namespaces = Namespaces::new(client);
@@ -71,6 +85,8 @@ impl Allocator {
             never_held: Arc::default(),
             index,
             namespaces,
+            volumes,
+            recent_holds: Mutex::default(),
             metrics,
             window,
         });

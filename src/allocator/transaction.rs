@@ -275,12 +275,14 @@ impl Allocator {
             let block = ledger.reserve(ticket, &name, &pool, unused, holdings)?;
             Ok((block, ledger.config().clone()))
         });
-        let (block, config) = reserve.await.inspect_err(|error| {
-            // After any other error the ledger may have the entry, and a retry should find it.
-            if let ReserveError::Refused(refusal) = error {
-                self.count_refusal(refusal);
+        let (block, config) = reserve.await.map_err(|error| match error {
+            ReserveError::Refused(refusal) => {
+                self.count_refusal(&refusal);
                 self.unconfirmed.lock().forget(ticket);
+                self.name_volumes_in(refusal).into()
             }
+            // The ledger may have the entry, and a retry should find it.
+            ReserveError::Store(_) => error,
         })?;
         if let Some(number) = config.geometry.number_of(block.uids) {
             self.unconfirmed.lock().bind(ticket, number, &config.geometry);

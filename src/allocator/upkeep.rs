@@ -33,9 +33,16 @@ impl Allocator {
         self.store.update(move |ledger, _| ledger.take(&ledger.geometry().held_by([&values]))).await
     }
 
-    /// Likewise, for every namespace in the index.
+    /// Likewise, for every namespace and volume that the watches show.
     pub async fn record_all_held(&self) -> Result<(), StoreError> {
-        self.store.update(|ledger, holdings| ledger.take(&holdings.held(ledger.geometry()))).await
+        let config = self.ready()?.config().clone();
+        let held = self.known_held(&config.geometry);
+        let record = self.store.update(move |ledger, _| {
+            if *ledger.geometry() == config.geometry {
+                ledger.take(&held);
+            }
+        });
+        record.await
     }
 
     pub async fn begin_sweep(&self) -> Result<Sweep, StoreError> {
@@ -99,9 +106,10 @@ impl Allocator {
     }
 
     pub async fn reconfigure(&self, config: Arc<Config>) -> Result<(), ReconfigureError> {
+        let by_volumes = self.list_held_by_volumes(&config.geometry).await?;
         let change = self.store.edit(move |ledger, holdings| {
             ledger.reconfigure(&config)?;
-            ledger.take(&holdings.held(&config.geometry));
+            ledger.take(&(holdings.held(&config.geometry) | &by_volumes));
             Ok(())
         });
         change.await
@@ -109,7 +117,8 @@ impl Allocator {
 
     /// Stores an installation's first ledger.
     pub async fn create_ledger(&self, config: Arc<Config>) -> Result<(), StoreError> {
-        let held = self.index.holdings().held(&config.geometry);
+        let by_volumes = self.list_held_by_volumes(&config.geometry).await?;
+        let held = self.index.holdings().held(&config.geometry) | by_volumes;
         self.store.replace_lost(Ledger::new(config, &held)).await
     }
 
@@ -119,10 +128,10 @@ impl Allocator {
         self.store.replace_lost(copy.rebuilt(&held)).await
     }
 
-    /// The blocks that are held, by a consistent list.
+    /// The blocks that are held, by consistent lists. Volumes come last: one is marked while its namespace exists.
     async fn list_held(&self, geometry: &Geometry) -> Result<Blocks, StoreError> {
         let mut held = Blocks::new();
         self.namespaces.for_each(|namespace| held |= geometry.held_by([&namespace.written.values()])).await?;
-        Ok(held)
+        Ok(held | self.list_held_by_volumes(geometry).await?)
     }
 }

@@ -16,7 +16,7 @@ use super::{
     view::{Pools, View},
 };
 use crate::model::{
-    audit::{Finding, SafeOffset, Source, Subject, audit, safe_offsets},
+    audit::{Finding, SafeOffset, Source, Subject, audit, audit_volumes, safe_offsets},
     pod_mode::PodMode,
     text::{counted, escaped, joined},
 };
@@ -112,31 +112,24 @@ impl Report for Audit {
 }
 
 fn read_dump(path: &Path) -> Result<Source> {
-    let mut namespaces = Vec::new();
-    input::for_each_object(path, |kind, object| {
-        input::namespace(kind, object).map(|found| namespaces.extend(found))
-    })?;
-    if namespaces.is_empty() {
-        return Err(input::blame(path)(
-            "it has no namespaces; make a dump with `kubectl get namespaces -o yaml`",
-        )
-        .into());
-    }
-    Ok(Source { name: input::name(path).into(), namespaces })
+    Ok(Source { name: input::name(path).into(), namespaces: input::namespaces(path)? })
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let mut sources = args.files.iter().map(|path| read_dump(path)).collect::<Result<Vec<_>>>()?;
+    let mut of_volumes = Vec::new();
     let (config, pods) = if sources.is_empty() || args.live || args.pods {
         let view = View::read(connection, &args.pools).await?;
         let pods = if args.pods { Some(pods::audit(&view, args.mode).await?) } else { None };
+        let volumes = view.volumes().await;
         sources.insert(0, Source { name: "cluster".into(), namespaces: view.namespaces });
+        of_volumes = audit_volumes(&sources[0], &volumes, &view.config.geometry);
         (view.config, pods)
     } else {
         (args.pools.config(None)?, None)
     };
 
-    let findings = audit(&sources, &config.geometry);
+    let findings = [audit(&sources, &config.geometry), of_volumes].concat();
     let faults = findings.iter().filter(|finding| finding.kind.is_fault()).count();
     args.output.print(&Audit {
         sources: sources.iter().map(|source| source.name.to_string()).collect(),

@@ -1,7 +1,10 @@
 //! The command line: one file per command. Only here is an error plain text, since it is only printed.
 
+mod adopt;
 mod audit;
 mod check;
+#[cfg(target_os = "linux")]
+mod chown;
 mod config;
 mod connect;
 mod input;
@@ -10,9 +13,13 @@ mod output;
 mod pods;
 mod reassign;
 mod run;
+#[cfg(target_os = "linux")]
+mod scan;
 mod status;
 mod table;
 mod view;
+#[cfg(target_os = "linux")]
+mod walking;
 mod whois;
 
 use std::{path::Path, process::ExitCode};
@@ -63,6 +70,14 @@ enum Command {
     Config(config::Command),
     /// Change a namespace's values on purpose, for instance to end a conflict
     Reassign(reassign::Args),
+    /// Move a running tenant under isolate, with the files in its volumes
+    Adopt(adopt::Args),
+    /// Show whose files are in a folder, and which of them other tenants can reach
+    #[cfg(target_os = "linux")]
+    Scan(scan::Args),
+    /// Give the files in a folder to a tenant
+    #[cfg(target_os = "linux")]
+    Chown(chown::Args),
     /// Run the allocator
     Run(run::Args),
     /// Print a completion script for a shell
@@ -78,6 +93,11 @@ async fn dispatch(Cli { command, connection }: Cli) -> Result<Outcome> {
         Command::Check(args) => check::run(&args),
         Command::Config(command) => config::run(command, &connection).await,
         Command::Reassign(args) => reassign::run(args, &connection).await,
+        Command::Adopt(args) => adopt::run(args, &connection).await,
+        #[cfg(target_os = "linux")]
+        Command::Scan(args) => scan::run(args, &connection).await,
+        #[cfg(target_os = "linux")]
+        Command::Chown(args) => chown::run(args, &connection).await,
         Command::Run(args) => run::run(args, &connection).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -50,6 +50,28 @@ pub fn print(text: &[u8]) -> io::Result<()> {
     }
 }
 
+/// For a command that changes something.
+#[derive(clap::Args)]
+pub struct Consent {
+    /// Do not ask
+    #[arg(long, short)]
+    pub yes: bool,
+    /// Only show what would change
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+/// Shows `proposal` on standard error, and asks.
+pub async fn confirm(proposal: &impl Report, question: &str) -> Result<bool> {
+    let mut prompt = anstream::stderr();
+    proposal.write_text(&mut prompt)?;
+    write!(prompt, "{question} [y/N] ")?;
+    // On another thread, so that watches go on while the question stands.
+    let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await?;
+    let answer = answer.ok_or("there is nobody to answer; pass --yes")??;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}
+
 /// Says something beside the result.
 pub fn note(message: impl std::fmt::Display) {
     drop(writeln!(anstream::stderr(), "{ODD}note:{ODD:#} {message}"));

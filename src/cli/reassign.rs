@@ -14,7 +14,7 @@ use super::{
     Outcome, Result,
     connect::Connection,
     list::Row,
-    output::{ODD, Output, Report},
+    output::{Consent, ODD, Output, Report, confirm},
     table,
 };
 use crate::{
@@ -38,7 +38,7 @@ const HARMLESS_MANAGERS: [&str; 5] =
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Files keep their owners: stop the namespace's pods first, and change the owners of its volumes after.\n\n\
+    after_help = "Files keep their owners, and running pods their IDs: run `nsalloc adopt` afterwards.\n\n\
                         Exit status: 0 if it is done or a dry run, 1 if you decline, 2 for an error."
 )]
 pub struct Args {
@@ -51,12 +51,8 @@ pub struct Args {
     /// Give it the values of this namespace, and mark it as shared
     #[arg(long, value_name = "OTHER", conflicts_with = "to")]
     share_with: Option<String>,
-    /// Do not ask
-    #[arg(long, short)]
-    yes: bool,
-    /// Only show what would change
-    #[arg(long)]
-    dry_run: bool,
+    #[command(flatten)]
+    consent: Consent,
     #[command(flatten)]
     output: Output,
 }
@@ -95,7 +91,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         .ledger(&client)
         .await
         .map_err(|error| format!("reassign needs nsalloc's ledger, in namespace {home}: {error}"))?;
-    let allocator = Allocator::start(&transport, home, STANDARD_WINDOW, Metrics::new()?);
+    let allocator = Allocator::start(&transport, home, STANDARD_WINDOW, None, Metrics::new()?);
     let namespaces = Namespaces::new(&client);
     let old = find(&namespaces, &args.name).await?;
     let other = match &args.share_with {
@@ -121,12 +117,12 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         warnings: warnings(&client, &old.name).await,
         applied: false,
     };
-    if args.dry_run {
+    if args.consent.dry_run {
         args.output.print(&change)?;
         return Ok(Outcome::Good);
     }
-    if !args.yes {
-        if !confirm(&change).await? {
+    if !args.consent.yes {
+        if !confirm(&change, "Reassign it?").await? {
             return Ok(Outcome::Bad);
         }
         change.warnings.clear();
@@ -204,7 +200,9 @@ async fn volume_claims(client: &Client, name: &str) -> Result<Option<String>> {
         return Ok(None);
     }
     let claims = counted(claims.len(), "volume claim");
-    Ok(Some(format!("files in {claims} will keep their old owner, and may become unreadable")))
+    Ok(Some(format!(
+        "files in {claims} will keep their old owner, and may become unreadable; run `nsalloc adopt {name}` next"
+    )))
 }
 
 async fn field_manager(client: &Client, name: &str) -> Result<Option<String>> {
@@ -221,14 +219,4 @@ async fn field_manager(client: &Client, name: &str) -> Result<Option<String>> {
         }
     }
     Ok(None)
-}
-
-async fn confirm(proposal: &Change) -> Result<bool> {
-    let mut prompt = anstream::stderr();
-    proposal.write_text(&mut prompt)?;
-    write!(prompt, "Reassign it? [y/N] ")?;
-    // On another thread, so that the watches go on while the question stands.
-    let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await?;
-    let answer = answer.ok_or("there is nobody to answer; pass --yes")??;
-    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
 }

@@ -23,6 +23,9 @@ pub struct Args {
     /// Allocate although the cluster serves OpenShift's rangeallocations
     #[arg(long)]
     take_over: bool,
+    /// Keep a block taken while a volume has its files, and keep a history of former holders
+    #[arg(long)]
+    hold_volumes: bool,
     /// Namespaces that the platform may not let nsalloc patch. A refusal is reported once, and counts in no gauge
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     exempt_namespaces: Vec<String>,
@@ -94,6 +97,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         metrics_address: args.metrics_addr,
         require_config: args.require_config,
         take_over: args.take_over,
+        hold_volumes: args.hold_volumes,
         exempt_namespaces: args.exempt_namespaces.iter().map(|name| name.trim().into()).collect(),
         lease_duration: args.lease_duration,
         window: args.window.unwrap_or(STANDARD_WINDOW),

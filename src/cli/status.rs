@@ -31,6 +31,7 @@ use crate::{
         ledger::Ledger,
         problem::Problem,
         text::{counted, escaped},
+        volumes::VolumeHolds,
     },
 };
 
@@ -69,6 +70,8 @@ struct PoolStatus {
     resting: u64,
     free: u64,
     set_aside: u64,
+    /// Those of the taken blocks that no namespace has.
+    held_by_volumes: usize,
     next_free: Option<String>,
 }
 
@@ -140,6 +143,14 @@ impl Report for Status {
                 writeln!(out, "... and {} more; -o json lists all", self.waiting.len() - MOST_WAITING_SHOWN)?;
             }
         }
+        for pool in self.pools.iter().filter(|pool| pool.held_by_volumes > 0) {
+            let blocks = counted(pool.held_by_volumes, "block");
+            writeln!(
+                out,
+                "\n{ODD}Volumes hold {blocks} of pool {}{ODD:#}; `nsalloc audit` lists them",
+                pool.name
+            )?;
+        }
         if self.problems > 0 {
             writeln!(
                 out,
@@ -165,6 +176,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let trouble =
         if installed { config_trouble(&view, home).await } else { Some(absence(&view, home).await) };
 
+    let holds = VolumeHolds::new(&view.volumes().await, &holdings.held(geometry), geometry);
     let (mut waiting, mut problems) = (Vec::new(), 0);
     let failures = write_failures(&view.client).await;
     for holder in holdings.iter() {
@@ -178,7 +190,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
             }
             Decision::Fill(fill) => {
                 match (fill.pool.map(|pool| ledger.check_room(&pool)), failures.get(&*namespace.uid)) {
-                    (Some(Err(refusal)), _) => refusal.to_string(),
+                    (Some(Err(refusal)), _) => refusal.naming(&holds, geometry).to_string(),
                     _ if leader.is_none() => "no nsalloc is leading".into(),
                     (_, Some(failure)) => failure.clone(),
                     _ => "it is in the queue".into(),
@@ -195,6 +207,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         resting: usage.resting,
         free: usage.free,
         set_aside: usage.set_aside,
+        held_by_volumes: holds.in_pool(&pool.name, geometry).count(),
         next_free: usage.next_free.map(|at| humantime::format_rfc3339_seconds(at).to_string()),
     });
     let (pools, namespaces, config_in_force) = (pools.collect(), view.namespaces.len(), trouble.is_none());

@@ -12,11 +12,13 @@ use super::{
 };
 use crate::{
     allocator::{NoLedger, StoreError},
-    k8s::namespaces::Namespaces,
-    model::{config::Config, ledger::Ledger, namespace::Namespace},
+    k8s::{history::HistoryStore, namespaces::Namespaces, volumes::Volumes},
+    model::{
+        config::Config, history::History, ledger::Ledger, namespace::Namespace, text::quoted, volumes::Volume,
+    },
 };
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Pools {
     /// Judge by this configuration [default: the cluster's, or OpenShift's defaults]
     #[arg(long, value_name = "FILE")]
@@ -57,6 +59,22 @@ impl View {
         };
         Namespaces::new(&client).for_each(keep).await?;
         Ok(Self { client, namespaces, ledger, config })
+    }
+
+    pub fn tenant(&self, name: &str) -> Result<&Namespace> {
+        let found = self.namespaces.iter().find(|namespace| *namespace.name == *name);
+        Ok(found.ok_or_else(|| format!("namespace {} does not exist", quoted(name)))?)
+    }
+
+    /// None, with a note, for someone who may not list them.
+    pub async fn volumes(&self) -> Vec<Volume> {
+        Volumes::new(&self.client).list().await.inspect_err(|error| note(error)).unwrap_or_default()
+    }
+
+    /// Likewise.
+    pub async fn history(&self, connection: &Connection) -> History {
+        let store = HistoryStore::new(&self.client, &connection.namespace);
+        store.read().await.inspect_err(|error| note(error)).unwrap_or_default()
     }
 
     /// The ledger, if it is there and is about the pools in use.

@@ -6,6 +6,7 @@ use std::{
     str::FromStr,
 };
 
+use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
@@ -15,7 +16,10 @@ use super::{
     output::{Output, Report},
     view::{Pools, View},
 };
-use crate::model::{holdings::Holdings, ids::IdRange, level::Level, namespace::Name};
+use crate::model::{
+    geometry::Geometry, history::Release, holdings::Holdings, ids::IdRange, level::Level, namespace::Name,
+    text::quoted, values::Values, volumes::Volume,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 if a namespace holds it, 1 if none does, 2 for an error.")]
@@ -62,6 +66,46 @@ struct Answer {
     query: String,
     block: Option<Place>,
     namespaces: Vec<Row>,
+    /// The latest first.
+    former: Vec<Former>,
+    volumes: Vec<HoldingVolume>,
+}
+
+#[derive(Serialize)]
+struct Former {
+    name: Name,
+    range: Option<String>,
+    level: Option<String>,
+    from: Option<String>,
+    until: Option<String>,
+}
+
+#[derive(Serialize)]
+struct HoldingVolume {
+    name: Name,
+    namespace: String,
+}
+
+impl From<Release> for Former {
+    fn from(Release { name, range, level, from, until, .. }: Release) -> Self {
+        let date = |seconds| Timestamp::from_second(seconds).ok().map(|time| time.to_string());
+        Self { name, range, level, from: from.and_then(date), until: date(until) }
+    }
+}
+
+impl Query {
+    fn is_among(&self, values: &Values) -> bool {
+        match self {
+            &Self::Id(id) => values.range.iter().chain(values.group_ranges()).any(|range| range.contains(id)),
+            Self::Level(level) => values.level.as_ref() == Some(level),
+        }
+    }
+
+    /// `block` is the number of the block that it belongs to.
+    fn is_on(&self, volume: &Volume, block: Option<u32>, geometry: &Geometry) -> bool {
+        let is_named = matches!(self, &Self::Id(id) if volume.ranges().any(|range| range.contains(id)));
+        is_named || block.is_some_and(|number| volume.blocks(geometry).contains(number))
+    }
 }
 
 impl Report for Answer {
@@ -74,10 +118,18 @@ impl Report for Answer {
             None => writeln!(out, "{} belongs to no pool's block.", self.query)?,
         }
         if self.namespaces.is_empty() {
-            writeln!(out, "No namespace holds it.")
+            writeln!(out, "No namespace holds it.")?;
         } else {
-            Row::write_all(&self.namespaces, out)
+            Row::write_all(&self.namespaces, out)?;
         }
+        for Former { name, from, until, .. } in &self.former {
+            let [from, until] = [from, until].map(|date| date.as_deref().unwrap_or("an unknown date"));
+            writeln!(out, "Namespace {} had it from {from} until {until}.", quoted(name))?;
+        }
+        for HoldingVolume { name, namespace } in &self.volumes {
+            writeln!(out, "Volume {} of namespace {} holds it.", quoted(name), quoted(namespace))?;
+        }
+        Ok(())
     }
 }
 
@@ -112,6 +164,13 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         .iter()
         .filter_map(|name| holdings.get(name))
         .map(|holder| Row::new(&holder.namespace, geometry));
-    args.output.print(&Answer { query, block, namespaces: rows.collect() })?;
+    let (history, volumes) = (view.history(connection).await, view.volumes().await);
+    let former =
+        history.releases().rev().filter(|release| args.query.is_among(&release.values())).map(Former::from);
+    let volumes = (volumes.into_iter())
+        .filter(|volume| args.query.is_on(volume, number, geometry))
+        .map(|volume| HoldingVolume { name: volume.name, namespace: volume.mark.namespace });
+    let (namespaces, former, volumes) = (rows.collect(), former.collect(), volumes.collect());
+    args.output.print(&Answer { query, block, namespaces, former, volumes })?;
     Ok(Outcome::bad_if(holders.is_empty()))
 }

@@ -3,11 +3,13 @@
 //! Leading only saves duplicate work. Every step here is safe if two replicas take it at once.
 
 mod configuration;
+mod history;
 mod outdated_webhooks;
 mod reconciler;
 mod reports;
 mod sweep;
 mod triggers;
+mod volume_marks;
 mod work_queue;
 
 use std::sync::Arc;
@@ -18,8 +20,10 @@ pub use reports::ProblemReports;
 use tokio::sync::watch;
 
 use crate::{
-    allocator::Allocator,
-    k8s::{config_map::DesiredConfig, events::Events, lease::Role, namespaces::Namespaces},
+    allocator::{Allocator, VolumeSource},
+    k8s::{
+        config_map::DesiredConfig, events::Events, history::HistoryStore, lease::Role, namespaces::Namespaces,
+    },
     telemetry::metrics::Metrics,
 };
 
@@ -28,6 +32,8 @@ pub struct Controller {
     pub namespaces: Namespaces,
     pub desired: watch::Receiver<DesiredConfig>,
     pub are_webhooks_outdated: watch::Receiver<bool>,
+    /// Only with `--hold-volumes`.
+    pub memory: Option<(VolumeSource, HistoryStore)>,
     pub reports: Arc<ProblemReports>,
     pub events: Events,
     pub metrics: Metrics,
@@ -55,7 +61,8 @@ impl Controller {
     }
 
     async fn lead(&self, is_first_leader: bool, deposed: impl Future<Output = ()>) {
-        let Self { allocator, namespaces, desired, are_webhooks_outdated, reports, events, metrics } = self;
+        let Self { allocator, namespaces, desired, are_webhooks_outdated, memory, reports, events, metrics } =
+            self;
         let context = Context::new(
             allocator.clone(),
             namespaces.clone(),
@@ -64,7 +71,15 @@ impl Controller {
             metrics.clone(),
         );
         let configurator = Configurator { allocator, events, metrics, is_first_leader };
+        let remember = async {
+            let Some((volumes, store)) = memory else { return std::future::pending().await };
+            tokio::join!(
+                volume_marks::run(allocator, volumes.clone(), metrics),
+                history::run(allocator, store, metrics)
+            );
+        };
         tokio::select! {
+            () = remember => {}
             () = reconciler::run(context, deposed) => {}
             () = configurator.run(desired.clone()) => {}
             () = outdated_webhooks::run(allocator, events, are_webhooks_outdated.clone()) => {}

@@ -89,6 +89,8 @@ impl Replica for Lifecycle {
         };
         let ledger = allocator.ledger().ok();
         let is_config_in_force = ledger.as_ref().is_some_and(|ledger| desired.borrow().is_in_force(ledger));
-        Scrape { ledger, is_config_in_force, namespaces: reports.counts() }
+        let volume_holds =
+            ledger.as_ref().map(|ledger| allocator.volume_holds(ledger.geometry())).unwrap_or_default();
+        Scrape { ledger, volume_holds, is_config_in_force, namespaces: reports.counts() }
     }
 }

@@ -17,16 +17,18 @@ use crate::{
         self, Webhooks,
         tls::{Callers, Server, TlsError, certificates},
     },
-    allocator::Allocator,
+    allocator::{Allocator, VolumeSource},
     controller::{Controller, ProblemReports},
     k8s::{
         client::{Cluster, ConnectError},
         config_map,
         events::Events,
+        history::HistoryStore,
         installation::Obstacle,
         lease::Elector,
         namespaces::Namespaces,
         permissions::PermissionError,
+        volumes::Volumes,
         webhook_revision,
     },
     model::{namespace::Name, pod_mode::PodMode},
@@ -42,6 +44,7 @@ pub struct Settings {
     pub metrics_address: SocketAddr,
     pub require_config: bool,
     pub take_over: bool,
+    pub hold_volumes: bool,
     pub exempt_namespaces: HashSet<Name>,
     pub lease_duration: Duration,
     pub window: Duration,
@@ -89,7 +92,11 @@ pub async fn run(settings: Settings) -> Result<(), DaemonError> {
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "nsalloc".into());
     let identity = format!("{host}_{:08x}", rand::random::<u32>());
     tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, namespace = home, "starting");
-    let allocator = Allocator::start(&transport, home, settings.window, metrics.clone());
+    let volumes = settings.hold_volumes.then(|| {
+        let api = Volumes::new(&client);
+        VolumeSource { known: api.follow(metrics.clone()), api }
+    });
+    let allocator = Allocator::start(&transport, home, settings.window, volumes.clone(), metrics.clone());
     let events = Events::start(client.clone(), home, &identity, metrics.clone());
     let desired =
         config_map::follow(Api::namespaced(client.clone(), home), settings.require_config, metrics.clone());
@@ -120,6 +127,7 @@ pub async fn run(settings: Settings) -> Result<(), DaemonError> {
             Some(_) => webhook_revision::follow(&client, metrics.clone()),
             None => watch::channel(false).1,
         },
+        memory: volumes.map(|volumes| (volumes, HistoryStore::new(&client, home))),
         reports,
         events: events.clone(),
         metrics: metrics.clone(),
@@ -173,8 +181,8 @@ async fn serve_webhooks(
     Ok(())
 }
 
-/// Container runtimes often start a process with room for only 1,024 connections, and leave it to ask for more.
-fn raise_file_limit() {
+/// Container runtimes often start a process with room for only 1,024 open files, and leave it to ask for more.
+pub fn raise_file_limit() {
     let limit = getrlimit(Resource::Nofile);
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
         tracing::warn!("cannot raise the limit on open files: {error}");

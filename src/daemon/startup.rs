@@ -53,6 +53,9 @@ async fn check(settings: &Settings) -> Result<Transport, DaemonError> {
     if let Some(webhooks) = &settings.webhooks {
         needs.extend(permissions::webhook_needs(home, webhooks.certificate_period.is_some()));
     }
+    if settings.hold_volumes {
+        needs.extend(permissions::volume_needs(home));
+    }
     permissions::check(client, home, &needs).await?;
     if !settings.take_over {
         installation::check_not_openshift(client).await?;

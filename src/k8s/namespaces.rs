@@ -61,6 +61,17 @@ impl Namespaces {
         Ok(Namespace::from(&patched.metadata))
     }
 
+    pub async fn annotation(&self, name: &str, key: &str) -> Result<Option<String>, ApiError> {
+        let found = call_with_retries("read the namespace", || self.0.get(name)).await?;
+        Ok(found.metadata.annotations.and_then(|mut all| all.remove(key)))
+    }
+
+    /// For labels and annotations other than the values, which only `assign` sets.
+    pub async fn change(&self, name: &str, metadata: Value) -> Result<(), ApiError> {
+        call_with_retries("change the namespace", || self.patch(name, metadata.clone())).await?;
+        Ok(())
+    }
+
     /// Makes an event that every watch must show, and returns its version.
     pub async fn touch(&self, name: &str) -> Result<String, ApiError> {
         let touch = || {

@@ -8,7 +8,7 @@ use k8s_openapi::api::authorization::v1::{
 use kube::{Api, Client, api::PostParams};
 
 use super::{
-    CONFIG_NAME, LEASE_NAME, LEDGER_NAME, SECRET_NAME, WEBHOOKS_NAME,
+    CONFIG_NAME, HISTORY_NAME, LEASE_NAME, LEDGER_NAME, SECRET_NAME, WEBHOOKS_NAME,
     api::{ApiError, call_with_retries},
     namespaces::Namespaces,
 };
@@ -58,6 +58,13 @@ pub fn webhook_needs(home: &str, issues_certificates: bool) -> Vec<Need<'_>> {
         needs.push(need(&["create"], "", "secrets", None, Some(home)));
     }
     needs
+}
+
+pub fn volume_needs(home: &str) -> Vec<Need<'_>> {
+    vec![
+        need(&["list", "watch", "patch"], "", "persistentvolumes", None, None),
+        need(&["get", "update"], "", "configmaps", Some(HISTORY_NAME), Some(home)),
+    ]
 }
 
 pub fn allocator_needs(home: &str) -> Vec<Need<'_>> {

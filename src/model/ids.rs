@@ -49,9 +49,60 @@ impl IdRange {
         u64::from(self.last - self.first) + 1
     }
 
+    pub fn contains(self, id: u32) -> bool {
+        (self.first..=self.last).contains(&id)
+    }
+
     pub fn intersection(self, other: Self) -> Option<Self> {
         let (first, last) = (self.first.max(other.first), self.last.min(other.last));
         (first <= last).then_some(Self { first, last })
+    }
+}
+
+/// Any set of IDs, as ranges that are sorted and do not touch.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct IdSet(Vec<IdRange>);
+
+impl IdSet {
+    pub fn ranges(&self) -> &[IdRange] {
+        &self.0
+    }
+
+    pub fn contains(&self, id: u32) -> bool {
+        self.covers(IdRange::between(id, id))
+    }
+
+    pub fn covers(&self, ids: IdRange) -> bool {
+        let candidate = self.0.get(self.0.partition_point(|range| range.last < ids.last));
+        candidate.is_some_and(|range| range.first <= ids.first)
+    }
+
+    /// Every other ID.
+    pub fn complement(&self) -> Self {
+        let (mut gaps, mut next) = (Vec::new(), Some(0));
+        for range in &self.0 {
+            if let Some(first) = next.filter(|&first| first < range.first) {
+                gaps.push(IdRange { first, last: range.first - 1 });
+            }
+            next = range.last.checked_add(1);
+        }
+        gaps.extend(next.map(|first| IdRange { first, last: u32::MAX }));
+        Self(gaps)
+    }
+}
+
+impl FromIterator<IdRange> for IdSet {
+    fn from_iter<I: IntoIterator<Item = IdRange>>(ranges: I) -> Self {
+        let mut ranges: Vec<IdRange> = ranges.into_iter().collect();
+        ranges.sort_unstable();
+        ranges.dedup_by(|next, kept| {
+            let touches = next.first <= kept.last.saturating_add(1);
+            if touches {
+                kept.last = kept.last.max(next.last);
+            }
+            touches
+        });
+        Self(ranges)
     }
 }
 

@@ -6,11 +6,14 @@
 //!                                                    └─▶ pods, audit
 //! ```
 
+pub mod adoption;
 pub mod audit;
 pub mod config;
 pub mod decision;
 pub mod edit;
+pub mod files;
 pub mod geometry;
+pub mod history;
 pub mod holdings;
 pub mod ids;
 pub mod ledger;
@@ -25,6 +28,7 @@ pub mod reassignment;
 pub mod text;
 pub mod transaction;
 pub mod values;
+pub mod volumes;
 
 #[cfg(test)]
 pub mod fixtures;

@@ -33,6 +33,8 @@ pub struct Namespace {
     pub fs_group_policy: Option<FsGroupPolicy>,
     pub shared: bool,
     pub terminating: bool,
+    /// In seconds since 1970.
+    pub created: Option<i64>,
 }
 
 /// When the kubelet gives a volume's files to the `fsGroup`.
@@ -74,6 +76,7 @@ impl From<&ObjectMeta> for Namespace {
             fs_group_policy: entry(labels, FS_GROUP_POLICY_LABEL).and_then(FsGroupPolicy::from_label),
             shared: entry(annotations, SHARED_ANNOTATION) == Some("true"),
             terminating: meta.deletion_timestamp.is_some(),
+            created: meta.creation_timestamp.as_ref().map(|time| time.0.as_second()),
         }
     }
 }

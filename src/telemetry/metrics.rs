@@ -10,6 +10,7 @@ use prometheus::{
 use crate::model::{
     ledger::{Ledger, Share},
     problem::Problem,
+    volumes::VolumeHolds,
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -23,11 +24,24 @@ pub enum Category {
     Config,
     Admission,
     Certificate,
+    Volumes,
+    History,
 }
 
 impl Category {
-    const LABELS: [&str; 9] =
-        ["watch", "ledger", "write", "sweep", "lease", "event", "config", "admission", "certificate"];
+    const LABELS: [&str; 11] = [
+        "watch",
+        "ledger",
+        "write",
+        "sweep",
+        "lease",
+        "event",
+        "config",
+        "admission",
+        "certificate",
+        "volumes",
+        "history",
+    ];
 
     fn label(self) -> &'static str {
         Self::LABELS[self as usize]
@@ -101,6 +115,7 @@ impl Deref for Metrics {
 #[derive(Default)]
 pub struct Scrape {
     pub ledger: Option<Arc<Ledger>>,
+    pub volume_holds: VolumeHolds,
     pub is_config_in_force: bool,
     pub namespaces: NamespaceCounts,
 }
@@ -196,7 +211,7 @@ impl Metrics {
 
     pub fn render(
         &self,
-        Scrape { ledger, is_config_in_force, namespaces }: &Scrape,
+        Scrape { ledger, volume_holds, is_config_in_force, namespaces }: &Scrape,
     ) -> prometheus::Result<String> {
         let state = Registry::new();
         let gauge = |name, help, value| add(&state, Gauge::new(name, help)).map(|gauge| gauge.set(value));
@@ -238,6 +253,18 @@ impl Metrics {
         )?;
         for (ledger, share) in ledger.iter().flat_map(|ledger| Share::ALL.map(|share| (ledger, share))) {
             pending.with_label_values(&[share.name()]).set(float(ledger.pending_entries(share)));
+        }
+        let by_volumes = gauges(
+            "nsalloc_blocks_held_by_volumes",
+            "Taken blocks that no namespace has, and a volume holds.",
+            &["pool"],
+        )?;
+        if let Some(geometry) = ledger.as_deref().map(Ledger::geometry) {
+            for pool in geometry.sections().map(|section| &section.pool.name) {
+                by_volumes
+                    .with_label_values(&[pool])
+                    .set(float(volume_holds.in_pool(pool, geometry).count()));
+            }
         }
         for (pool, usage) in ledger.iter().flat_map(|ledger| ledger.usages()) {
             unconfirmed.with_label_values(&[&pool.name]).set(float(usage.unconfirmed));

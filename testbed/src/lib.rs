@@ -40,7 +40,7 @@ pub use kubeconfig::Kubeconfig;
 pub use port::Port;
 pub use process::{Finished, Signal};
 pub use proxy::{Action, Proxy, Request};
-pub use replica::Replica;
+pub use replica::{Replica, peak_mebibytes};
 pub use service::Service;
 pub use values::{GROUPS, LEVEL, RANGE, Values};
 pub use wait::{eventually, eventually_eq};

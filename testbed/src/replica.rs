@@ -46,9 +46,7 @@ impl Replica {
 
     /// The most memory that it has had resident.
     pub fn peak_mebibytes(&self) -> f64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        peak.unwrap().trim().parse::<f64>().unwrap() / 1024.0
+        peak_mebibytes(self.process.id()).unwrap()
     }
 
     pub fn cpu_time(&self) -> Duration {
@@ -138,4 +136,11 @@ impl Drop for Replica {
             assert!(!self.log().contains("panicked at"), "nsalloc panicked:\n{}", self.log());
         }
     }
+}
+
+/// The most memory that a process has had resident. Nothing once it has ended.
+pub fn peak_mebibytes(process: u32) -> Option<f64> {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
+    Some(peak.trim().parse::<f64>().ok()? / 1024.0)
 }

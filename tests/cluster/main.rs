@@ -20,6 +20,7 @@ mod problems;
 mod rollback;
 mod starvation;
 mod upgrade;
+mod volumes;
 
 use std::collections::BTreeMap;
 

@@ -4,6 +4,8 @@
 
 #![allow(clippy::panic, clippy::unwrap_used, reason = "test code: a panic is how it reports a failure")]
 
+mod adopt;
+mod files;
 mod isolation;
 mod lifecycle;
 mod monitoring;
@@ -48,6 +50,11 @@ async fn nsalloc_runs_in_a_cluster() {
         postgres::it_runs_unchanged_in_two_namespaces_and_keeps_its_rows,
         postgres::neither_can_read_the_others_folder,
         postgres::under_enforce_a_restart_breaks_it,
+        files::scan_says_whose_files_are_there_and_who_can_reach_them,
+        files::chown_stays_within_the_tree,
+        files::chown_fails_loudly_where_it_may_not,
+        adopt::postgres_keeps_its_rows,
+        adopt::a_second_run_finishes_what_was_interrupted,
         lifecycle::a_rolling_upgrade_misses_no_namespace,
         monitoring::every_dashboard_query_returns_data,
         monitoring::every_alert_evaluates_over_real_series,

@@ -76,6 +76,9 @@ spec:
             {{- if $clientCA }}
             - --client-ca=/etc/nsalloc/client-ca/ca.crt
             {{- end }}
+            {{- if .Values.holdVolumes }}
+            - --hold-volumes
+            {{- end }}
             {{- if .Values.takeOver }}
             - --take-over
             {{- end }}

@@ -21,6 +21,11 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create]
+  {{- if .Values.holdVolumes }}
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list, watch, patch]
+  {{- end }}
   {{- if .Values.webhooks.enabled }}
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
@@ -81,7 +86,18 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [create]
+  {{- if .Values.holdVolumes }}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [nsalloc-history]
+    verbs: [get, update]
+  {{- end }}
   {{- if .Values.webhooks.enabled }}
+  # To know its own image, the only one that a pod of `nsalloc adopt` may have.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [nsalloc]
+    verbs: [get]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [nsalloc-tls]

@@ -43,6 +43,14 @@ webhooks:
     {{- include "nsalloc.pods" (list . (list "enforce" "isolate")) | nindent 4 }}
   {{- include "nsalloc.webhook" (list . "warn-pods" "/pods/warn" "Ignore" "NoneOnDryRun") | nindent 2 }}
     {{- include "nsalloc.pods" (list . (list "warn")) | nindent 4 }}
+  {{- include "nsalloc.webhook" (list . "adopt-pods" "/pods/adopt" "Fail" "None") | nindent 2 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, pods/ephemeralcontainers]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CONNECT], resources: [pods/exec, pods/attach]}
+    # By the name, since labels can be changed, and a request to connect has none.
+    matchConditions:
+      - name: runs-as-root-for-adopt
+        expression: request.name.startsWith("nsalloc-adopt-")
   {{- include "nsalloc.webhook" (list . "workloads" "/workloads" "Ignore" "None") | nindent 2 }}
     rules:
       - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [deployments, statefulsets, daemonsets]}

@@ -3,6 +3,7 @@
 //! The rules themselves are in `model::pods`. No pod is judged from a view of its namespace that is older than five
 //! seconds, and none is refused without a read made for that request.
 
+pub mod adopt;
 pub mod check;
 pub mod fill;
 mod recent_events;

@@ -113,6 +113,18 @@ fn open(value: &Value, listed_kind: &str, visit: &mut impl FnMut(&str, &Value) -
     }
 }
 
+/// The namespaces of a dump.
+pub fn namespaces(path: &Path) -> Result<Vec<Namespace>> {
+    let mut namespaces = Vec::new();
+    for_each_object(path, |kind, object| namespace(kind, object).map(|found| namespaces.extend(found)))?;
+    if namespaces.is_empty() {
+        return Err(
+            blame(path)("it has no namespaces; make a dump with `kubectl get namespaces -o yaml`").into()
+        );
+    }
+    Ok(namespaces)
+}
+
 /// Nothing for another kind of object. A value that YAML took for a number or a boolean is read as text.
 pub fn namespace(kind: &str, object: &Value) -> Result<Option<Namespace>> {
     if !matches!(kind, "Namespace" | "Project") {

@@ -7,6 +7,7 @@ mod dominance;
 mod overlaps;
 #[cfg(test)]
 mod tests;
+mod volumes;
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -14,6 +15,7 @@ use std::{
 };
 
 use serde::Serialize;
+pub use volumes::audit_volumes;
 
 use super::{
     decision::is_complete,
@@ -42,6 +44,8 @@ pub enum Kind {
     NoCategories,
     Missing,
     OutsidePools,
+    HeldByVolume,
+    UnmarkedVolume,
 }
 
 impl Kind {
@@ -62,6 +66,8 @@ impl fmt::Display for Kind {
             Self::NoCategories => "no-categories",
             Self::Missing => "missing",
             Self::OutsidePools => "outside-pools",
+            Self::HeldByVolume => "held-by-volume",
+            Self::UnmarkedVolume => "unmarked-volume",
         })
     }
 }

@@ -37,6 +37,8 @@ use super::{
     geometry::{Block, Blocks, Geometry, NoPool, Section},
     namespace::Name,
     pool::Pool,
+    text::joined,
+    volumes::VolumeHolds,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -44,10 +46,13 @@ pub enum Refusal {
     #[error(transparent)]
     NoPool(#[from] NoPool),
     #[error(
-        "pool {pool:?} is full; {}extend its uidRange or add a pool",
-        next_free.map_or(String::new(), |at| format!("resting blocks come free from {}, or ", humantime::format_rfc3339_seconds(at)))
+        "pool {pool:?} is full; {}extend its uidRange or add a pool{}",
+        next_free.map_or(String::new(), |at| format!("resting blocks come free from {}, or ", humantime::format_rfc3339_seconds(at))),
+        if volumes.is_empty() { String::new() } else {
+            format!("; volumes such as {} hold blocks that no namespace has, and `nsalloc audit` lists them", joined(volumes, ", "))
+        }
     )]
-    Full { pool: String, next_free: Option<SystemTime> },
+    Full { pool: String, next_free: Option<SystemTime>, volumes: Vec<Name> },
     #[error("the ledger is being rebuilt, which takes about a minute")]
     Rebuilding,
     #[error("too many namespaces are being written at once")]
@@ -63,6 +68,16 @@ pub enum Refusal {
 }
 
 impl Refusal {
+    /// The ledger does not know why a block is taken, so a full pool learns of its volumes here.
+    pub fn naming(mut self, holds: &VolumeHolds, geometry: &Geometry) -> Self {
+        const MOST_NAMED: usize = 3;
+        if let Self::Full { pool, volumes, .. } = &mut self {
+            *volumes = holds.in_pool(pool, geometry).flatten().take(MOST_NAMED).cloned().collect();
+            volumes.dedup();
+        }
+        self
+    }
+
     /// Whether other writes are in the way, which are usually over within moments.
     pub fn is_passing(&self) -> bool {
         matches!(self, Self::Crowded(_) | Self::OverBudget { .. } | Self::Contended)

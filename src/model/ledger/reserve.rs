@@ -56,7 +56,11 @@ impl Ledger {
     }
 
     fn full(&self, section: Section<'_>) -> Refusal {
-        Refusal::Full { pool: section.pool.name.clone(), next_free: self.usage(section).next_free }
+        Refusal::Full {
+            pool: section.pool.name.clone(),
+            next_free: self.usage(section).next_free,
+            volumes: Vec::new(),
+        }
     }
 
     /// Next fit: the first free block from the cursor on, going round once.

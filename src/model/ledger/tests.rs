@@ -52,7 +52,10 @@ fn picking_goes_round_the_pool() {
     assert_eq!(reserve(&mut ledger, 1), Ok(100));
     ledger.roll_back(Ticket(1), &Holdings::default());
     assert_eq!([2, 3, 4].map(|ticket| reserve(&mut ledger, ticket)), [Ok(110), Ok(120), Ok(100)]);
-    assert_eq!(reserve(&mut ledger, 5), Err(Refusal::Full { pool: "p".into(), next_free: None }));
+    assert_eq!(
+        reserve(&mut ledger, 5),
+        Err(Refusal::Full { pool: "p".into(), next_free: None, volumes: Vec::new() })
+    );
 }
 
 #[test]
@@ -92,7 +95,10 @@ fn each_released_block_rests_a_whole_quarantine() {
     let mut ledger = ledger(THREE_BLOCKS);
     ledger.take(&Blocks::from([0, 1, 2]));
     sweep(&mut ledger, &[1, 2], 100);
-    assert_eq!(reserve(&mut ledger, 1), Err(Refusal::Full { pool: "p".into(), next_free: Some(at(110)) }));
+    assert_eq!(
+        reserve(&mut ledger, 1),
+        Err(Refusal::Full { pool: "p".into(), next_free: Some(at(110)), volumes: Vec::new() })
+    );
     for (now, expected) in [(109, (1, 2, 0)), (110, (1, 1, 1)), (119, (1, 1, 1)), (120, (1, 0, 2))] {
         sweep(&mut ledger, &[2], now);
         assert_eq!(counts(&ledger), expected, "at {now}");

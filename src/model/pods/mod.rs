@@ -9,7 +9,7 @@ mod spec;
 mod tests;
 
 pub use fault::Fault;
-pub use isolate::{Annotations, Change, IsolatedPod, Isolation, RealIds};
+pub use isolate::{Annotations, Change, IsolatedPod, Isolation, NoOwnIds, RealIds};
 pub use spec::{PodSpec, template_pointer};
 
 use super::{
@@ -44,6 +44,14 @@ impl<'a> Rules<'a> {
             Some(range) if has_level && malformed.is_empty() => Ok(Self { range, values, namespace, config }),
             _ => Err(NoValues),
         }
+    }
+
+    pub fn range(&self) -> IdRange {
+        self.range
+    }
+
+    pub fn group_ranges(&self) -> &[IdRange] {
+        self.values.group_ranges()
     }
 
     /// What `enforce` would refuse in a pod that is yet to be filled.

@@ -215,6 +215,10 @@ impl PodSpec {
             .any(|volume| matches!(volume.kind, VolumeKind::Lasting | VolumeKind::HostPath))
     }
 
+    pub fn fs_group(&self) -> Option<i64> {
+        self.security_context.as_ref()?.fs_group
+    }
+
     pub fn container_count(&self) -> usize {
         self.containers().count()
     }

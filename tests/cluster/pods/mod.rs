@@ -1,5 +1,6 @@
 //! The pod modes, through the API server and the shipped manifests.
 
+mod adopt;
 mod cases;
 mod injector;
 mod isolate;

@@ -5,6 +5,7 @@
 use super::{GROUPS_POLICY, Isolation, Need, Place, new_containers};
 use crate::model::{
     config::IdKind,
+    files::Ids,
     ids::IdRange,
     pods::{
         Rules, contains,
@@ -46,26 +47,34 @@ impl IdKind {
     }
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum NoOwnIds {
+    #[error("the namespace's range {0} includes root; run `nsalloc reassign` on it")]
+    IncludesRoot(IdRange),
+    #[error(
+        "none of the namespace's groups {groups} is in its range or in a pool, so others may have them too; \
+         add {range} to its annotation openshift.io/sa.scc.supplemental-groups"
+    )]
+    NoGroup { groups: String, range: IdRange },
+}
+
 impl Rules<'_> {
-    pub(super) fn isolate_ids(&self, pod: &mut PodSpec, before: Option<&PodSpec>, isolation: &mut Isolation) {
+    /// What a foreign UID and a foreign group become.
+    pub fn own_ids(&self) -> Result<Ids, NoOwnIds> {
         if self.values.includes_root() {
-            let wrong =
-                format!("the namespace's range {} includes root; run `nsalloc reassign` on it", self.range);
-            return isolation.refuse(&Place::Pod, wrong);
+            return Err(NoOwnIds::IncludesRoot(self.range));
         }
-        let Some(group) = self.own_group() else {
-            let wrong = format!(
-                "none of the namespace's groups {} is in its range or in a pool, so others may have them too; \
-                 add {} to its annotation openshift.io/sa.scc.supplemental-groups",
-                joined(self.values.group_ranges(), ","),
-                self.range
-            );
-            return isolation.refuse(&Place::Pod, wrong);
+        let no_group = || NoOwnIds::NoGroup { groups: joined(self.group_ranges(), ","), range: self.range };
+        Ok(Ids { uid: self.range.first(), gid: self.own_group().ok_or_else(no_group)? })
+    }
+
+    pub(super) fn isolate_ids(&self, pod: &mut PodSpec, before: Option<&PodSpec>, isolation: &mut Isolation) {
+        let Ids { uid, gid } = match self.own_ids() {
+            Ok(ids) => ids,
+            Err(cause) => return isolation.refuse(&Place::Pod, cause.to_string()),
         };
-        for own in [
-            Own { kind: IdKind::User, id: self.range.first().into() },
-            Own { kind: IdKind::Group, id: group },
-        ] {
+        let group = gid.into();
+        for own in [Own { kind: IdKind::User, id: uid.into() }, Own { kind: IdKind::Group, id: group }] {
             self.isolate_id(own, pod, before, isolation);
         }
         if before.is_none() {
@@ -98,11 +107,11 @@ impl Rules<'_> {
     }
 
     /// Any other of the namespace's groups may be shared with another tenant.
-    fn own_group(&self) -> Option<i64> {
+    fn own_group(&self) -> Option<u32> {
         let groups = || self.values.group_ranges().iter().copied();
         let in_range = groups().find_map(|ids| ids.intersection(self.range));
         let pooled = || groups().flat_map(|ids| self.config.geometry.pooled(ids)).next();
-        in_range.or_else(pooled).map(|ids| ids.first().into())
+        in_range.or_else(pooled).map(IdRange::first)
     }
 
     fn ranges(&self, kind: IdKind) -> &[IdRange] {

@@ -17,6 +17,7 @@ mod tests;
 use std::fmt;
 
 pub use annotations::{Annotations, IsolatedPod};
+pub use ids::NoOwnIds;
 pub use running::RealIds;
 
 use super::{

@@ -1,0 +1,51 @@
+//! Records the values that namespaces give up. A release that this replica's watch does not show is not recorded.
+
+use std::time::Duration;
+
+use k8s_openapi::jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::time::sleep;
+
+use crate::{
+    allocator::{Allocator, Change},
+    k8s::history::HistoryStore,
+    model::history::Release,
+    telemetry::metrics::{Category, Metrics},
+};
+
+/// Each write is of the whole history, so releases that come close together share one.
+const PAUSE: Duration = Duration::from_secs(2);
+/// More than the history has room for.
+const MOST_UNWRITTEN: usize = 20_000;
+
+pub async fn run(allocator: &Allocator, store: &HistoryStore, metrics: &Metrics) {
+    let unwritten = Mutex::new(Vec::new());
+    tokio::join!(keep_noticing(allocator, &unwritten), keep_writing(store, &unwritten, metrics));
+}
+
+async fn keep_noticing(allocator: &Allocator, unwritten: &Mutex<Vec<Release>>) {
+    let mut changes = allocator.namespace_changes();
+    loop {
+        if let Ok(Change::One { name, before: Some(before) }) = changes.recv().await {
+            let now = allocator.holdings().get(&name);
+            let mut unwritten = unwritten.lock();
+            if unwritten.len() < MOST_UNWRITTEN {
+                unwritten.extend(Release::between(&before, now.as_ref(), Timestamp::now().as_second()));
+            }
+        }
+    }
+}
+
+async fn keep_writing(store: &HistoryStore, unwritten: &Mutex<Vec<Release>>, metrics: &Metrics) {
+    loop {
+        sleep(PAUSE).await;
+        let releases = unwritten.lock().clone();
+        if releases.is_empty() {
+            continue;
+        }
+        match store.append(&releases).await {
+            Ok(()) => drop(unwritten.lock().drain(..releases.len())),
+            Err(error) => metrics.error(Category::History, error),
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! Marks each bound volume with its namespace's range, so that the block outlives the namespace.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use tokio::time::sleep;
+
+use crate::{
+    allocator::{Allocator, VolumeSource},
+    telemetry::metrics::{Category, Metrics},
+};
+
+const CONCURRENT_PATCHES: usize = 8;
+/// Each pass looks at every volume, so changes that come close together share one.
+const PAUSE: Duration = Duration::from_millis(500);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
+
+pub async fn run(allocator: &Allocator, mut source: VolumeSource, metrics: &Metrics) {
+    loop {
+        allocator.until_synced().await;
+        let mut namespace_changes = allocator.namespace_changes();
+        let due: Vec<_> = {
+            let (known, holdings) = (source.known.borrow_and_update(), allocator.holdings());
+            known.values().filter_map(|volume| Some((volume.clone(), volume.due_mark(&holdings)?))).collect()
+        };
+        let api = &source.api;
+        let patches = stream::iter(due)
+            .map(|(volume, mark)| async move { api.mark(&volume.name, Some(&volume.version), &mark).await });
+        let outcomes: Vec<_> = patches.buffer_unordered(CONCURRENT_PATCHES).collect().await;
+        // A volume that has changed meanwhile comes again through the watch.
+        if let Some(error) = outcomes.into_iter().filter_map(Result::err).find(|error| !error.is_outdated()) {
+            metrics.error(Category::Volumes, error);
+            sleep(PAUSE_AFTER_FAILURE).await;
+            continue;
+        }
+        sleep(PAUSE).await;
+        tokio::select! {
+            Ok(()) = source.known.changed() => {}
+            _ = namespace_changes.recv() => {}
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Walking and re-owning file trees, as root, where tenants control the tree.
+//!
+//! Invariant: nothing outside the tree is read or changed, even if the tree changes meanwhile. Every call names one
+//! entry of a folder that is already open, follows no link, and is judged by what was opened and not by its name.
+
+mod chown;
+mod findings;
+mod hard_links;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod walk;
+
+pub use chown::{Survey, prepare_volume_root, survey};
+pub use findings::Findings;
+pub use scan::scan;
+pub use walk::{Gaps, Tree};

@@ -1,0 +1,246 @@
+//! Shows a visitor everything in a tree, on several threads, without following a link or crossing a mount.
+
+mod entry;
+mod jobs;
+
+use std::{
+    collections::HashSet,
+    ffi::{CStr, CString},
+    io,
+    mem::MaybeUninit,
+    num::NonZero,
+    os::{
+        fd::{AsFd, BorrowedFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    thread,
+};
+
+pub use entry::{Entry, Inode, Status};
+use entry::{Trail, path_of};
+use jobs::Jobs;
+use parking_lot::Mutex;
+use rustix::{
+    fs::{CWD, Mode, OFlags, RawDir, openat},
+    io::Errno,
+};
+
+use super::Findings;
+use crate::model::{files::File, text::quoted};
+
+const MOST_THREADS: usize = 8;
+const LISTING_BUFFER: usize = 32 << 10;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot open {}: {}", quoted(&path.to_string_lossy()), cause.explain())]
+pub struct OpenError {
+    path: PathBuf,
+    cause: Trouble,
+}
+
+/// Why something in the tree was not dealt with.
+#[derive(Debug, Clone, Copy)]
+pub enum Trouble {
+    System(Errno),
+    Changed,
+}
+
+impl From<Errno> for Trouble {
+    fn from(error: Errno) -> Self {
+        Self::System(error)
+    }
+}
+
+impl Trouble {
+    pub fn explain(self) -> String {
+        match self {
+            Self::Changed => "it changed meanwhile; stop what writes there, and run again".into(),
+            Self::System(Errno::ACCESS | Errno::PERM) => {
+                "permission denied; run as root, on a mount that does not squash root".into()
+            }
+            Self::System(Errno::ROFS) => "the mount is read-only".into(),
+            Self::System(Errno::LOOP | Errno::NOTDIR) => {
+                "it is not a folder, and links are not followed".into()
+            }
+            Self::System(error) => io::Error::from(error).to_string(),
+        }
+    }
+}
+
+/// Each thread has its own. A folder is shown first, then what is in it but folders, and then it is left.
+pub trait Visitor: Send {
+    fn visit(&mut self, entry: &Entry<'_>) -> Result<(), Trouble>;
+    /// A folder in the current one, which is visited in its own turn.
+    fn glimpse(&mut self, _subfolder: &File) {}
+    fn leave(&mut self, _folder: &Entry<'_>) {}
+    /// Takes in what another thread's visitor found.
+    fn merge(&mut self, other: Self);
+}
+
+/// What a walk left out.
+#[derive(Debug, Default, serde::Serialize)]
+pub struct Gaps {
+    pub errors: Findings,
+    pub mounts: Findings,
+}
+
+pub struct Tree {
+    top: Arc<OwnedFd>,
+    status: Status,
+    path: CString,
+    /// How many entries the current walk has seen.
+    progress: Arc<AtomicU64>,
+}
+
+/// A folder that is yet to be opened.
+struct Job {
+    parent: Arc<OwnedFd>,
+    trail: Trail,
+    is_reachable: bool,
+}
+
+fn open_folder(parent: BorrowedFd<'_>, name: impl rustix::path::Arg) -> Result<(OwnedFd, Status), Trouble> {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let folder = openat(parent, name, flags, Mode::empty())?;
+    let status = Status::read(folder.as_fd(), c"")?;
+    Ok((folder, status))
+}
+
+impl Tree {
+    /// The last part of `path` must be no link either.
+    pub fn open(path: &Path) -> Result<Self, OpenError> {
+        let failed = |cause| OpenError { path: path.into(), cause };
+        // Without a slash at the end, which would make the kernel follow a link.
+        let plain = CString::new(path.components().as_path().as_os_str().as_bytes());
+        let plain = plain.map_err(|_| failed(Errno::INVAL.into()))?;
+        let (top, status) = open_folder(CWD, &plain).map_err(failed)?;
+        Ok(Self { top: top.into(), status, path: plain, progress: Arc::default() })
+    }
+
+    pub fn progress(&self) -> Arc<AtomicU64> {
+        self.progress.clone()
+    }
+
+    pub(super) fn top(&self) -> BorrowedFd<'_> {
+        self.top.as_fd()
+    }
+
+    pub(super) fn walk<V: Visitor>(&self, new_visitor: impl Fn() -> V + Sync) -> (V, Gaps) {
+        self.progress.store(0, Ordering::Relaxed);
+        let trail = Trail { parent: None, name: self.path.clone() };
+        let walk = Walk {
+            tree: self,
+            jobs: Jobs::new(Job { parent: self.top.clone(), trail, is_reachable: true }),
+            entered: Mutex::default(),
+            gaps: Mutex::default(),
+        };
+        let all = Mutex::new(new_visitor());
+        thread::scope(|scope| {
+            for _ in 0..thread::available_parallelism().map_or(1, NonZero::get).min(MOST_THREADS) {
+                scope.spawn(|| {
+                    let (mut visitor, mut buffer) =
+                        (new_visitor(), vec![MaybeUninit::uninit(); LISTING_BUFFER]);
+                    walk.jobs.work(|job| walk.run(job, &mut visitor, &mut buffer));
+                    all.lock().merge(visitor);
+                });
+            }
+        });
+        (all.into_inner(), walk.gaps.into_inner())
+    }
+}
+
+struct Walk<'a> {
+    tree: &'a Tree,
+    jobs: Jobs<Job>,
+    /// A folder that is moved ahead of the walk would be seen twice, and so would the hard links in it.
+    entered: Mutex<HashSet<Inode>>,
+    gaps: Mutex<Gaps>,
+}
+
+impl Walk<'_> {
+    fn run(
+        &self,
+        Job { parent, trail, is_reachable }: Job,
+        visitor: &mut impl Visitor,
+        buffer: &mut [MaybeUninit<u8>],
+    ) {
+        let trail = Arc::new(trail);
+        let opened = open_folder(parent.as_fd(), if trail.parent.is_some() { &trail.name } else { c"." });
+        drop(parent);
+        let (folder, status) = match opened {
+            Ok((folder, status)) => (Arc::new(folder), status),
+            Err(trouble) => return self.report(&trail, c"", Err(trouble)),
+        };
+        if self.leaves_out_as_mount(&trail, c"", &status) {
+            return;
+        }
+        if !self.entered.lock().insert(status.inode) {
+            return self.report(&trail, c"", Err(Trouble::Changed));
+        }
+
+        let own = Entry { folder: folder.as_fd(), name: c"", status, is_reachable, trail: &trail };
+        self.report(&trail, c"", visitor.visit(&own));
+        let is_reachable = is_reachable && status.file.lets_everyone_enter();
+        let mut listing = RawDir::new(folder.as_fd(), buffer);
+        while let Some(listed) = listing.next() {
+            match listed {
+                Ok(listed) => {
+                    let name = listed.file_name();
+                    self.report(&trail, name, self.step(&folder, &trail, name, is_reachable, visitor));
+                }
+                Err(error) => {
+                    self.report(&trail, c"", Err(error.into()));
+                    break;
+                }
+            }
+        }
+        visitor.leave(&own);
+    }
+
+    /// Visits one entry of a folder, or queues it if it is a folder.
+    fn step(
+        &self,
+        folder: &Arc<OwnedFd>,
+        trail: &Arc<Trail>,
+        name: &CStr,
+        is_reachable: bool,
+        visitor: &mut impl Visitor,
+    ) -> Result<(), Trouble> {
+        if name == c"." || name == c".." {
+            return Ok(());
+        }
+        self.tree.progress.fetch_add(1, Ordering::Relaxed);
+        let status = Status::read(folder.as_fd(), name)?;
+        if self.leaves_out_as_mount(trail, name, &status) {
+            return Ok(());
+        }
+        if !status.is_folder() {
+            return visitor.visit(&Entry { folder: folder.as_fd(), name, status, is_reachable, trail });
+        }
+        visitor.glimpse(&status.file);
+        let trail = Trail { parent: Some(trail.clone()), name: name.into() };
+        self.jobs.push(Job { parent: folder.clone(), trail, is_reachable });
+        Ok(())
+    }
+
+    fn leaves_out_as_mount(&self, trail: &Trail, name: &CStr, status: &Status) -> bool {
+        let is_mount = !status.is_on_mount_of(&self.tree.status);
+        if is_mount {
+            self.gaps.lock().mounts.add(|| (path_of(trail, name), "another mount".into()));
+        }
+        is_mount
+    }
+
+    fn report(&self, trail: &Trail, name: &CStr, outcome: Result<(), Trouble>) {
+        match outcome {
+            // What has been deleted needs nothing.
+            Ok(()) | Err(Trouble::System(Errno::NOENT)) => {}
+            Err(trouble) => self.gaps.lock().errors.add(|| (path_of(trail, name), trouble.explain())),
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Moving a running tenant under `isolate`: the plan, how each workload is stopped, and the pod that re-owns a volume.
+
+mod plan;
+mod pod;
+#[cfg(test)]
+mod tests;
+mod workload;
+
+pub use plan::{ClaimPlan, Inventory, Plan, Tenant};
+pub use pod::{Chown, NotAdoptPod, POD_PREFIX, ids_of_no_other_tenant};
+pub use workload::{Kind, Workload};
+
+/// On a namespace whose files have been re-owned to this range, until its workloads run again.
+pub const RESUME_ANNOTATION: &str = "nsalloc.dev/adopted-range";
+
+/// The items of a JSON array, or none.
+fn items(value: &serde_json::Value) -> impl Iterator<Item = &serde_json::Value> {
+    value.as_array().into_iter().flatten()
+}
+
+fn name_of(object: &serde_json::Value) -> &str {
+    object["metadata"]["name"].as_str().unwrap_or_default()
+}

@@ -1,0 +1,77 @@
+//! Giving files to a tenant. As under `isolate`, its own IDs stay, and every other becomes its own UID or group.
+
+use super::Ids;
+use crate::model::{
+    holdings::Holdings,
+    ids::{IdRange, IdSet},
+    namespace::Name,
+};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Handover {
+    range: IdRange,
+    groups: IdSet,
+    own_group: u32,
+    /// The IDs that may change. None for all.
+    from: Option<IdSet>,
+}
+
+impl Handover {
+    /// An empty `from` stands for every ID.
+    pub fn new(range: IdRange, groups: &[IdRange], own_group: u32, from: &[IdRange]) -> Self {
+        let from = if from.is_empty() { None } else { Some(from.iter().copied().collect()) };
+        Self { range, groups: groups.iter().copied().collect(), own_group, from }
+    }
+
+    /// A file whose owner is not to change is somebody else's, and keeps its group too. Root is nobody's.
+    pub fn apply(&self, Ids { uid, gid }: Ids) -> Ids {
+        let may_change = |id| self.from.as_ref().is_none_or(|from| from.contains(id));
+        let is_own = self.range.contains(uid);
+        if !is_own && !may_change(uid) && uid != 0 {
+            return Ids { uid, gid };
+        }
+        Ids {
+            uid: if !is_own && may_change(uid) { self.range.first() } else { uid },
+            gid: if !self.groups.contains(gid) && may_change(gid) { self.own_group } else { gid },
+        }
+    }
+
+    /// Another namespace that has one of these IDs, unless that ID was asked for by name.
+    pub fn other_tenant<'a>(&self, Ids { uid, gid }: Ids, holdings: &'a Holdings) -> Option<(u32, &'a Name)> {
+        let is_unasked = |id| id != 0 && !self.from.as_ref().is_some_and(|from| from.contains(id));
+        let by_owner = holdings.with_uids(IdRange::between(uid, uid)).next();
+        let by_group = holdings.with_groups(IdRange::between(gid, gid)).next();
+        let by_owner = by_owner.filter(|_| !self.range.contains(uid) && is_unasked(uid));
+        let by_group = by_group.filter(|_| !self.groups.contains(gid) && is_unasked(gid));
+        by_owner.map(|name| (uid, name)).or(by_group.map(|name| (gid, name)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn after(from: &[&str], uid: u32, gid: u32) -> (u32, u32) {
+        let ranges =
+            |texts: &[&str]| texts.iter().map(|text| text.parse().unwrap()).collect::<Vec<IdRange>>();
+        let handover =
+            Handover::new(ranges(&["5000/100"])[0], &ranges(&["60/1", "5000/100"]), 5000, &ranges(from));
+        let Ids { uid, gid } = handover.apply(Ids { uid, gid });
+        (uid, gid)
+    }
+
+    #[test]
+    fn the_tenants_ids_stay_and_every_other_becomes_its_own() {
+        assert_eq!(after(&[], 5007, 60), (5007, 60));
+        assert_eq!(after(&[], 999, 0), (5000, 5000));
+        assert_eq!(after(&[], 60, 5099), (5000, 5099));
+    }
+
+    #[test]
+    fn a_limit_leaves_other_peoples_files_whole() {
+        assert_eq!(after(&["999/1"], 999, 26), (5000, 26));
+        assert_eq!(after(&["999/1"], 26, 999), (26, 999));
+        assert_eq!(after(&["999/1"], 0, 999), (0, 5000));
+        assert_eq!(after(&["999/1"], 5007, 999), (5007, 5000));
+    }
+}

@@ -1,0 +1,143 @@
+//! Files outlive namespaces, so a PersistentVolume is marked with the ranges that its files may carry.
+//!
+//! Invariant: a mark only gains ranges, until `adopt` has re-owned the files or an administrator removes it.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::PersistentVolume;
+
+use super::{
+    geometry::{Blocks, Geometry},
+    holdings::Holdings,
+    ids::IdRange,
+    namespace::Name,
+    text::joined,
+};
+
+pub const NAMESPACE_ANNOTATION: &str = "nsalloc.dev/namespace";
+pub const RANGES_ANNOTATION: &str = "nsalloc.dev/uid-range";
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Mark {
+    pub namespace: String,
+    /// With commas between them, as written: what does not parse is kept all the same.
+    pub ranges: String,
+}
+
+/// The little of a PersistentVolume that nsalloc reads.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Volume {
+    pub name: Name,
+    pub version: Box<str>,
+    pub state: State,
+    pub mark: Mark,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum State {
+    /// To a claim in this namespace.
+    Bound(Name),
+    /// Its claim in this namespace is gone, and its files are not.
+    Released(Name),
+    Unused,
+}
+
+impl From<&PersistentVolume> for Volume {
+    fn from(volume: &PersistentVolume) -> Self {
+        let metadata = &volume.metadata;
+        let annotation =
+            |key| metadata.annotations.as_ref().and_then(|all| all.get(key)).cloned().unwrap_or_default();
+        let claimed_in = volume.spec.as_ref().and_then(|spec| spec.claim_ref.as_ref()?.namespace.as_deref());
+        let phase = volume.status.as_ref().and_then(|status| status.phase.as_deref());
+        Self {
+            name: metadata.name.as_deref().unwrap_or_default().into(),
+            version: metadata.resource_version.as_deref().unwrap_or_default().into(),
+            state: match (phase, claimed_in) {
+                (Some("Bound"), Some(namespace)) => State::Bound(namespace.into()),
+                (Some("Released" | "Failed"), Some(namespace)) => State::Released(namespace.into()),
+                _ => State::Unused,
+            },
+            mark: Mark { namespace: annotation(NAMESPACE_ANNOTATION), ranges: annotation(RANGES_ANNOTATION) },
+        }
+    }
+}
+
+/// Those of a mark's ranges that parse.
+pub fn parse_ranges(ranges: &str) -> impl Iterator<Item = IdRange> {
+    ranges.split(',').filter_map(|range| range.parse().ok())
+}
+
+impl Volume {
+    pub fn ranges(&self) -> impl Iterator<Item = IdRange> {
+        parse_ranges(&self.mark.ranges)
+    }
+
+    pub fn blocks(&self, geometry: &Geometry) -> Blocks {
+        let mut blocks = Blocks::new();
+        self.ranges().for_each(|range| geometry.add_touched(range, &mut blocks));
+        blocks
+    }
+
+    /// The mark that it should have, if that is not the one that it has.
+    pub fn due_mark(&self, holdings: &Holdings) -> Option<Mark> {
+        let State::Bound(namespace) = &self.state else { return None };
+        let range = holdings.get(namespace)?.values.range?;
+        let mut due = Mark { namespace: namespace.to_string(), ranges: self.mark.ranges.clone() };
+        if !self.ranges().any(|marked| marked == range) {
+            let kept = self.mark.ranges.split(',').filter(|part| !part.trim().is_empty()).map(String::from);
+            due.ranges = joined(kept.chain([range.to_string()]), ",");
+        }
+        if due == self.mark { None } else { Some(due) }
+    }
+}
+
+/// The blocks that only volumes hold, each with those volumes.
+#[derive(Debug, Default)]
+pub struct VolumeHolds(BTreeMap<u32, Vec<Name>>);
+
+impl VolumeHolds {
+    /// `held` are the blocks of the namespaces.
+    pub fn new<'a>(
+        volumes: impl IntoIterator<Item = &'a Volume>,
+        held: &Blocks,
+        geometry: &Geometry,
+    ) -> Self {
+        let mut holds = BTreeMap::<u32, Vec<Name>>::new();
+        for volume in volumes {
+            for number in volume.blocks(geometry).iter().filter(|&number| !held.contains(number)) {
+                holds.entry(number).or_default().push(volume.name.clone());
+            }
+        }
+        Self(holds)
+    }
+
+    /// For each such block of `pool`, its volumes.
+    pub fn in_pool(&self, pool: &str, geometry: &Geometry) -> impl Iterator<Item = &Vec<Name>> + use<'_> {
+        let numbers = geometry.section(pool).map_or(0..0, super::geometry::Section::numbers);
+        self.0.range(numbers).map(|(_, volumes)| volumes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fixtures::namespace;
+
+    fn due(state: State, ranges: &str) -> Option<String> {
+        let holdings: Holdings = [namespace("shop", ["5000/100", "", ""])].into_iter().collect();
+        let mark = Mark { namespace: "shop".into(), ranges: ranges.into() };
+        Volume { name: "data".into(), version: "1".into(), state, mark }
+            .due_mark(&holdings)
+            .map(|mark| mark.ranges)
+    }
+
+    #[test]
+    fn a_bound_volume_gains_its_namespaces_range_and_loses_nothing() {
+        let bound = || State::Bound("shop".into());
+        assert_eq!(due(bound(), "").as_deref(), Some("5000/100"));
+        assert_eq!(due(bound(), "70/10,typo").as_deref(), Some("70/10,typo,5000/100"));
+        assert_eq!(due(bound(), "70/10, 5000-5099"), None);
+        assert_eq!(due(State::Bound("gone".into()), ""), None);
+        assert_eq!(due(State::Released("shop".into()), ""), None);
+    }
+}

@@ -1,0 +1,121 @@
+//! Promise 10: a block is not picked again while a volume of its former holder exists.
+
+use serde_json::{Value, json};
+use testbed::{Cluster, DEFAULT_CONFIG, HOME, Values, eventually, eventually_eq};
+
+use crate::{SHORT_WINDOW, admission::assert_says, running};
+
+const HOLDING: [&str; 2] = [SHORT_WINDOW, "--hold-volumes"];
+const ONE_SPARE_BLOCK: &str = "pools: [{name: tiny, uidRange: 1000000000-1000059999/10000}]\nquarantine: 1s";
+
+/// No controller runs here, so the test sets the phase.
+async fn set_phase(cluster: &Cluster, volume: &str, phase: &str) {
+    let patch = json!({"status": {"phase": phase}});
+    cluster.kubectl(&format!("patch pv {volume} --subresource=status --type=merge -p {patch}"), "").await;
+}
+
+pub async fn bind(cluster: &Cluster, volume: &str, namespace: &str) {
+    let manifest = json!({
+        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": volume, "annotations": {}},
+        "spec": {
+            "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": format!("/{volume}")},
+            "claimRef": {"namespace": namespace, "name": "data"},
+        },
+    });
+    cluster.kubectl("create -f -", &manifest.to_string()).await;
+    set_phase(cluster, volume, "Bound").await;
+}
+
+async fn await_mark(cluster: &Cluster, volume: &str, ranges: &str) {
+    let marked = async || {
+        let volume: Value =
+            serde_json::from_str(&cluster.kubectl(&format!("get pv {volume} -o json"), "").await).unwrap();
+        volume["metadata"]["annotations"]["nsalloc.dev/uid-range"].clone()
+    };
+    eventually_eq("the volume's mark", json!(ranges), marked).await;
+}
+
+async fn says(cluster: &Cluster, args: &[&str], code: i32, words: &[&str]) {
+    eventually("the command's answer", async || {
+        let finished = cluster.kubeconfig().nsalloc(args).await;
+        let has_all = finished.code == Some(code) && words.iter().all(|word| finished.stdout.contains(word));
+        if has_all { Ok(()) } else { Err(finished) }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_retained_volume_holds_its_block_for_a_restore_until_it_is_deleted() {
+    // Bound before nsalloc holds volumes, as on an upgrade.
+    let (cluster, replica) = running(ONE_SPARE_BLOCK, &[]).await;
+    let shop = cluster.allocate("shop").await;
+    bind(&cluster, "shop-data", "shop").await;
+    replica.stop().await;
+    let replica = cluster.run(&HOLDING).await;
+    await_mark(&cluster, "shop-data", &shop.range).await;
+
+    cluster.delete("shop").await;
+    set_phase(&cluster, "shop-data", "Released").await;
+    cluster.create("next").await;
+    cluster.await_problem("next", "PoolFull", &["volumes such as shop-data"]).await;
+    replica.await_metric("nsalloc_blocks_held_by_volumes{pool=tiny}", 1).await;
+    says(&cluster, &["whois", "1000050007"], 1, &["\"shop\" had it from 2", "Volume \"shop-data\""]).await;
+    says(&cluster, &["whois", &shop.level], 1, &["\"shop\" had it", "Volume \"shop-data\""]).await;
+    says(&cluster, &["status"], 0, &["Volumes hold 1 block", "volumes such as shop-data"]).await;
+    says(&cluster, &["audit"], 0, &["held-by-volume shop: volume \"shop-data\"", "restore the tenant"]).await;
+
+    // A lost ledger forces a sweep, which would release the block, and the quarantine is only a second.
+    replica.stop().await;
+    cluster.delete_config_map(testbed::LEDGER).await;
+    let replica = cluster.run(&HOLDING).await;
+    replica.await_metric_above("nsalloc_sweeps_total", 0.0).await;
+    tokio::time::sleep(std::time::Duration::from_secs(8)).await;
+    assert_eq!(cluster.values("next").await, Values::default());
+
+    cluster.create_with("shop", &shop).await;
+    replica.await_metric("nsalloc_blocks_held_by_volumes{pool=tiny}", 0).await;
+    cluster.delete("shop").await;
+    replica.await_metric("nsalloc_blocks_held_by_volumes{pool=tiny}", 1).await;
+    cluster.kubectl("patch pv shop-data --type=merge -p {\"metadata\":{\"finalizers\":null}}", "").await;
+    cluster.kubectl("delete pv shop-data", "").await;
+    assert_eq!(cluster.served("next").await, shop);
+}
+
+#[tokio::test]
+async fn after_a_reassign_a_volume_holds_both_ranges_and_an_unmarked_one_is_reported() {
+    let (cluster, replica) = running(DEFAULT_CONFIG, &HOLDING).await;
+    let old = cluster.allocate("shop").await;
+    bind(&cluster, "shop-data", "shop").await;
+    await_mark(&cluster, "shop-data", &old.range).await;
+    cluster.kubeconfig().nsalloc(&["reassign", "shop", "--yes"]).await.success();
+    await_mark(&cluster, "shop-data", &format!("{},{}", old.range, cluster.values("shop").await.range)).await;
+    replica.await_metric("nsalloc_blocks_held_by_volumes{pool=default}", 1).await;
+    says(
+        &cluster,
+        &["whois", "1000050000", "-o", "json"],
+        1,
+        &["\"former\": [\n    {\n      \"name\": \"shop\""],
+    )
+    .await;
+
+    bind(&cluster, "orphan", "long-gone").await;
+    set_phase(&cluster, "orphan", "Released").await;
+    says(&cluster, &["audit"], 0, &["unmarked-volume long-gone"]).await;
+}
+
+#[tokio::test]
+async fn without_the_flag_it_needs_no_new_permission() {
+    let cluster = Cluster::installed(DEFAULT_CONFIG).await;
+    cluster.apply_chart(HOME, &["webhooks.enabled=false", "holdVolumes=false"]).await;
+    let account = cluster.kubeconfig_of(testbed::NSALLOC);
+    eventually_eq("the narrower role", Some(1), async || account.kubectl(&["get", "pv"], "").await.code)
+        .await;
+    let refused = account.nsalloc(&["run", "--metrics-addr=127.0.0.1:0", "--hold-volumes"]).await;
+    assert_says(&refused.stderr, &["lacks these permissions", "list persistentvolumes"]);
+
+    let replica = cluster.run(&[SHORT_WINDOW]).await;
+    cluster.allocate("shop").await;
+    cluster.delete("shop").await;
+    replica.await_blocks("resting", 1).await;
+    assert!(cluster.config_maps().get_opt("nsalloc-history").await.unwrap().is_none());
+}
