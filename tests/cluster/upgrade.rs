@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use futures::{StreamExt, stream};
-use serde_json::json;
+use serde_json::{Value, json};
 use testbed::{Cluster, DEFAULT_CONFIG, HOME, LEDGER, NSALLOC, Options, Replica, Service, Values};
 
 use crate::{SHORT_WINDOW, assert_distinct, assert_unchanged};
@@ -55,15 +55,13 @@ async fn under_the_released_manifests_an_old_and_a_new_replica_share_one_ledger(
     assert_distinct(&all);
     assert_unchanged(&before, &all);
     assert!(!all.values().any(|values: &Values| *values == gone));
-    let uid = cluster
-        .kubectl("run app -n shop --image=app -o jsonpath={.spec.securityContext.runAsUser}", "")
-        .await;
-    assert_eq!(format!("{uid}/10000"), all["shop"].range);
+    let range_by = async |namespace: &str, field: &str| {
+        let pod = cluster.kubectl(&format!("run app -n {namespace} --image=app -o json"), "").await;
+        format!("{}/10000", serde_json::from_str::<Value>(&pod).unwrap()["spec"]["securityContext"][field])
+    };
+    assert_eq!(range_by("shop", "runAsUser").await, all["shop"].range);
     cluster.create_from(json!({"name": "bank", "labels": {"nsalloc.dev/pods": "isolate"}})).await;
-    let group = cluster
-        .kubectl("run app -n bank --image=app -o jsonpath={.spec.securityContext.runAsGroup}", "")
-        .await;
-    assert_eq!(format!("{group}/10000"), cluster.values("bank").await.range);
+    assert_eq!(range_by("bank", "runAsGroup").await, cluster.values("bank").await.range);
     cluster.await_problem("bank", "WebhooksOutdated", &[]).await;
     assert_eq!(cluster.config_maps().get(LEDGER).await.unwrap().data.unwrap()["format"], "1");
     assert_eq!(cluster.events(HOME).await, [], "a replica could not read the other's ledger");
