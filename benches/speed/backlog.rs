@@ -19,8 +19,7 @@ async fn with_backlog(count: usize) -> Cluster {
 }
 
 /// A client that only patches, under the same account. It is given the versions, and asks for no more than the metadata back.
-async fn floor(count: usize) -> f64 {
-    let cluster = with_backlog(count).await;
+async fn floor(cluster: &Cluster) -> f64 {
     let api = Api::<PartialObjectMeta<Namespace>>::all(cluster.kubeconfig_of(NSALLOC).client().await);
     let all = api.list(&ListParams::default()).await.unwrap().items;
     rate(all.len(), async |index| {
@@ -63,20 +62,28 @@ async fn nsalloc(cluster: &Cluster, count: usize, args: &[&str]) -> (Replica, f6
 
 pub async fn against_the_floor(count: usize, rounds: usize) {
     println!("Backlog of {count}");
-    let (mut floors, mut rates) = (Vec::new(), Vec::new());
+    let (mut floors, mut rates, mut ratios) = (Vec::new(), Vec::new(), Vec::new());
     for round in 0..rounds {
-        floors.push(floor(count).await);
-        println!("  floor:   {:.0}/s", floors[round]);
-        rates.push(nsalloc(&with_backlog(count).await, count, &[]).await.1);
+        // The machine's speed drifts, so the two are measured back to back, and take turns to go first.
+        let clusters = [with_backlog(count).await, with_backlog(count).await];
+        for side in [round % 2, 1 - round % 2] {
+            if side == 0 {
+                floors.push(floor(&clusters[0]).await);
+                println!("  floor:   {:.0}/s", floors[round]);
+            } else {
+                rates.push(nsalloc(&clusters[1], count, &[]).await.1);
+            }
+        }
+        ratios.push(rates[round] / floors[round]);
     }
-    let (floor, rate) = (median(floors), median(rates));
-    println!("  median:  {rate:.0}/s against {floor:.0}/s, {:.2} of the floor", rate / floor);
+    let [floor, rate, ratio] = [floors, rates, ratios].map(median);
+    println!("  median:  {rate:.0}/s against {floor:.0}/s, {ratio:.2} of the floor");
 }
 
 /// One round, with the webhooks served too, and then what else must hold at this size.
 pub async fn at_scale(count: usize) {
     println!("Backlog of {count}");
-    let floor = floor(count).await;
+    let floor = floor(&with_backlog(count).await).await;
     let mut cluster = with_backlog(count).await;
     let service = cluster.enable_webhooks(&[]).await;
     let (replica, rate) = nsalloc(&cluster, count, &[&format!("--webhook-addr={}", service.address())]).await;

@@ -37,7 +37,7 @@ impl Allocator {
 
     pub fn volume_holds(&self, geometry: &Geometry) -> VolumeHolds {
         let Some(source) = &self.volumes else { return VolumeHolds::default() };
-        VolumeHolds::new(source.known.borrow().values(), &self.holdings().held(geometry), geometry)
+        VolumeHolds::new(source.known.borrow().values(), &self.holdings(), geometry)
     }
 
     /// Adds to a full pool's refusal the volumes that keep it full. Many are refused at once, so they share a look.

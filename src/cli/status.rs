@@ -176,7 +176,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let trouble =
         if installed { config_trouble(&view, home).await } else { Some(absence(&view, home).await) };
 
-    let holds = VolumeHolds::new(&view.volumes().await, &holdings.held(geometry), geometry);
+    let holds = VolumeHolds::new(&view.volumes().await, &holdings, geometry);
     let (mut waiting, mut problems) = (Vec::new(), 0);
     let failures = write_failures(&view.client).await;
     for holder in holdings.iter() {

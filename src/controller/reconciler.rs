@@ -37,7 +37,8 @@ use crate::{
     telemetry::metrics::{Category, Metrics},
 };
 
-const CONCURRENT_PATCHES: usize = 64;
+/// Each needs a connection of its own.
+const CONCURRENT_PATCHES: usize = 32;
 /// After this many lost races in a row, the namespace is retried with backoff.
 const MOST_RACES: usize = 8;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);

@@ -96,15 +96,15 @@ impl Volume {
 pub struct VolumeHolds(BTreeMap<u32, Vec<Name>>);
 
 impl VolumeHolds {
-    /// `held` are the blocks of the namespaces.
     pub fn new<'a>(
         volumes: impl IntoIterator<Item = &'a Volume>,
-        held: &Blocks,
+        holdings: &Holdings,
         geometry: &Geometry,
     ) -> Self {
+        let is_unheld = |&number: &u32| geometry.block(number).is_some_and(|block| !holdings.is_held(&block));
         let mut holds = BTreeMap::<u32, Vec<Name>>::new();
         for volume in volumes {
-            for number in volume.blocks(geometry).iter().filter(|&number| !held.contains(number)) {
+            for number in volume.blocks(geometry).iter().filter(is_unheld) {
                 holds.entry(number).or_default().push(volume.name.clone());
             }
         }
