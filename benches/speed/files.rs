@@ -1,32 +1,15 @@
 //! `scan` beside `find`, and `chown` beside `chown -R`, on a million files in the temporary folder.
 
-use std::{fs, path::Path, process::Command, time::Instant};
+use std::{fs, path::Path, process::Command};
 
 use serde_json::{Value, json};
 use testbed::{Values, programs};
 
-use crate::median;
+use crate::{measure, median};
 
 const FOLDERS: usize = 1000;
 const FILES_IN_EACH: usize = 1000;
 const ROUNDS: u32 = 5;
-
-/// Its seconds, its peak memory in MiB, and its output.
-fn run(command: &mut Command) -> (f64, f64, Vec<u8>) {
-    let printed = tempfile::NamedTempFile::new().unwrap();
-    let began = Instant::now();
-    let mut child = command.stdout(printed.reopen().unwrap()).spawn().unwrap();
-    let mut peak = 0.0;
-    let status = loop {
-        peak = testbed::peak_mebibytes(child.id()).unwrap_or(peak);
-        if let Some(status) = child.try_wait().unwrap() {
-            break status;
-        }
-        std::thread::sleep(std::time::Duration::from_millis(10));
-    };
-    assert!(status.success(), "{command:?}");
-    (began.elapsed().as_secs_f64(), peak, fs::read(printed).unwrap())
-}
 
 fn report(name: &str, other: &str, rounds: &[[f64; 3]]) {
     let column = |index: usize| median(rounds.iter().map(|round| round[index]).collect());
@@ -60,16 +43,17 @@ pub fn beside_the_usual_tools() {
 
     let (mut scans, mut chowns) = (Vec::new(), Vec::new());
     for _ in 0..ROUNDS {
-        let (theirs, ..) = run(Command::new("chown").args(["-R", "999:999"]).arg(&top));
+        let theirs = measure(Command::new("chown").args(["-R", "999:999"]).arg(&top));
         let to_shop = ["chown", "--to=1000000000/10000", "--from=999", "--yes", "-o=json"];
-        let (_, peak, printed) = run(Command::new(programs::nsalloc()).args(to_shop).arg(&top));
-        let done: Value = serde_json::from_slice(&printed).unwrap();
+        let ours = measure(Command::new(programs::nsalloc()).args(to_shop).arg(&top));
+        let done: Value = serde_json::from_str(&ours.output).unwrap();
         assert_eq!(done["changed"], FOLDERS * FILES_IN_EACH + FOLDERS + 1);
-        chowns.push([done["seconds"].as_f64().unwrap(), theirs, peak]);
+        chowns.push([done["seconds"].as_f64().unwrap(), theirs.seconds, ours.peak_mebibytes]);
 
-        let (theirs, ..) = run(Command::new("find").arg(&top).args(["-fprintf", "/dev/null", "%U %G %s\n"]));
-        let (ours, peak, _) = run(Command::new(programs::nsalloc()).args(["scan", "-f"]).args([&dump, &top]));
-        scans.push([ours, theirs, peak]);
+        let theirs = measure(Command::new("find").arg(&top).args(["-fprintf", "/dev/null", "%U %G %s\n"]));
+        let ours = measure(Command::new(programs::nsalloc()).args(["scan", "-f"]).args([&dump, &top]));
+        assert!(ours.output.contains("1001001"), "{}", ours.output);
+        scans.push([ours.seconds, theirs.seconds, ours.peak_mebibytes]);
     }
     report("scan", "find", &scans);
     report("chown's changing pass", "chown -R", &chowns);

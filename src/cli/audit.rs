@@ -11,7 +11,7 @@ use super::{
     Outcome, Result,
     connect::Connection,
     input,
-    output::{BAD, GOOD, ODD, Output, Report},
+    output::{BAD, GOOD, ODD, Report, SheetOutput},
     pods::{self, PodFinding},
     view::{Pools, View},
 };
@@ -29,7 +29,7 @@ const MOST_NAMES: usize = 8;
     after_help = "Exit status: 0 for nothing or only notes, 1 for an overlap or a malformed value, 2 for an error."
 )]
 pub struct Args {
-    /// Read a dump instead of the cluster: `kubectl get ns` as JSON or YAML, a folder, or - for standard input.
+    /// Read a dump instead of the cluster: `kubectl get ns` as JSON or YAML, a folder, an archive, or - for standard input.
     /// Give several to see what a restore would collide with
     #[arg(long = "filename", short = 'f', value_name = "FILE")]
     files: Vec<PathBuf>,
@@ -45,7 +45,7 @@ pub struct Args {
     #[command(flatten)]
     pools: Pools,
     #[command(flatten)]
-    output: Output,
+    output: SheetOutput,
 }
 
 #[derive(Serialize)]
@@ -63,6 +63,34 @@ struct Audit {
 }
 
 impl Audit {
+    /// One for each namespace of each finding, and for each pod.
+    fn rows(&self) -> impl Iterator<Item = [String; 6]> {
+        let of_namespaces =
+            self.findings.iter().flat_map(|Finding { kind, namespaces, message, way_out }| {
+                namespaces.iter().map(move |Subject { name, source }| {
+                    [
+                        kind.to_string(),
+                        kind.is_fault().to_string(),
+                        name.to_string(),
+                        source.to_string(),
+                        message.clone(),
+                        (*way_out).into(),
+                    ]
+                })
+            });
+        let of_pods = self.pods.iter().flatten().map(|pod| {
+            [
+                "pod".into(),
+                "false".into(),
+                pod.namespace.clone().unwrap_or_default(),
+                "cluster".into(),
+                pod.summary(),
+                String::new(),
+            ]
+        });
+        of_namespaces.chain(of_pods)
+    }
+
     fn names(&self, subjects: &[Subject]) -> String {
         let name = |Subject { name, source }: &Subject| {
             escaped(&if self.sources.len() > 1 { format!("{name} ({source})") } else { name.to_string() })
@@ -131,7 +159,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
 
     let findings = [audit(&sources, &config.geometry), of_volumes].concat();
     let faults = findings.iter().filter(|finding| finding.kind.is_fault()).count();
-    args.output.print(&Audit {
+    let report = Audit {
         sources: sources.iter().map(|source| source.name.to_string()).collect(),
         namespaces: sources.iter().map(|source| source.namespaces.len()).sum(),
         faults,
@@ -139,6 +167,11 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         findings,
         safe_offsets: if sources.len() > 1 { safe_offsets(&sources, &config.geometry) } else { Vec::new() },
         pods,
-    })?;
+    };
+    args.output.print(
+        &report,
+        ["kind", "fault", "namespace", "source", "message", "wayOut"],
+        report.rows(),
+    )?;
     Ok(Outcome::bad_if(faults > 0))
 }

@@ -18,7 +18,7 @@ use super::{
     walking,
 };
 use crate::{
-    files::{self, Findings, Gaps, Survey},
+    files::{self, Findings, FirstPass, Gaps},
     model::{
         files::{Handover, Ids},
         holdings::Holdings,
@@ -127,9 +127,9 @@ async fn target<'a>(args: &'a Args, connection: &Connection) -> Result<(&'a Path
     }
 }
 
-fn plan(survey: &Survey<'_>, handover: &Handover, holdings: &Holdings) -> Result<Vec<Row>> {
+fn plan(first_pass: &FirstPass<'_>, handover: &Handover, holdings: &Holdings) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for (&(uid, gid), &files) in &survey.by_ids {
+    for (&(uid, gid), &files) in &first_pass.by_ids {
         if let Some((id, other)) = handover.other_tenant(Ids { uid, gid }, holdings) {
             return Err(format!(
                 "the tree has {} with the ID {id} of namespace {other:?}, so nothing is changed; choose a folder \
@@ -150,11 +150,11 @@ fn plan(survey: &Survey<'_>, handover: &Handover, holdings: &Holdings) -> Result
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let (path, handover, holdings) = target(&args, connection).await?;
     let tree = walking::open(path)?;
-    let mut survey = walking::with_progress(&tree, None, || files::survey(&tree, &handover))?;
+    let mut first_pass = walking::with_progress(&tree, None, || files::first_pass(&tree, &handover))?;
     let proposal = Chown {
-        files: survey.by_ids.values().sum(),
-        plan: plan(&survey, &handover, &holdings)?,
-        gaps: std::mem::take(&mut survey.gaps),
+        files: first_pass.by_ids.values().sum(),
+        plan: plan(&first_pass, &handover, &holdings)?,
+        gaps: std::mem::take(&mut first_pass.gaps),
         ..Chown::default()
     };
     // What could not be read may be another tenant's.
@@ -167,7 +167,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     }
 
     let began = Instant::now();
-    let (changes, gaps) = walking::with_progress(&tree, Some(proposal.files), || survey.apply())?;
+    let (changes, gaps) = walking::with_progress(&tree, Some(proposal.files), || first_pass.apply())?;
     let done = Chown {
         applied: true,
         changed: changes.changed,

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     Outcome, Result,
     connect::Connection,
-    output::{Output, Report},
+    output::{Report, SheetOutput},
     table,
     view::{Pools, View},
 };
@@ -22,7 +22,7 @@ pub struct Args {
     #[command(flatten)]
     pools: Pools,
     #[command(flatten)]
-    output: Output,
+    output: SheetOutput,
 }
 
 /// A namespace's values as they are written.
@@ -80,6 +80,12 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let view = View::read(connection, &args.pools).await?;
     let namespaces =
         view.namespaces.iter().map(|namespace| Row::new(namespace, &view.config.geometry)).collect();
-    args.output.print(&List { namespaces })?;
+    let list = List { namespaces };
+    let rows = list.namespaces.iter().map(|row| {
+        let [pool, range, groups, level] =
+            [&row.pool, &row.range, &row.groups, &row.level].map(|cell| cell.clone().unwrap_or_default());
+        [row.name.clone(), pool, range, groups, level, row.shared.to_string(), row.terminating.to_string()]
+    });
+    args.output.print(&list, ["name", "pool", "range", "groups", "level", "shared", "terminating"], rows)?;
     Ok(Outcome::Good)
 }

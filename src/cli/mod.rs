@@ -7,6 +7,7 @@ mod check;
 mod chown;
 mod config;
 mod connect;
+mod doctor;
 mod input;
 mod list;
 mod output;
@@ -57,6 +58,8 @@ struct Cli {
 enum Command {
     /// Show how full the pools are, who leads, and who waits
     Status(status::Args),
+    /// Check that the installation works, and that the cluster suits it
+    Doctor(doctor::Args),
     /// Show each namespace with its pool, range and level
     List(list::Args),
     /// Show which namespace holds a UID, a group or a level
@@ -87,6 +90,7 @@ enum Command {
 async fn dispatch(Cli { command, connection }: Cli) -> Result<Outcome> {
     match command {
         Command::Status(args) => status::run(args, &connection).await,
+        Command::Doctor(args) => doctor::run(args, &connection).await,
         Command::List(args) => list::run(args, &connection).await,
         Command::Whois(args) => whois::run(args, &connection).await,
         Command::Audit(args) => audit::run(args, &connection).await,

@@ -6,6 +6,7 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
 use super::Result;
+use crate::model::text::escaped;
 
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const ODD: Style = AnsiColor::Yellow.on_default();
@@ -39,6 +40,52 @@ impl Output {
         }
         Ok(print(&text)?)
     }
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum SheetFormat {
+    Table,
+    Json,
+    Yaml,
+    Csv,
+}
+
+/// For a report that also makes a spreadsheet.
+#[derive(clap::Args)]
+pub struct SheetOutput {
+    /// How to print the result
+    #[arg(long = "output", short = 'o', value_name = "FORMAT", value_enum, default_value = "table")]
+    format: SheetFormat,
+}
+
+impl SheetOutput {
+    pub fn print<const N: usize>(
+        &self,
+        report: &impl Report,
+        headings: [&str; N],
+        rows: impl Iterator<Item = [String; N]>,
+    ) -> Result<()> {
+        let format = match self.format {
+            SheetFormat::Table => Format::Table,
+            SheetFormat::Json => Format::Json,
+            SheetFormat::Yaml => Format::Yaml,
+            SheetFormat::Csv => {
+                let mut sheet = csv::Writer::from_writer(Vec::new());
+                sheet.write_record(headings)?;
+                for row in rows {
+                    sheet.write_record(row.map(|cell| as_text(&cell)))?;
+                }
+                return Ok(print(&sheet.into_inner()?)?);
+            }
+        };
+        Output { format }.print(report)
+    }
+}
+
+/// A spreadsheet runs a cell that begins like a formula.
+fn as_text(cell: &str) -> String {
+    let cell = escaped(cell);
+    if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
 }
 
 /// Drops colours unless they are wanted. A reader that has left, as `head` does, is no error.

@@ -20,7 +20,7 @@ use crate::{
         namespace::Namespace,
         pod_mode::PodMode,
         pods::{Change, PodSpec, Rules},
-        text::escaped,
+        text::{escaped, joined},
     },
 };
 
@@ -30,11 +30,11 @@ pub fn mode_parser() -> impl TypedValueParser<Value = PodMode> {
         .map(|name| PodMode::from_label(&name))
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodFinding {
     kind: String,
-    namespace: Option<String>,
+    pub namespace: Option<String>,
     name: String,
     /// The unset fields that the mode would set.
     fills: Vec<String>,
@@ -46,6 +46,15 @@ pub struct PodFinding {
     /// Only for a running pod, under `isolate`.
     #[serde(flatten)]
     running: Option<Running>,
+    /// Only for a manifest.
+    #[serde(flatten)]
+    pub place: Option<Place>,
+}
+
+#[derive(Serialize)]
+pub struct Place {
+    pub file: String,
+    pub path: String,
 }
 
 #[derive(Serialize)]
@@ -72,12 +81,9 @@ impl PodFinding {
     ) -> Self {
         let mut finding = Self {
             kind: kind.into(),
-            namespace: None,
             name: name.into(),
-            fills: Vec::new(),
-            faults: Vec::new(),
             replaced: if mode == PodMode::Isolate { Some(Vec::new()) } else { None },
-            running: None,
+            ..Self::default()
         };
         match Rules::new(namespace, config) {
             Ok(rules) if mode == PodMode::Isolate => {
@@ -95,6 +101,12 @@ impl PodFinding {
             Err(no_values) => finding.faults.push(format!("namespace: {no_values}")),
         }
         finding
+    }
+
+    /// It counts as refused, since it may be.
+    pub fn unreadable(kind: &str, name: &str, cause: &str) -> Self {
+        let faults = vec![format!("it cannot be judged: {}", escaped(cause))];
+        Self { kind: kind.into(), name: name.into(), faults, ..Self::default() }
     }
 
     fn of_running(pod: &RunningPod<'_>, namespace: &Namespace, config: &Config, mode: PodMode) -> Self {
@@ -117,6 +129,12 @@ impl PodFinding {
 
     fn foreign_ids(&self) -> &[String] {
         self.running.as_ref().map_or(&[], |running| &running.foreign_ids)
+    }
+
+    pub fn summary(&self) -> String {
+        let fills = self.fills.iter().map(|field| format!("{field} is filled"));
+        let lines = self.faults.iter().chain(self.replaced()).chain(self.foreign_ids()).cloned().chain(fills);
+        format!("{}: {}", self.name, joined(lines, ". "))
     }
 
     fn is_untouched(&self) -> bool {
@@ -143,13 +161,16 @@ impl PodFinding {
                 fills.iter().map(|field| field.trim_start_matches("securityContext.")).collect();
             writeln!(out, "{ODD}filled{ODD:#}  {subject}: {}", fields.join(", "))?;
         }
+        if let Some(Place { file, path }) = &self.place {
+            writeln!(out, "  in {file}, at {}", escaped(path))?;
+        }
         for line in faults.iter().chain(self.replaced()).chain(self.foreign_ids()) {
             writeln!(out, "  {line}")?;
         }
         if self.running.as_ref().is_some_and(|running| running.needs_new_owner) {
             writeln!(
                 out,
-                "  {BAD}its UID would change, and it has a persistent volume{BAD:#}: re-own the files first"
+                "  {BAD}its UID would change, and it has a persistent volume{BAD:#}: move it with `nsalloc adopt`"
             )?;
         }
         Ok(())

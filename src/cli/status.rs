@@ -24,7 +24,12 @@ use super::{
 };
 use crate::{
     allocator::{NoLedger, StoreError},
-    k8s::{CONFIG_NAME, LEASE_NAME, api::call, config_map::DesiredConfig, installation},
+    k8s::{
+        CONFIG_NAME, LEASE_NAME,
+        api::{ApiError, call},
+        config_map::DesiredConfig,
+        installation,
+    },
     model::{
         decision::{Decision, decide},
         holdings::Holdings,
@@ -225,7 +230,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
 }
 
 /// One reading has only the clock to go by, so a Lease gets twice its duration.
-fn leader(lease: Lease) -> Option<String> {
+pub fn leader(lease: Lease) -> Option<String> {
     let spec = lease.spec?;
     let silence = Timestamp::now().as_second() - spec.renew_time?.0.as_second();
     spec.holder_identity.filter(|holder| {
@@ -248,23 +253,31 @@ async fn absence(view: &View, home: &str) -> String {
 }
 
 async fn config_trouble(view: &View, home: &str) -> Option<String> {
-    let ledger = match &view.ledger {
-        Ok(ledger) => ledger,
-        Err(error) => return Some(error.to_string()),
-    };
-    let config_maps = Api::<ConfigMap>::namespaced(view.client.clone(), home);
-    let desired = match call("read the configuration", config_maps.get_opt(CONFIG_NAME)).await {
-        Ok(stored) => DesiredConfig::read(stored.as_ref(), false),
-        Err(error) => return Some(error.to_string()),
-    };
-    Some(match &desired {
-        _ if desired.is_in_force(ledger) => return None,
+    match &view.ledger {
+        Ok(ledger) => {
+            why_not_in_force(&view.client, home, ledger).await.unwrap_or_else(|error| Some(error.to_string()))
+        }
+        Err(error) => Some(error.to_string()),
+    }
+}
+
+/// Of the configuration in the ConfigMap.
+pub async fn why_not_in_force(
+    client: &Client,
+    home: &str,
+    ledger: &Ledger,
+) -> std::result::Result<Option<String>, ApiError> {
+    let config_maps = Api::<ConfigMap>::namespaced(client.clone(), home);
+    let stored = call("read the configuration", config_maps.get_opt(CONFIG_NAME)).await?;
+    let desired = DesiredConfig::read(stored.as_ref(), false);
+    Ok(Some(match &desired {
+        _ if desired.is_in_force(ledger) => return Ok(None),
         DesiredConfig::Invalid(error) => error.to_string(),
         DesiredConfig::Valid(config) => ledger
             .check_change(&config.geometry)
             .map_or_else(|change| change.to_string(), |()| "the leader has yet to apply it".into()),
         _ => format!("the ConfigMap {CONFIG_NAME} does not exist"),
-    })
+    }))
 }
 
 /// By the namespace's uid. Only the leader knows of these, and it tells through Events.

@@ -49,13 +49,9 @@ pub async fn prepare(
 async fn check(settings: &Settings) -> Result<Transport, DaemonError> {
     let transport = settings.cluster.connect().await?;
     let (client, home) = (transport.client(), &settings.home);
-    let mut needs = permissions::allocator_needs(home);
-    if let Some(webhooks) = &settings.webhooks {
-        needs.extend(permissions::webhook_needs(home, webhooks.certificate_period.is_some()));
-    }
-    if settings.hold_volumes {
-        needs.extend(permissions::volume_needs(home));
-    }
+    let issues_certificates =
+        settings.webhooks.as_ref().map(|webhooks| webhooks.certificate_period.is_some());
+    let needs = permissions::needs(home, issues_certificates, settings.hold_volumes);
     permissions::check(client, home, &needs).await?;
     if !settings.take_over {
         installation::check_not_openshift(client).await?;

@@ -20,7 +20,7 @@ const SET_ID_BITS: u32 = 0o6000;
 const VOLUME_ROOT_BITS: u32 = 0o2770;
 
 /// What the first pass found.
-pub struct Survey<'a> {
+pub struct FirstPass<'a> {
     /// How many files have each UID and group.
     pub by_ids: BTreeMap<(u32, u32), u64>,
     pub gaps: Gaps,
@@ -38,18 +38,18 @@ pub struct Changes {
     pub lost_set_id: Findings,
 }
 
-pub fn survey<'a>(tree: &'a Tree, handover: &'a Handover) -> Survey<'a> {
+pub fn first_pass<'a>(tree: &'a Tree, handover: &'a Handover) -> FirstPass<'a> {
     let hard_links = Mutex::default();
     let (Counter { by_ids, .. }, gaps) =
         tree.walk(|| Counter { by_ids: BTreeMap::new(), hard_links: &hard_links });
-    Survey { by_ids, gaps, hard_links: hard_links.into_inner(), tree, handover }
+    FirstPass { by_ids, gaps, hard_links: hard_links.into_inner(), tree, handover }
 }
 
-impl Survey<'_> {
+impl FirstPass<'_> {
     pub fn apply(&self) -> (Changes, Gaps) {
         let one_at_a_time = Mutex::new(());
         let new_changer =
-            || Changer { survey: self, one_at_a_time: &one_at_a_time, changes: Changes::default() };
+            || Changer { first_pass: self, one_at_a_time: &one_at_a_time, changes: Changes::default() };
         let (Changer { changes, .. }, gaps) = self.tree.walk(new_changer);
         (changes, gaps)
     }
@@ -77,7 +77,7 @@ impl Visitor for Counter<'_> {
 }
 
 struct Changer<'a> {
-    survey: &'a Survey<'a>,
+    first_pass: &'a FirstPass<'a>,
     /// For files with several links, which two threads may reach at once.
     one_at_a_time: &'a Mutex<()>,
     changes: Changes,
@@ -101,15 +101,15 @@ impl Visitor for Changer<'_> {
 
 impl Changer<'_> {
     fn change(&mut self, entry: &Entry<'_>, status: Status) -> Result<(), Trouble> {
-        let ids = self.survey.handover.apply(status.file.ids);
+        let ids = self.first_pass.handover.apply(status.file.ids);
         if ids == status.file.ids {
             return Ok(());
         }
         // IDs that the first pass did not see were never shown to anybody, and may be another tenant's.
-        if !self.survey.by_ids.contains_key(&(status.file.ids.uid, status.file.ids.gid)) {
+        if !self.first_pass.by_ids.contains_key(&(status.file.ids.uid, status.file.ids.gid)) {
             return Err(Trouble::Changed);
         }
-        if HardLinks::has_several(&status) && !self.survey.hard_links.are_all_inside(&status) {
+        if HardLinks::has_several(&status) && !self.first_pass.hard_links.are_all_inside(&status) {
             self.changes
                 .hard_linked
                 .add(|| (entry.path(), format!("{} links, not all in the tree", status.links)));

@@ -11,7 +11,7 @@ mod scan;
 mod tests;
 mod walk;
 
-pub use chown::{Survey, prepare_volume_root, survey};
+pub use chown::{FirstPass, first_pass, prepare_volume_root};
 pub use findings::Findings;
 pub use scan::scan;
 pub use walk::{Gaps, Tree};

@@ -110,3 +110,14 @@ pub async fn for_each_listed<K: Clone + DeserializeOwned + std::fmt::Debug>(
         }
     }
 }
+
+/// A consistent list of objects as plain JSON.
+pub async fn list_as_json<K: Clone + DeserializeOwned + serde::Serialize + std::fmt::Debug>(
+    action: &'static str,
+    api: &Api<K>,
+    params: ListParams,
+) -> Result<Vec<serde_json::Value>, ApiError> {
+    let mut objects = Vec::new();
+    for_each_listed(action, api, params, |object| objects.push(serde_json::json!(object))).await?;
+    Ok(objects)
+}

@@ -52,8 +52,17 @@ impl Cluster {
 
     async fn config(&self) -> Result<Config, ConnectError> {
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        // kubectl passes over those that do not exist.
+        let listed = std::env::var_os("KUBECONFIG").unwrap_or_default();
+        let listed: Vec<PathBuf> = std::env::split_paths(&listed).filter(|path| path.exists()).collect();
         Ok(match (&self.kubeconfig, &self.context) {
             (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            (None, _) if !listed.is_empty() => {
+                let merged = listed
+                    .iter()
+                    .try_fold(Kubeconfig::default(), |all, path| all.merge(Kubeconfig::read_from(path)?))?;
+                Config::from_custom_kubeconfig(merged, &options).await?
+            }
             (None, Some(_)) => Config::from_kubeconfig(&options).await?,
             (None, None) => Config::infer().await?,
         })

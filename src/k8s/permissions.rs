@@ -3,7 +3,8 @@
 use axum::http::Request;
 use futures::future::try_join_all;
 use k8s_openapi::api::authorization::v1::{
-    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
+    ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec, SubjectAccessReview,
+    SubjectAccessReviewSpec, SubjectAccessReviewStatus,
 };
 use kube::{Api, Client, api::PostParams};
 
@@ -45,7 +46,19 @@ fn need<'a>(
     Need { verbs, group, resource, name, namespace }
 }
 
-pub fn webhook_needs(home: &str, issues_certificates: bool) -> Vec<Need<'_>> {
+/// `issues_certificates` is None without the webhooks.
+pub fn needs(home: &str, issues_certificates: Option<bool>, holds_volumes: bool) -> Vec<Need<'_>> {
+    let mut needs = allocator_needs(home);
+    if let Some(issues_certificates) = issues_certificates {
+        needs.extend(webhook_needs(home, issues_certificates));
+    }
+    if holds_volumes {
+        needs.extend(volume_needs(home));
+    }
+    needs
+}
+
+fn webhook_needs(home: &str, issues_certificates: bool) -> Vec<Need<'_>> {
     let (registration, follow_and_patch) = ("admissionregistration.k8s.io", &["list", "watch", "patch"]);
     let mut needs = vec![
         need(&["create"], "authorization.k8s.io", "subjectaccessreviews", None, None),
@@ -60,14 +73,14 @@ pub fn webhook_needs(home: &str, issues_certificates: bool) -> Vec<Need<'_>> {
     needs
 }
 
-pub fn volume_needs(home: &str) -> Vec<Need<'_>> {
+fn volume_needs(home: &str) -> Vec<Need<'_>> {
     vec![
         need(&["list", "watch", "patch"], "", "persistentvolumes", None, None),
         need(&["get", "update"], "", "configmaps", Some(HISTORY_NAME), Some(home)),
     ]
 }
 
-pub fn allocator_needs(home: &str) -> Vec<Need<'_>> {
+fn allocator_needs(home: &str) -> Vec<Need<'_>> {
     let (leases, home) = ("coordination.k8s.io", Some(home));
     vec![
         need(&["get", "list", "watch", "patch"], "", "namespaces", None, None),
@@ -109,23 +122,62 @@ pub async fn check(client: &Client, home: &str, needs: &[Need<'_>]) -> Result<()
 }
 
 async fn lacking(client: &Client, need: Need<'_>, verb: &str) -> Result<Option<String>, ApiError> {
-    let attributes = ResourceAttributes {
-        verb: Some(verb.into()),
-        group: Some(need.group.into()),
-        resource: Some(need.resource.into()),
-        name: need.name.map(Into::into),
-        namespace: need.namespace.map(Into::into),
-        ..ResourceAttributes::default()
+    let spec = SelfSubjectAccessReviewSpec {
+        resource_attributes: Some(need.attributes(verb)),
+        ..Default::default()
     };
-    let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
     let review = SelfSubjectAccessReview { spec, ..Default::default() };
-    let api = Api::<SelfSubjectAccessReview>::all(client.clone());
-    let params = PostParams::default();
+    let (api, params) = (Api::all(client.clone()), PostParams::default());
     let answer = call_with_retries("check permissions", || api.create(&params, &review)).await?;
-    if answer.status.is_some_and(|status| status.allowed) {
-        return Ok(None);
+    Ok(need.unless_allowed(verb, answer.status))
+}
+
+/// What the ServiceAccount `account` in `home` may not do of `needs`.
+pub async fn lacked_by_account(
+    client: &Client,
+    home: &str,
+    account: &str,
+    needs: &[Need<'_>],
+) -> Result<Vec<String>, ApiError> {
+    let (api, params, mut missing) = (Api::all(client.clone()), PostParams::default(), Vec::new());
+    let groups = [
+        "system:authenticated".into(),
+        "system:serviceaccounts".into(),
+        format!("system:serviceaccounts:{home}"),
+    ];
+    for (need, verb) in needs.iter().flat_map(|need| need.verbs.iter().map(move |verb| (need, verb))) {
+        let spec = SubjectAccessReviewSpec {
+            user: Some(format!("system:serviceaccount:{home}:{account}")),
+            groups: Some(groups.to_vec()),
+            resource_attributes: Some(need.attributes(verb)),
+            ..Default::default()
+        };
+        let review = SubjectAccessReview { spec, ..Default::default() };
+        let answer =
+            call_with_retries("check nsalloc's permissions", || api.create(&params, &review)).await?;
+        missing.extend(need.unless_allowed(verb, answer.status));
     }
-    let name = need.name.map(|name| format!("/{name}")).unwrap_or_default();
-    let place = need.namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
-    Ok(Some(format!("{verb} {}{name}{place}", need.resource)))
+    Ok(missing)
+}
+
+impl Need<'_> {
+    fn attributes(&self, verb: &str) -> ResourceAttributes {
+        ResourceAttributes {
+            verb: Some(verb.into()),
+            group: Some(self.group.into()),
+            resource: Some(self.resource.into()),
+            name: self.name.map(Into::into),
+            namespace: self.namespace.map(Into::into),
+            ..ResourceAttributes::default()
+        }
+    }
+
+    fn unless_allowed(&self, verb: &str, answer: Option<SubjectAccessReviewStatus>) -> Option<String> {
+        if answer.is_some_and(|status| status.allowed) {
+            return None;
+        }
+        let name = self.name.map(|name| format!("/{name}")).unwrap_or_default();
+        let place = self.namespace.map(|namespace| format!(" in {namespace}")).unwrap_or_default();
+        Some(format!("{verb} {}{name}{place}", self.resource))
+    }
 }

@@ -16,9 +16,9 @@ use serde_json::{Value, json};
 
 use super::{
     DEPLOYMENT_NAME, FIELD_MANAGER,
-    api::{ApiError, call, call_with_retries, for_each_listed},
+    api::{ApiError, call, call_with_retries, list_as_json},
 };
-use crate::model::adoption::{Inventory, Kind, Workload};
+use crate::model::adoption::{Chown, Inventory, Kind, Workload};
 
 /// The image that nsalloc's Deployment names.
 pub async fn own_image(client: &Client, home: &str) -> Result<String, ApiError> {
@@ -28,6 +28,18 @@ pub async fn own_image(client: &Client, home: &str) -> Result<String, ApiError> 
     let containers = deployment.spec.and_then(|spec| spec.template.spec).map(|pod| pod.containers);
     let own = containers.into_iter().flatten().find(|container| container.name == DEPLOYMENT_NAME);
     Ok(own.and_then(|container| container.image).unwrap_or_default())
+}
+
+/// For a dry run. It sets no ID, and passes Pod Security's `restricted`.
+pub fn probe_pod() -> Value {
+    let context = json!({
+        "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "runAsNonRoot": true,
+        "seccompProfile": {"type": "RuntimeDefault"},
+    });
+    json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "nsalloc-probe-"},
+        "spec": {"containers": [{"name": "probe", "image": "probe", "resources": Chown::resources(), "securityContext": context}]},
+    })
 }
 
 pub struct Workloads {
@@ -40,9 +52,7 @@ fn resource(kind: Kind) -> ApiResource {
 }
 
 async fn list(action: &'static str, api: Api<DynamicObject>) -> Result<Vec<Value>, ApiError> {
-    let mut objects = Vec::new();
-    for_each_listed(action, &api, ListParams::default(), |object| objects.push(json!(object))).await?;
-    Ok(objects)
+    list_as_json(action, &api, ListParams::default()).await
 }
 
 impl Workloads {

@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::PersistentVolume;
+use serde_json::Value;
 
 use super::{
     geometry::{Blocks, Geometry},
@@ -60,6 +61,20 @@ impl From<&PersistentVolume> for Volume {
             mark: Mark { namespace: annotation(NAMESPACE_ANNOTATION), ranges: annotation(RANGES_ANNOTATION) },
         }
     }
+}
+
+/// The same for volumes that have the same files. Nothing for a kind of volume that does not say.
+pub fn place_of(volume: &Value) -> Option<String> {
+    let spec = &volume["spec"];
+    let on_nodes =
+        [&spec["hostPath"]["path"], &spec["local"]["path"]].into_iter().find(|path| !path.is_null());
+    let place = match (on_nodes, &spec["nfs"], &spec["csi"]) {
+        (Some(path), ..) => [path, &spec["nodeAffinity"]],
+        (_, nfs @ Value::Object(_), _) => [&nfs["server"], &nfs["path"]],
+        (.., csi @ Value::Object(_)) => [&csi["driver"], &csi["volumeHandle"]],
+        _ => return None,
+    };
+    Some(joined(place, " "))
 }
 
 /// Those of a mark's ranges that parse.

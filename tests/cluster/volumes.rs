@@ -14,11 +14,11 @@ async fn set_phase(cluster: &Cluster, volume: &str, phase: &str) {
     cluster.kubectl(&format!("patch pv {volume} --subresource=status --type=merge -p {patch}"), "").await;
 }
 
-pub async fn bind(cluster: &Cluster, volume: &str, namespace: &str) {
+pub async fn bind(cluster: &Cluster, volume: &str, namespace: &str, path: &str) {
     let manifest = json!({
         "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": volume, "annotations": {}},
         "spec": {
-            "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": format!("/{volume}")},
+            "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": path},
             "claimRef": {"namespace": namespace, "name": "data"},
         },
     });
@@ -49,7 +49,7 @@ async fn a_retained_volume_holds_its_block_for_a_restore_until_it_is_deleted() {
     // Bound before nsalloc holds volumes, as on an upgrade.
     let (cluster, replica) = running(ONE_SPARE_BLOCK, &[]).await;
     let shop = cluster.allocate("shop").await;
-    bind(&cluster, "shop-data", "shop").await;
+    bind(&cluster, "shop-data", "shop", "/shop-data").await;
     replica.stop().await;
     let replica = cluster.run(&HOLDING).await;
     await_mark(&cluster, "shop-data", &shop.range).await;
@@ -85,7 +85,7 @@ async fn a_retained_volume_holds_its_block_for_a_restore_until_it_is_deleted() {
 async fn after_a_reassign_a_volume_holds_both_ranges_and_an_unmarked_one_is_reported() {
     let (cluster, replica) = running(DEFAULT_CONFIG, &HOLDING).await;
     let old = cluster.allocate("shop").await;
-    bind(&cluster, "shop-data", "shop").await;
+    bind(&cluster, "shop-data", "shop", "/shop-data").await;
     await_mark(&cluster, "shop-data", &old.range).await;
     cluster.kubeconfig().nsalloc(&["reassign", "shop", "--yes"]).await.success();
     await_mark(&cluster, "shop-data", &format!("{},{}", old.range, cluster.values("shop").await.range)).await;
@@ -98,7 +98,7 @@ async fn after_a_reassign_a_volume_holds_both_ranges_and_an_unmarked_one_is_repo
     )
     .await;
 
-    bind(&cluster, "orphan", "long-gone").await;
+    bind(&cluster, "orphan", "long-gone", "/orphan").await;
     set_phase(&cluster, "orphan", "Released").await;
     says(&cluster, &["audit"], 0, &["unmarked-volume long-gone"]).await;
 }

@@ -135,3 +135,11 @@ pub async fn the_plain_manifests_take_over(node: &Node) {
     node.create("plain").await;
     node.all_served_since(&before).await;
 }
+
+pub async fn doctor_finds_nothing_wrong(node: &Node) {
+    node.create("examined").await;
+    node.set_mode("examined", "isolate").await;
+    let report = node.kubeconfig().nsalloc(&["doctor"]).await.success();
+    assert!(report.contains("0 failed, 0 skipped") && !report.contains("warning"), "{report}");
+    println!("{report}");
+}

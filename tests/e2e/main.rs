@@ -40,6 +40,7 @@ async fn nsalloc_runs_in_a_cluster() {
         monitoring::filling_the_pool_fires_its_alert,
         lifecycle::widening_the_full_pool_needs_no_restart,
         monitoring::the_alert_clears,
+        lifecycle::doctor_finds_nothing_wrong,
         tenants::one_tenant_cannot_read_the_others_file,
         isolation::two_tenants_share_a_folder,
         isolation::group_0_opens_no_file,

@@ -46,6 +46,12 @@ pub fn rotate_at(contents: &Contents) -> Option<SystemTime> {
     humantime::parse_rfc3339(str::from_utf8(&contents.get(ROTATE_AT)?.0).ok()?).ok()
 }
 
+/// Of the certificate that is served. Nothing unless it is valid now.
+pub fn days_left(contents: &Contents) -> Option<i64> {
+    let (_, pem) = x509_parser::pem::parse_x509_pem(&contents.get(CERTIFICATE)?.0).ok()?;
+    Some(pem.parse_x509().ok()?.validity().time_to_expiration()?.whole_days())
+}
+
 /// The API server opens many connections in a burst, and checks P-256 far faster than rcgen's default, P-384.
 fn new_key() -> Result<KeyPair, rcgen::Error> {
     KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)

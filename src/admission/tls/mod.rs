@@ -7,4 +7,5 @@ mod server;
 mod trust;
 
 pub use config::{Callers, TlsError};
+pub use issuer::days_left;
 pub use server::Server;

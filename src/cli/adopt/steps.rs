@@ -9,7 +9,12 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     cli::Result,
-    k8s::{namespaces::Namespaces, volumes::Volumes, webhook_revision::would_isolate, workloads::Workloads},
+    k8s::{
+        namespaces::Namespaces,
+        volumes::Volumes,
+        webhook_revision::would_isolate,
+        workloads::{Workloads, probe_pod},
+    },
     model::{
         adoption::{Chown, ClaimPlan, Inventory, RESUME_ANNOTATION, Workload},
         files::Ids,
@@ -122,10 +127,9 @@ impl Adoption<'_> {
     /// The API server and the webhooks learn of the label a moment late. A pod that started before that would keep
     /// its old IDs, so a dry run must show that one is isolated.
     async fn unless_isolating(&self) -> Result<Vec<String>> {
-        let probe = json!({
-            "apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "nsalloc-probe-"},
-            "spec": {"containers": [{"name": "probe", "image": self.image, "resources": Chown::resources()}]},
-        });
+        let mut probe = probe_pod();
+        // A policy may demand a certain registry.
+        probe["spec"]["containers"][0]["image"] = self.image.as_str().into();
         Ok(match self.workloads.create_pod(&probe, true).await {
             Ok(pod) if pod.object["spec"]["securityContext"]["runAsGroup"] == self.own.gid => Vec::new(),
             Ok(_) => vec![format!("the label {PODS_LABEL}")],

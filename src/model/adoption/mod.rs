@@ -10,13 +10,10 @@ pub use plan::{ClaimPlan, Inventory, Plan, Tenant};
 pub use pod::{Chown, NotAdoptPod, POD_PREFIX, ids_of_no_other_tenant};
 pub use workload::{Kind, Workload};
 
+use super::json::items;
+
 /// On a namespace whose files have been re-owned to this range, until its workloads run again.
 pub const RESUME_ANNOTATION: &str = "nsalloc.dev/adopted-range";
-
-/// The items of a JSON array, or none.
-fn items(value: &serde_json::Value) -> impl Iterator<Item = &serde_json::Value> {
-    value.as_array().into_iter().flatten()
-}
 
 fn name_of(object: &serde_json::Value) -> &str {
     object["metadata"]["name"].as_str().unwrap_or_default()

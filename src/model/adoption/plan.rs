@@ -9,21 +9,11 @@ use super::{Kind, Workload, name_of};
 use crate::model::{
     ids::{IdRange, IdSet},
     pods::{PodSpec, Rules},
-    volumes::{RANGES_ANNOTATION, parse_ranges},
+    volumes::{RANGES_ANNOTATION, parse_ranges, place_of},
 };
 
 /// The kubelet gives no `fsGroup` to these, so their root is left as it is.
 const UNMANAGED_SOURCES: [&str; 2] = ["hostPath", "nfs"];
-/// Together, the fields of a volume's spec that say where its files are.
-const PLACE: [&str; 7] = [
-    "/hostPath/path",
-    "/local/path",
-    "/nfs/server",
-    "/nfs/path",
-    "/csi/driver",
-    "/csi/volumeHandle",
-    "/nodeAffinity",
-];
 
 /// What is in the namespace, and every PersistentVolume.
 #[derive(Debug, Default)]
@@ -110,14 +100,11 @@ impl Inventory {
 
     /// Another namespace whose volume has the same files.
     fn sharer_of(&self, volume: &Value) -> Option<&str> {
-        fn place(volume: &Value) -> [Option<&Value>; PLACE.len()] {
-            PLACE.map(|pointer| volume["spec"].pointer(pointer))
-        }
         fn tenant(volume: &Value) -> Option<&str> {
             volume["spec"]["claimRef"]["namespace"].as_str()
         }
-        let is_known = place(volume)[..PLACE.len() - 1].iter().any(Option::is_some);
-        let mut same = self.volumes.iter().filter(|other| is_known && place(other) == place(volume));
+        let place = place_of(volume)?;
+        let mut same = self.volumes.iter().filter(|other| place_of(other).as_ref() == Some(&place));
         same.find_map(|other| tenant(other).filter(|&other| Some(other) != tenant(volume)))
     }
 }

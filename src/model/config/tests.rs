@@ -116,7 +116,8 @@ fn each_example_gives_a_new_namespace_the_block_that_it_describes() {
     }
     for entry in fs::read_dir(folder).unwrap() {
         let name = entry.unwrap().file_name();
-        assert!(examples.iter().any(|&(file, ..)| name == file), "config/{} has no row", name.display());
+        let has_row = examples.iter().any(|&(file, ..)| name == file);
+        assert!(has_row || name == "schema.json", "config/{} has no row", name.display());
     }
 }
 

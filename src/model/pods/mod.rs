@@ -4,12 +4,14 @@ mod check;
 mod fault;
 mod fill;
 mod isolate;
+mod shapes;
 mod spec;
 #[cfg(test)]
 mod tests;
 
 pub use fault::Fault;
 pub use isolate::{Annotations, Change, IsolatedPod, Isolation, NoOwnIds, RealIds};
+pub use shapes::{FoundPod, find_pods};
 pub use spec::{PodSpec, template_pointer};
 
 use super::{

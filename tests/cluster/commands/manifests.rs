@@ -86,3 +86,71 @@ async fn config_check_shows_the_capacity_or_the_fault() {
         &["line 6", "\"quarantene\""],
     );
 }
+
+#[tokio::test]
+async fn check_finds_pods_by_their_shape_in_any_kind() {
+    let clean = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: web}\nspec: {template: {spec: {containers: [{name: web}]}}}";
+    let fixed = "{runAsUser: 1001}";
+    let template = format!("{{spec: {{containers: [{{name: app, image: app, securityContext: {fixed}}}]}}}}");
+    let cases = [
+        ("Rollout", format!("spec: {{template: {template}}}"), vec!["spec.template.spec"]),
+        ("DeploymentConfig", format!("spec: {{template: {template}}}"), vec!["spec.template.spec"]),
+        (
+            "Service",
+            format!(
+                "spec: {{template: {{spec: {{containers: [{{image: app, securityContext: {fixed}}}]}}}}}}"
+            ),
+            vec!["spec.template.spec"],
+        ),
+        (
+            "Template",
+            format!("objects: [{{kind: Service}}, {{kind: StatefulSet, spec: {{template: {template}}}}}]"),
+            vec!["objects[1].spec.template.spec"],
+        ),
+        (
+            "ClusterServiceVersion",
+            format!(
+                "spec: {{install: {{spec: {{deployments: [{{name: a, spec: {{template: {template}}}}}]}}}}}}"
+            ),
+            vec!["spec.install.spec.deployments[0].spec.template.spec"],
+        ),
+        ("Prometheus", format!("spec: {{securityContext: {fixed}}}"), vec!["spec.securityContext"]),
+        (
+            "Database",
+            format!("spec: {{containerSecurityContext: {fixed}, podSecurityContext: {{fsGroup: 26}}}}"),
+            vec!["spec.containerSecurityContext", "spec.podSecurityContext"],
+        ),
+        (
+            "Task",
+            format!("spec: {{steps: [{{image: a}}, {{image: b, securityContext: {fixed}}}]}}"),
+            vec!["spec.steps"],
+        ),
+        (
+            "Template",
+            "objects: [{spec: {securityContext: {runAsUser: '${UID}'}}}]".into(),
+            vec!["objects[0].spec.securityContext"],
+        ),
+    ];
+    for (kind, body, paths) in cases {
+        let object = format!("apiVersion: example.test/v1\nkind: {kind}\nmetadata: {{name: it}}\n{body}");
+        for (input, count) in
+            [(format!("{clean}\n---\n{object}"), "2 objects read, 2"), (object, "1 object read, 1")]
+        {
+            let finished = offline("check -f -", input).await;
+            assert_prints(&finished, 1, &[count, "1 refused"]);
+            for path in &paths {
+                assert_prints(
+                    &finished,
+                    1,
+                    &[&format!("refused {kind} it\n in standard input, at {path}\n")],
+                );
+            }
+        }
+    }
+
+    let describing = format!(
+        "{clean}\n---\nkind: ConfigMap\ndata: {{pod.yaml: 'securityContext: {fixed}'}}\n---\nkind: CustomResourceDefinition\n\
+         spec: {{versions: [{{schema: {{openAPIV3Schema: {{properties: {{securityContext: {{default: {fixed}}}}}}}}}}}]}}"
+    );
+    assert_prints(&offline("check -f -", describing).await, 0, &["3 objects read, 1 with pods, 0 refused"]);
+}

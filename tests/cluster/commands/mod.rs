@@ -1,7 +1,10 @@
 //! What each command prints, and how it ends.
 
+mod archives;
 mod cluster;
+mod doctor;
 mod dumps;
+mod kubeconfigs;
 mod manifests;
 mod reassign;
 mod start;

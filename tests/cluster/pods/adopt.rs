@@ -123,7 +123,7 @@ async fn adopt_changes_nothing_while_something_is_in_its_way() {
     let guarded = Guarded::start(1).await;
     let cluster = &guarded.cluster;
     cluster.create_with("shop", &Values::block(98)).await;
-    bind(cluster, "shop-data", "shop").await;
+    bind(cluster, "shop-data", "shop", "/shop-data").await;
     let claim = json!({
         "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"},
         "spec": {"volumeName": "shop-data", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},

@@ -1,0 +1,105 @@
+//! Finds the namespaces in a dump, a must-gather or a Velero backup.
+
+use std::{collections::HashSet, path::Path};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::Value;
+
+use super::{blame, documents::FromObject, for_each_found};
+use crate::{
+    cli::Result,
+    model::{namespace::Namespace, text::quoted},
+};
+
+/// Each once, although a Velero backup has them twice, and a Project repeats its Namespace.
+pub fn namespaces(path: &Path) -> Result<Vec<Namespace>> {
+    let mut namespaces = Vec::<Namespace>::new();
+    for_each_found(path, could_hold_namespaces, |_, found| {
+        namespaces.extend(found.wanted);
+        Ok(())
+    })?;
+    if namespaces.is_empty() {
+        return Err(
+            blame(path)("it has no namespaces; make a dump with `kubectl get namespaces -o yaml`").into()
+        );
+    }
+    let mut seen = HashSet::new();
+    let is_first: Vec<bool> =
+        namespaces.iter().map(|each| seen.insert((&each.name, &each.written, each.shared))).collect();
+    Ok(namespaces
+        .into_iter()
+        .zip(is_first)
+        .filter_map(|(namespace, is_first)| is_first.then_some(namespace))
+        .collect())
+}
+
+/// By where a must-gather or a Velero backup keeps them. In any other layout, every file could.
+fn could_hold_namespaces(file: &Path) -> bool {
+    let parts: Vec<&str> = file.iter().filter_map(|part| part.to_str()).collect();
+    let is_about_them = |part: &str| part.starts_with("namespaces") || part.starts_with("projects");
+    for start in 0..parts.len() {
+        match parts[start..] {
+            ["resources", resource, "cluster" | "namespaces", _, ..]
+            | ["resources", resource, _, "cluster" | "namespaces", _, ..] => {
+                return is_about_them(resource);
+            }
+            ["cluster-scoped-resources", group, resource, ..] => {
+                return matches!(group, "core" | "project.openshift.io") && is_about_them(resource);
+            }
+            ["namespaces", _, _] => return true,
+            ["namespaces", _, group, _, ..]
+                if group.contains('.') || MUST_GATHER_FOLDERS.contains(&group) =>
+            {
+                return false;
+            }
+            // A must-gather's top folder is named after its image.
+            [image, topic, _, ..]
+                if image.contains("-sha256-")
+                    && !matches!(topic, "namespaces" | "cluster-scoped-resources") =>
+            {
+                return false;
+            }
+            _ => {}
+        }
+    }
+    true
+}
+
+/// Those under a namespace's folder that have no dot in their name.
+const MUST_GATHER_FOLDERS: [&str; 6] = ["apps", "autoscaling", "batch", "core", "pods", "policy"];
+
+impl FromObject for Namespace {
+    fn reads(key: &str) -> bool {
+        key == "metadata"
+    }
+
+    /// A value that YAML took for a number or a boolean is read as text.
+    fn pick(kind: &str, object: &Value) -> std::result::Result<Option<Self>, String> {
+        let metadata = &object["metadata"];
+        let text = |value: &Value| {
+            (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), Into::into))
+        };
+        let group =
+            object["apiVersion"].as_str().and_then(|version| version.split_once('/')).map(|(group, _)| group);
+        match (group, kind) {
+            (None, "Namespace") | (None | Some("project.openshift.io"), "Project") => {}
+            (None, misspelt) if misspelt.trim().eq_ignore_ascii_case("Namespace") => {
+                let name = text(&metadata["name"]).unwrap_or_default();
+                return Err(format!("{} has the kind {}; write Namespace", quoted(&name), quoted(misspelt)));
+            }
+            _ => return Ok(None),
+        }
+        let map = |key: &str| {
+            let entries = metadata[key].as_object()?.iter();
+            Some(entries.map(|(key, value)| (key.clone(), text(value).unwrap_or_default())).collect())
+        };
+        let name = Some(text(&metadata["name"]).ok_or("a Namespace has no metadata.name")?);
+        let meta = ObjectMeta {
+            name,
+            labels: map("labels"),
+            annotations: map("annotations"),
+            ..ObjectMeta::default()
+        };
+        Ok(Some(Self { terminating: !metadata["deletionTimestamp"].is_null(), ..Self::from(&meta) }))
+    }
+}

@@ -1,0 +1,134 @@
+//! `audit -f` on must-gathers and backups, as they are handed over.
+
+use std::{fs, io::Write, path::Path, process::Command};
+
+use serde_json::json;
+use testbed::{Finished, Values};
+
+use super::{assert_error, assert_prints, offline};
+use crate::admission::manifest;
+
+const IMAGE: &str = "must-gather.local.1/registry-example-gather-sha256-0a1b";
+
+fn write(top: &Path, path: &str, bytes: impl AsRef<[u8]>) {
+    let path = top.join(path);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::write(path, bytes).unwrap();
+}
+
+async fn audit(path: &Path) -> Finished {
+    offline(&format!("audit -f {}", path.display()), "").await
+}
+
+/// As a folder, and as each kind of archive.
+async fn audit_in_every_form(folder: &Path) -> Vec<Finished> {
+    let (packed, mut results) = (tempfile::tempdir().unwrap(), vec![audit(folder).await]);
+    let plain = packed.path().join("dump.tar");
+    for name in ["dump.tar", "dump.tar.gz", "dump.tgz"] {
+        assert!(
+            Command::new("tar")
+                .arg("-caf")
+                .arg(packed.path().join(name))
+                .arg("-C")
+                .args([folder, Path::new(".")])
+                .status()
+                .unwrap()
+                .success()
+        );
+        results.push(audit(&packed.path().join(name)).await);
+    }
+    write(packed.path(), "dump.tar.xz", liblzma::encode_all(&fs::read(plain).unwrap()[..], 1).unwrap());
+    results.push(audit(&packed.path().join("dump.tar.xz")).await);
+    results
+}
+
+#[tokio::test]
+async fn a_must_gather_gives_each_namespace_once_packed_or_not() {
+    let top = tempfile::tempdir().unwrap();
+    for index in 0..56 {
+        let text = serde_saphyr::to_string(&manifest(&format!("n-{index}"), &Values::block(index))).unwrap();
+        let saved: Vec<u8> = match index % 4 {
+            0 => text.into(),
+            1 => text.replace('\n', "\r\n").into(),
+            2 => format!("\u{feff}---\n---\n{text}---\n").into(),
+            _ => format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        };
+        write(top.path(), &format!("{IMAGE}/namespaces/n-{index}/n-{index}.yaml"), saved);
+    }
+    let settings = "apiVersion: config.openshift.io/v1\nkind: ProjectList\nitems:\n\
+                    - {apiVersion: config.openshift.io/v1, kind: Project, metadata: {name: cluster}}\n- metadata: {name: other}";
+    write(
+        top.path(),
+        &format!("{IMAGE}/cluster-scoped-resources/config.openshift.io/projects.yaml"),
+        settings,
+    );
+    for broken in ["namespaces/n-1/core/events.yaml", "etcd_info/health.json"] {
+        write(top.path(), &format!("{IMAGE}/{broken}"), "{\"cut\": [");
+    }
+    for finished in audit_in_every_form(top.path()).await {
+        assert_prints(&finished, 0, &["56 namespaces: 0 faults, 0 notes"]);
+        assert!(finished.stderr.contains("passed over 2 broken files"), "{finished:?}");
+    }
+
+    write(top.path(), &format!("{IMAGE}/namespaces/n-2/n-2.yaml"), "{\"cut\": [");
+    for finished in audit_in_every_form(top.path()).await {
+        assert_error(&finished, &["namespaces/n-2/n-2.yaml: "]);
+    }
+}
+
+#[tokio::test]
+async fn a_velero_backup_has_each_namespace_twice_and_each_counts_once() {
+    let top = tempfile::tempdir().unwrap();
+    for (name, folder) in ["shop", "blog"]
+        .into_iter()
+        .flat_map(|name| [(name, "cluster"), (name, "v1-preferredversion/cluster")])
+    {
+        write(
+            top.path(),
+            &format!("resources/namespaces/{folder}/{name}.json"),
+            manifest(name, &Values::block(3)).to_string(),
+        );
+    }
+    write(top.path(), "resources/pods/namespaces/shop/web.json", "{\"cut\": [");
+    write(top.path(), "metadata/version", "1.1.0");
+    for finished in audit_in_every_form(top.path()).await {
+        assert_prints(&finished, 1, &["overlap blog, shop: ", "2 namespaces: 1 fault"]);
+    }
+}
+
+#[tokio::test]
+async fn what_is_past_a_limit_or_misspelt_is_named() {
+    let good = manifest("shop", &Values::block(1)).to_string();
+    let misspelt = format!("{good}\n{}", json!({"kind": "namespace", "metadata": {"name": "blog"}}));
+    assert_error(&offline("audit -f -", misspelt).await, &["\"blog\" has the kind \"namespace\""]);
+    let crowded =
+        format!(r#"{{"kind": "Namespace", "metadata": {{"finalizers": [{}0]}}}}"#, "0,".repeat(500_000));
+    assert_error(&offline("audit -f -", crowded).await, &["limit of 400000 values"]);
+
+    let top = tempfile::tempdir().unwrap();
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(good.as_bytes()).unwrap();
+    let packed = packed.finish().unwrap();
+    write(top.path(), "one.json.gz", &packed);
+    assert_prints(&audit(&top.path().join("one.json.gz")).await, 0, &["1 namespace:"]);
+    write(top.path(), "cut.json.gz", &packed[..packed.len() - 4]);
+    assert_error(&audit(&top.path().join("cut.json.gz")).await, &["cut.json.gz: "]);
+
+    for (name, size, limit) in [("large.json", 1 << 30, "256 MiB"), ("large.log", 1 << 40, "16 GiB")] {
+        let mut header = tar::Header::new_gnu();
+        header.set_path(name).unwrap();
+        header.set_size(size);
+        header.set_cksum();
+        write(top.path(), "large.tar", header.as_bytes());
+        assert_error(&audit(&top.path().join("large.tar")).await, &[limit]);
+    }
+}
+
+#[tokio::test]
+async fn a_cell_that_begins_like_a_formula_stays_text() {
+    let dump = manifest("=1+1", &Values::new("a,\"b\"", "", "")).to_string();
+    let sheet = offline("audit -f - -o csv", dump).await.stdout;
+    let rows: Vec<csv::StringRecord> =
+        csv::Reader::from_reader(sheet.as_bytes()).records().map(Result::unwrap).collect();
+    assert_eq!((rows.len(), &rows[0][0], &rows[0][2]), (1, "malformed", "'=1+1"));
+}

@@ -1,0 +1,94 @@
+//! `doctor`: each thing that it checks is broken, and its line fails.
+
+use serde_json::{Value, json};
+use testbed::{Cluster, DEFAULT_CONFIG, HOME, Kubeconfig, LEDGER, USERS, eventually};
+
+use super::json_in;
+use crate::{admission::Guarded, volumes::bind};
+
+const VALIDATING: &str = "validatingwebhookconfiguration nsalloc";
+
+/// Waits until the check `name` has `status`. Returns the whole report.
+async fn expect(user: &Kubeconfig, name: &str, status: &str) -> Value {
+    eventually(&format!("the check {name:?} to be {status}"), async || {
+        let finished = user.nsalloc(&["doctor", "-o=json"]).await;
+        let report = json_in(&finished);
+        assert_eq!(finished.code, Some((report["failed"] != 0).into()));
+        let check =
+            report["checks"].as_array().unwrap().iter().find(|check| check["name"] == name).unwrap().clone();
+        assert!(check["status"] != "failed" || check["wayOut"].is_string(), "{check}");
+        if check["status"] == status { Ok(report) } else { Err(check) }
+    })
+    .await
+}
+
+/// The check passes before `change`, and fails after it.
+async fn breaks(cluster: &Cluster, name: &str, change: impl Future) {
+    expect(cluster.kubeconfig(), name, "passed").await;
+    change.await;
+    expect(cluster.kubeconfig(), name, "failed").await;
+}
+
+#[tokio::test]
+async fn each_check_of_the_installation_fails_when_its_part_is_broken() {
+    let mut guarded = Guarded::start(1).await;
+    let cluster = &guarded.cluster;
+    let run = async |line: &str| cluster.kubectl(&format!("-n {HOME} {line}"), "").await;
+    cluster.create_from(json!({"name": "shop", "labels": {"nsalloc.dev/pods": "fill", "pod-security.kubernetes.io/enforce": "baseline"}})).await;
+    run(r#"patch deployment nsalloc --subresource=status --type=merge -p {"status":{"replicas":2,"readyReplicas":2}}"#).await;
+    assert_eq!(expect(cluster.kubeconfig(), "new pods", "passed").await["failed"], 0);
+    let stranger = expect(&cluster.kubeconfig_of(USERS[0]), "replicas", "skipped").await;
+    assert_eq!((&stranger["skipped"], &stranger["failed"]), (&json!(17), &json!(0)));
+
+    breaks(cluster, "replicas", run("scale deployment nsalloc --replicas=3")).await;
+    breaks(cluster, "versions", run("label --overwrite deployment nsalloc app.kubernetes.io/version=0.0.1"))
+        .await;
+    let flag = json!([{"op": "add", "path": "/spec/template/spec/containers/0/args/1", "value": "--default-pod-mode=fill"}]);
+    breaks(cluster, "default mode", run(&format!("patch deployment nsalloc --type=json -p {flag}"))).await;
+    let selector = json!([{"op": "add", "path": "/webhooks/0/namespaceSelector", "value": {"matchLabels": {"team": "a"}}}]);
+    breaks(cluster, "selectors", run(&format!("patch {VALIDATING} --type=json -p {selector}"))).await;
+    breaks(cluster, "webhook revision", run(&format!("annotate {VALIDATING} nsalloc.dev/revision-"))).await;
+    for name in ["leader", "new namespaces"] {
+        expect(cluster.kubeconfig(), name, "passed").await;
+    }
+
+    guarded.stop_replicas().await;
+    let cluster = &guarded.cluster;
+    let run = async |line: &str| cluster.kubectl(&format!("-n {HOME} {line}"), "").await;
+    for name in ["leader", "new namespaces", "new pods"] {
+        expect(cluster.kubeconfig(), name, "failed").await;
+    }
+    breaks(cluster, "certificate", run(r#"patch secret nsalloc-tls -p {"data":{"tls.crt":"eA=="}}"#)).await;
+    breaks(cluster, "permissions", run("delete rolebinding nsalloc")).await;
+    breaks(cluster, "configuration", cluster.set_config("pools: none")).await;
+    breaks(cluster, "ledger", cluster.delete_config_map(LEDGER)).await;
+}
+
+#[tokio::test]
+async fn each_check_of_the_cluster_fails_on_what_it_looks_for() {
+    let guarded = Guarded::start(1).await;
+    let cluster = &guarded.cluster;
+    let tenant = |name: &str, mode: &str| {
+        cluster.create_from(json!({"name": name, "labels": {"nsalloc.dev/pods": mode}}))
+    };
+    breaks(cluster, "host paths", tenant("shop", "enforce")).await;
+
+    cluster
+        .kubectl("create -f -", r#"{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "old"}}"#)
+        .await;
+    expect(cluster.kubeconfig(), "nodes", "warning").await;
+    tenant("blog", "isolate").await;
+    expect(cluster.kubeconfig(), "nodes", "failed").await;
+
+    bind(cluster, "one", "shop", "/share").await;
+    breaks(cluster, "shared volumes", bind(cluster, "two", "blog", "/share")).await;
+    for name in ["shop", "blog"] {
+        cluster.patch(name, json!({"labels": {"nsalloc.dev/fs-group": "off"}})).await;
+    }
+    expect(cluster.kubeconfig(), "shared volumes", "passed").await;
+
+    let with_low_pool =
+        format!("{DEFAULT_CONFIG}  - {{name: low, uidRange: 100000-100999/1000, mcsOffset: 500000}}");
+    breaks(cluster, "user namespaces", cluster.set_config(&with_low_pool)).await;
+    breaks(cluster, "pools", cluster.create_in_pool("legacy", "low")).await;
+}
