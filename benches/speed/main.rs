@@ -28,7 +28,7 @@ async fn main() {
     let chosen: Vec<String> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     let is_chosen = |part: &str| chosen.is_empty() || chosen.iter().any(|name| name == part);
     if is_chosen("backlog") {
-        backlog::against_the_floor(10_000, 9).await;
+        backlog::against_the_floor(10_000, 15).await;
     }
     if is_chosen("scale") {
         backlog::at_scale(100_000).await;

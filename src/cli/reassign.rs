@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
+use k8s_openapi::api::core::v1::{self as core, PersistentVolumeClaim};
 use kube::{Api, Client, api::ListParams};
 use serde::Serialize;
 use tokio::time::timeout;
@@ -206,7 +206,8 @@ async fn volume_claims(client: &Client, name: &str) -> Result<Option<String>> {
 }
 
 async fn field_manager(client: &Client, name: &str) -> Result<Option<String>> {
-    let namespace = call("read the field managers", Namespaces::new(client).api().get(name)).await?;
+    let api = Api::<core::Namespace>::all(client.clone());
+    let namespace = call("read the field managers", api.get(name)).await?;
     for entry in namespace.metadata.managed_fields.into_iter().flatten() {
         let (Some(manager), Some(fields)) = (entry.manager, entry.fields_v1) else { continue };
         let annotations = &fields.0["f:metadata"]["f:annotations"];

@@ -4,7 +4,7 @@
 
 use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, channel::mpsc};
 use kube::{
     ResourceExt,
     runtime::{
@@ -37,8 +37,8 @@ use crate::{
     telemetry::metrics::{Category, Metrics},
 };
 
-/// Each needs a connection of its own.
-const CONCURRENT_PATCHES: usize = 32;
+/// Each needs a connection of its own. With fewer, etcd shares its disk writes among fewer patches.
+const CONCURRENT_PATCHES: usize = 64;
 /// After this many lost races in a row, the namespace is retried with backoff.
 const MOST_RACES: usize = 8;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -76,7 +76,10 @@ pub async fn run(context: Context, deposed: impl Future<Output = ()>) {
         task.map(|joined| joined.unwrap_or_else(|_| Err(StoreError::Stopped.into())))
     };
     let config = controller::Config::default().concurrency(HIGH_MARK);
-    let mut results = pin!(applier(spawn, error_policy, context.clone(), store, requests, config));
+    let applier = applier(spawn, error_policy, context.clone(), store, requests, config);
+    // The applier has a task of its own too, so that it is not polled for every trigger.
+    let (finished, mut results) = mpsc::unbounded();
+    let _applier = AbortOnDropHandle::new(tokio::spawn(applier.map(Ok).forward(finished)));
     let mut deposed = pin!(deposed);
     loop {
         tokio::select! {

@@ -21,8 +21,8 @@ use kube::{
 use crate::model::namespace::Name;
 
 /// Work is handed over in waves, from the low mark up to the high one, so that one ledger write serves many.
-const LOW_MARK: usize = 96;
-pub const HIGH_MARK: u16 = 256;
+const LOW_MARK: usize = 128;
+pub const HIGH_MARK: u16 = 384;
 
 /// A namespace that has nothing but its name.
 pub type NamespaceKey = PartialObjectMeta<Namespace>;

@@ -9,6 +9,7 @@ pub mod events;
 pub mod history;
 pub mod installation;
 pub mod lease;
+mod namespace_metadata;
 pub mod namespace_watch;
 pub mod namespaces;
 pub mod permissions;

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1 as core;
 use kube::{
     Api, Client,
-    api::{ListParams, PartialObjectMeta, Patch, PatchParams},
+    api::{ListParams, Patch, PatchParams, ValidationDirective},
 };
 use serde_json::{Value, json};
 
 use super::{
     FIELD_MANAGER,
     api::{ApiError, call, call_with_retries, for_each_listed},
+    namespace_metadata::NamespaceMetadata,
 };
 use crate::model::{
     namespace::{Namespace, SHARED_ANNOTATION},
@@ -21,14 +21,14 @@ use crate::model::{
 const PROBE_ANNOTATION: &str = "nsalloc.dev/watch-probe";
 
 #[derive(Clone)]
-pub struct Namespaces(Api<PartialObjectMeta<core::Namespace>>);
+pub struct Namespaces(Api<NamespaceMetadata>);
 
 impl Namespaces {
     pub fn new(client: &Client) -> Self {
         Self(Api::all(client.clone()))
     }
 
-    pub fn api(&self) -> Api<PartialObjectMeta<core::Namespace>> {
+    pub(super) fn api(&self) -> Api<NamespaceMetadata> {
         self.0.clone()
     }
 
@@ -84,8 +84,13 @@ impl Namespaces {
         Ok(touched.metadata.resource_version.unwrap_or_default())
     }
 
-    async fn patch(&self, name: &str, metadata: Value) -> kube::Result<PartialObjectMeta<core::Namespace>> {
-        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+    async fn patch(&self, name: &str, metadata: Value) -> kube::Result<NamespaceMetadata> {
+        let params = PatchParams {
+            field_manager: Some(FIELD_MANAGER.into()),
+            // These patches have no unknown field, and looking for one costs the API server a second parse.
+            field_validation: Some(ValidationDirective::Ignore),
+            ..PatchParams::default()
+        };
         self.0.patch(name, &params, &Patch::Merge(json!({ "metadata": metadata }))).await
     }
 }

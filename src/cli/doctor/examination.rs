@@ -271,7 +271,8 @@ impl Examination {
         let labelled =
             ListParams::default().labels("pod-security.kubernetes.io/enforce in (baseline,restricted)");
         let confined =
-            list_as_json("list namespaces", &Namespaces::new(&self.client).api(), labelled).await?;
+            list_as_json("list namespaces", &Api::<core::Namespace>::all(self.client.clone()), labelled)
+                .await?;
         Ok(cluster::host_paths(&confined, &self.tenants()?))
     }
 
