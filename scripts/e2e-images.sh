@@ -46,6 +46,9 @@ busybox() {
   buildah config --env PATH=/bin --cmd 'sleep 86400' "$container"
   buildah commit --quiet --rm "$container" busybox
   archive busybox busybox:e2e
+  # Under the name that the guide uses, too.
+  buildah tag busybox guide
+  archive guide "$(sed -n 's/^ *image: //p' docs/guide/app.yaml)"
 }
 
 # copy_programs ROOT PROGRAM...: the host's programs, with the libraries that they load.

@@ -62,6 +62,8 @@ prepare_machine() {
   # buildah, the CNI plugins and the kubelet each have a fixed path in one of these.
   for folder in /etc /var/cache /var/lib; do overlay "$folder" "$folder"; done
   mount -t tmpfs tmpfs /var/log
+  # The guide writes here.
+  mount -t tmpfs tmpfs /var/tmp
   ip link set lo up
   ip address add "$api/32" dev lo
   # A bridge's own MAC address would change as pods come and go.

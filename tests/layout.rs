@@ -2,10 +2,9 @@
 
 #![allow(clippy::unwrap_used, reason = "test code: a panic is how it reports a failure")]
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::fs;
+
+use testbed::repository::{files_under, path};
 
 /// Highest first. A folder may import only from the layers after its own.
 const LAYERS: [&[&str]; 7] = [
@@ -17,11 +16,6 @@ const LAYERS: [&[&str]; 7] = [
     &["telemetry"],
     &["model"],
 ];
-
-fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
-    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
-}
 
 /// The first name of each path that starts with `crate::`, also within `crate::{...}`.
 fn folders_named_in(source: &str) -> Vec<String> {
@@ -56,7 +50,7 @@ fn the_reader_of_imports_finds_nested_ones() {
 #[test]
 fn a_folder_imports_only_from_those_below_it() {
     let layer = |name: &str| LAYERS.iter().position(|layer| layer.contains(&name));
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    let root = path("src");
     for file in files_under(&root).iter().filter(|file| file.parent() != Some(&root)) {
         let own = file.strip_prefix(&root).unwrap().iter().next().unwrap().to_str().unwrap();
         assert!(layer(own).is_some(), "src/{own} has no layer");

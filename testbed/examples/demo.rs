@@ -2,8 +2,8 @@
 
 use std::io::{self, IsTerminal};
 
-use serde_json::json;
-use testbed::{Cluster, DEFAULT_CONFIG, HOME, Options, Values};
+use serde_json::{Value, json};
+use testbed::{Cluster, DEFAULT_CONFIG, Finished, HOME, Options, Values};
 use tokio::signal::unix::{SignalKind, signal};
 
 #[tokio::main(flavor = "current_thread")]
@@ -22,41 +22,44 @@ async fn main() -> io::Result<()> {
     Ok(())
 }
 
+/// Prints the security context that the pod is stored with.
+async fn create_pod(cluster: &Cluster, namespace: &str, context: Value) -> Finished {
+    let pod = json!({
+        "apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "app-", "namespace": namespace},
+        "spec": {"securityContext": context, "containers": [{"name": "app", "image": "app"}]},
+    });
+    let create = ["create", "-f", "-", "-o", "jsonpath={.spec.securityContext}"];
+    cluster.kubeconfig().kubectl(&create, &pod.to_string()).await
+}
+
 async fn demo() {
-    println!("Starting etcd, kube-apiserver and the namespace controller on loopback");
+    println!("Starting a control plane and nsalloc on loopback");
     let cluster = Cluster::start(Options { namespace_controller: true, ..Options::default() }).await;
     cluster.install(HOME, Some(DEFAULT_CONFIG)).await;
-
-    println!("Starting nsalloc, with its webhooks");
     let mut service = cluster.enable_webhooks(&[]).await;
     let _nsalloc = service.run(&cluster, &[]).await;
     cluster.all_served().await;
 
-    println!("Creating shop, billing and search, and restored, which brings a UID range from a backup");
-    cluster.create_with("restored", &Values::new("1000670000/10000", "", "")).await;
-    for name in ["shop", "billing", "search"] {
-        cluster.allocate(name).await;
+    println!("\n1. Each namespace is born with IDs and an SELinux level of its own.");
+    for name in ["shop", "blog"] {
+        cluster.create_from(json!({"name": name, "labels": {"nsalloc.dev/pods": "isolate"}})).await;
+        let Values { range, level, .. } = cluster.values(name).await;
+        println!("   {name}: {range}, {level}");
     }
-    cluster.all_served().await;
-    println!("\n$ nsalloc list\n{}", cluster.kubeconfig().nsalloc(&["list"]).await.success());
 
-    let copy = json!({
-        "apiVersion": "v1", "kind": "Namespace",
-        "metadata": {"name": "shop-copy", "annotations": cluster.values("shop").await.annotations()},
-    });
-    let refusal = cluster.kubeconfig().kubectl(&["create", "-f", "-"], &copy.to_string()).await.stderr;
-    println!("Restoring a copy of shop under another name:\n{refusal}");
+    println!("\n2. Both are labelled nsalloc.dev/pods=isolate. A stock pod that asks for UID 1000 gets:");
+    let shop = create_pod(&cluster, "shop", json!({"runAsUser": 1000})).await.success();
+    let blog = create_pod(&cluster, "blog", json!({"runAsUser": 1000})).await.success();
+    let [shop, blog] = [shop, blog].map(|context| serde_json::from_str::<Value>(&context).unwrap());
+    for (name, context) in [("shop", &shop), ("blog", &blog)] {
+        let level = context["seLinuxOptions"]["level"].as_str().unwrap();
+        println!("   {name}: UID {}, group {}, {level}", context["runAsUser"], context["runAsGroup"]);
+    }
 
-    println!("Creating two pods in a namespace labelled nsalloc.dev/pods=enforce");
-    cluster.create_from(json!({"name": "strict", "labels": {"nsalloc.dev/pods": "enforce"}})).await;
-    let plain =
-        cluster.kubectl("run plain -n strict --image=app -o jsonpath={.spec.securityContext}", "").await;
-    println!("One that sets nothing is filled:\n{plain}");
-    let fixed = r#"--overrides={"spec": {"securityContext": {"runAsUser": 1001}}}"#;
-    let refusal =
-        cluster.kubeconfig().kubectl(&["run", "fixed", "-n", "strict", "--image=app", fixed], "").await;
+    println!("\n3. A pod in blog that asks for shop's group is refused:");
+    let refusal = create_pod(&cluster, "blog", json!({"supplementalGroups": [shop["runAsGroup"]]})).await;
     assert_eq!(refusal.code, Some(1));
-    println!("One that asks for UID 1001 is refused:\n{}", refusal.stderr);
+    println!("   {}", refusal.stderr);
 
     if io::stdin().is_terminal() && io::stdout().is_terminal() {
         println!("The cluster runs until Ctrl-C. To play with it, in another terminal:\n");

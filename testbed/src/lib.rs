@@ -27,6 +27,7 @@ mod process;
 pub mod programs;
 mod proxy;
 mod replica;
+pub mod repository;
 mod service;
 mod values;
 mod wait;

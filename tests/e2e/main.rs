@@ -6,6 +6,7 @@
 
 mod adopt;
 mod files;
+mod guide;
 mod isolation;
 mod lifecycle;
 mod monitoring;
@@ -32,6 +33,7 @@ async fn nsalloc_runs_in_a_cluster() {
     let node = Node::connect().await;
     steps!(
         &node,
+        guide::its_commands_print_what_it_shows,
         lifecycle::the_chart_installs_and_serves_namespaces,
         lifecycle::the_webhooks_answer,
         lifecycle::the_pods_are_confined,
