@@ -1,5 +1,7 @@
 //! `make demo`: nsalloc on a throwaway control plane.
 
+#![allow(clippy::unwrap_used, reason = "CI runs the demo as a test: a panic is how it reports a failure")]
+
 use std::io::{self, IsTerminal};
 
 use serde_json::{Value, json};

@@ -11,6 +11,7 @@ use serde::de::{
     self, Deserialize, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor,
 };
 use serde_json::{Map, Value};
+use serde_saphyr::budget::BudgetBreach;
 
 use crate::cli::Result;
 
@@ -18,6 +19,8 @@ use crate::cli::Result;
 const DEEPEST: usize = 128;
 /// The API server stores no object that is this large.
 const MOST_VALUES: usize = 400_000;
+/// The YAML parser keeps up to three copies of a string, and that could be the whole document.
+const MOST_YAML_TEXT: usize = 128 << 20;
 
 /// What a command makes of the objects that it looks for.
 pub trait FromObject: Sized + 'static {
@@ -90,14 +93,25 @@ pub fn read<T: FromObject>(mut text: impl Read) -> Result<Found<T>> {
         max_documents: usize::MAX,
         max_events: usize::MAX,
         max_nodes: usize::MAX,
-        max_total_scalar_bytes: usize::try_from(super::files::LARGEST_FILE)?,
+        max_total_scalar_bytes: MOST_YAML_TEXT,
         max_reader_input_bytes: None,
     };
     let options = serde_saphyr::options! { budget: budget, strict_booleans: true, with_snippet: false };
     for document in serde_saphyr::read_with_options(&mut text, options) {
-        found.merge(document?);
+        found.merge(document.map_err(explain)?);
     }
     Ok(found)
+}
+
+/// The YAML parser's own words for these two hide the cause.
+fn explain(error: serde_saphyr::Error) -> String {
+    match error {
+        serde_saphyr::Error::IOError { cause } => cause.to_string(),
+        serde_saphyr::Error::Budget { breach: BudgetBreach::ScalarBytes { .. }, .. } => {
+            format!("its keys and values pass the limit of {} MiB for YAML; use JSON", MOST_YAML_TEXT >> 20)
+        }
+        other => other.to_string(),
+    }
 }
 
 /// JSON is YAML too, but has a far faster parser, and may come as several values with no `---`.

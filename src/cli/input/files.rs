@@ -16,7 +16,7 @@ use liblzma::{
 use super::blame;
 use crate::cli::Result;
 
-pub const LARGEST_FILE: u64 = 256 << 20;
+const LARGEST_FILE: u64 = 256 << 20;
 const LARGEST_ARCHIVE: u64 = 16 << 30;
 /// `xz -9` needs 65 MiB.
 const MOST_XZ_MEMORY: u64 = 128 << 20;

@@ -113,6 +113,11 @@ async fn what_is_past_a_limit_or_misspelt_is_named() {
     assert_prints(&audit(&top.path().join("one.json.gz")).await, 0, &["1 namespace:"]);
     write(top.path(), "cut.json.gz", &packed[..packed.len() - 4]);
     assert_error(&audit(&top.path().join("cut.json.gz")).await, &["cut.json.gz: "]);
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all("a: b\n---\n".repeat(20_000).as_bytes()).unwrap();
+    let packed = packed.finish().unwrap();
+    write(top.path(), "cut.yaml.gz", &packed[..packed.len() - 4]);
+    assert_error(&audit(&top.path().join("cut.yaml.gz")).await, &["unexpected end of file"]);
 
     for (name, size, limit) in [("large.json", 1 << 30, "256 MiB"), ("large.log", 1 << 40, "16 GiB")] {
         let mut header = tar::Header::new_gnu();
