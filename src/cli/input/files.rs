@@ -1,6 +1,7 @@
 //! Opens a file, a folder, an archive or standard input as a series of texts. Nothing is unpacked to disk.
 
 use std::{
+    cell::Cell,
     fs::{self, File},
     io::{self, BufReader, Read},
     path::Path,
@@ -18,6 +19,8 @@ use crate::cli::Result;
 
 const LARGEST_FILE: u64 = 256 << 20;
 const LARGEST_ARCHIVE: u64 = 16 << 30;
+/// The tar crate keeps an entry's long name and attributes in memory, whatever size they state.
+const LARGEST_HEADER: u64 = 1 << 20;
 /// `xz -9` needs 65 MiB.
 const MOST_XZ_MEMORY: u64 = 128 << 20;
 
@@ -42,13 +45,22 @@ fn too_large() -> io::Error {
     io::Error::other(format!("it is larger than the limit of {} MiB", LARGEST_FILE >> 20))
 }
 
-/// Fails where `Read::take` would end in silence.
-struct Limited<R>(io::Take<R>);
+fn header_too_large() -> io::Error {
+    io::Error::other(format!("an entry's header is larger than the limit of {} MiB", LARGEST_HEADER >> 20))
+}
 
-impl<R: Read> Read for Limited<R> {
+/// Fails where `Read::take` would end in silence.
+struct Limited<'a, R> {
+    bytes: R,
+    room: &'a Cell<u64>,
+    error: fn() -> io::Error,
+}
+
+impl<R: Read> Read for Limited<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.0.read(buffer)?;
-        if self.0.limit() == 0 { Err(too_large()) } else { Ok(count) }
+        let count = self.bytes.read(buffer)?;
+        self.room.set(self.room.get().checked_sub(count as u64).ok_or_else(self.error)?);
+        Ok(count)
     }
 }
 
@@ -59,7 +71,8 @@ fn visit_text(path: &Path, bytes: impl Read, size: u64, visit: Visit<'_>) -> Res
     }
     let mut decoding = DecodeReaderBytesBuilder::new();
     decoding.encoding(Some(encoding_rs::UTF_8)).bom_override(true).strip_bom(true);
-    visit(path, Ok(&mut decoding.build(Limited(bytes.take(LARGEST_FILE + 1)))))
+    let room = Cell::new(LARGEST_FILE);
+    visit(path, Ok(&mut decoding.build(Limited { bytes, room: &room, error: too_large })))
 }
 
 pub fn for_each(path: &Path, visit: Visit<'_>) -> Result<()> {
@@ -106,7 +119,9 @@ fn for_each_in_folder(folder: &Path, visit: Visit<'_>) -> Result<()> {
 }
 
 fn for_each_in_archive(path: &Path, bytes: impl Read, visit: Visit<'_>) -> Result<()> {
-    let (mut archive, mut unpacked) = (tar::Archive::new(bytes), 0_u64);
+    let room = Cell::new(LARGEST_HEADER);
+    let mut archive = tar::Archive::new(Limited { bytes, room: &room, error: header_too_large });
+    let mut unpacked = 0_u64;
     for entry in archive.entries().map_err(blame(path))? {
         let entry = entry.map_err(blame(path))?;
         let (inner, size) = (entry.path().map_err(blame(path))?.into_owned(), entry.size());
@@ -118,11 +133,12 @@ fn for_each_in_archive(path: &Path, bytes: impl Read, visit: Visit<'_>) -> Resul
             ))
             .into());
         }
+        room.set(size + LARGEST_HEADER);
         if entry.header().entry_type().is_file() && is_manifest(&inner) {
             visit_text(&path.join(inner.strip_prefix("/").unwrap_or(&inner)), entry, size, visit)?;
         }
     }
     // The checksum comes last.
-    io::copy(&mut archive.into_inner().take(LARGEST_FILE), &mut io::sink()).map_err(blame(path))?;
+    io::copy(&mut archive.into_inner().bytes.take(LARGEST_FILE), &mut io::sink()).map_err(blame(path))?;
     Ok(())
 }

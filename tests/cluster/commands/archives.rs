@@ -127,6 +127,12 @@ async fn what_is_past_a_limit_or_misspelt_is_named() {
         write(top.path(), "large.tar", header.as_bytes());
         assert_error(&audit(&top.path().join("large.tar")).await, &[limit]);
     }
+    let mut archive = tar::Builder::new(Vec::new());
+    let mut header = tar::Header::new_gnu();
+    header.set_size(0);
+    archive.append_data(&mut header, "a".repeat(2 << 20), std::io::empty()).unwrap();
+    write(top.path(), "long-name.tar", archive.into_inner().unwrap());
+    assert_error(&audit(&top.path().join("long-name.tar")).await, &["header is larger than the limit"]);
 }
 
 #[tokio::test]
