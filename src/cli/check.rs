@@ -21,7 +21,7 @@ use crate::model::{
     level::Level,
     namespace::Namespace,
     pod_mode::PodMode,
-    pods::{FoundPod, PodSpec, find_pods, template_pointer},
+    pods::{ClaimTemplate, FoundPod, PodSpec, find_pods, template_pointer},
     text::{counted, quoted},
     values::Written,
 };
@@ -71,7 +71,8 @@ impl FromObject for Manifest {
                 let blame = |cause: &dyn std::fmt::Display| format!("{kind} {}: {cause}", quoted(&name));
                 let template =
                     object.pointer(pointer).ok_or_else(|| blame(&format_args!("it has no {pointer}")))?;
-                let pod = PodSpec::deserialize(template).map_err(|cause| blame(&cause))?;
+                let mut pod = PodSpec::deserialize(template).map_err(|cause| blame(&cause))?;
+                pod.add_claim_templates(&ClaimTemplate::all_in(&object["spec"]));
                 vec![FoundPod { path: pointer[1..].replace('/', "."), pod: Ok(pod) }]
             }
             None => find_pods(object),

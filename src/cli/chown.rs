@@ -1,6 +1,7 @@
 //! `nsalloc chown`
 
 use std::{
+    collections::BTreeMap,
     ffi::OsString,
     io::{self, Write},
     path::Path,
@@ -49,6 +50,9 @@ pub struct Args {
     /// With --to, the group that the files get [default: the start of the range]
     #[arg(long, value_name = "GID", requires = "to", value_parser = clap::value_parser!(u32).range(..i64::from(u32::MAX)))]
     group: Option<u32>,
+    /// With --to, leave this group or range of groups as it is. It may be given several times
+    #[arg(long, value_name = "GID|RANGE", value_parser = id_or_range, requires = "to")]
+    keep_group: Vec<IdRange>,
     /// Then give PATH itself the group and mode that a pod with this fsGroup expects of its volume
     #[arg(long, value_name = "GID", value_parser = clap::value_parser!(u32).range(..i64::from(u32::MAX)))]
     fs_group: Option<u32>,
@@ -74,6 +78,8 @@ struct Row {
 struct Chown {
     files: u64,
     plan: Vec<Row>,
+    /// By UID, the files whose owner is not the tenant and not named by `--from`.
+    other_owners: BTreeMap<u32, u64>,
     applied: bool,
     changed: u64,
     /// Of the pass that changes.
@@ -94,6 +100,13 @@ impl Report for Chown {
                 .map(|row| [row.from.clone(), row.to.clone(), row.files.to_string()]);
             table::write(out, ["FROM", "TO", "FILES"], rows)?;
         }
+        for (uid, &files) in self.other_owners.iter().take(MOST_ROWS) {
+            writeln!(
+                out,
+                "{ODD}kept:{ODD:#} {} of UID {uid}, which --from does not name",
+                counted(files, "file")
+            )?;
+        }
         walking::write_findings(out, BAD, "left", &self.hard_linked)?;
         walking::write_findings(out, ODD, "set-ID bit cleared", &self.lost_set_id)?;
         walking::write_gaps(out, &self.gaps)?;
@@ -111,7 +124,8 @@ async fn target<'a>(args: &'a Args, connection: &Connection) -> Result<(&'a Path
     match (args.to, args.operands.as_slice()) {
         (Some(range), [path]) if range.first() != 0 && range.first() != u32::MAX => {
             let group = args.group.unwrap_or(range.first());
-            let handover = Handover::new(range, &[range, IdRange::between(group, group)], group, &args.from);
+            let groups = [&[range, IdRange::between(group, group)], args.keep_group.as_slice()].concat();
+            let handover = Handover::new(range, &groups, group, &args.from);
             Ok((Path::new(path), handover, Holdings::default()))
         }
         (Some(range), [_]) => Err(format!("--to {range} is no tenant's range").into()),
@@ -147,6 +161,15 @@ fn plan(first_pass: &FirstPass<'_>, handover: &Handover, holdings: &Holdings) ->
     Ok(rows)
 }
 
+fn other_owners(first_pass: &FirstPass<'_>, handover: &Handover) -> BTreeMap<u32, u64> {
+    let mut by_uid = BTreeMap::new();
+    for (&(uid, _), files) in first_pass.by_ids.iter().filter(|&(&(uid, _), _)| handover.leaves_to_owner(uid))
+    {
+        *by_uid.entry(uid).or_default() += files;
+    }
+    by_uid
+}
+
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let (path, handover, holdings) = target(&args, connection).await?;
     let tree = walking::open(path)?;
@@ -154,6 +177,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let proposal = Chown {
         files: first_pass.by_ids.values().sum(),
         plan: plan(&first_pass, &handover, &holdings)?,
+        other_owners: other_owners(&first_pass, &handover),
         gaps: std::mem::take(&mut first_pass.gaps),
         ..Chown::default()
     };

@@ -7,6 +7,7 @@ use tokio::time::sleep;
 
 use crate::{
     allocator::{Allocator, VolumeSource},
+    model::volumes::Volume,
     telemetry::metrics::{Category, Metrics},
 };
 
@@ -18,10 +19,17 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 pub async fn run(allocator: &Allocator, mut source: VolumeSource, metrics: &Metrics) {
     loop {
         allocator.until_synced().await;
+        let Ok(ledger) = allocator.ledger() else {
+            sleep(PAUSE).await;
+            continue;
+        };
         let mut namespace_changes = allocator.namespace_changes();
         let due: Vec<_> = {
             let (known, holdings) = (source.known.borrow_and_update(), allocator.holdings());
-            known.values().filter_map(|volume| Some((volume.clone(), volume.due_mark(&holdings)?))).collect()
+            let with_mark = |volume: &Volume| {
+                volume.due_mark(&holdings, ledger.geometry()).map(|mark| (volume.clone(), mark))
+            };
+            known.values().filter_map(with_mark).collect()
         };
         let api = &source.api;
         let patches = stream::iter(due)

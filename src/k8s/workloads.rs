@@ -3,7 +3,7 @@
 use k8s_openapi::api::{
     apps::v1::Deployment,
     autoscaling::v1::HorizontalPodAutoscaler,
-    core::v1::{PersistentVolume, PersistentVolumeClaim, Pod},
+    core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
 };
 use kube::{
     Api, Client,
@@ -79,7 +79,9 @@ impl Workloads {
 
     pub async fn inventory(&self) -> Result<Inventory, ApiError> {
         let volumes = Api::all_with(self.client.clone(), &ApiResource::erase::<PersistentVolume>(&()));
+        let (nodes, two) = (Api::<Node>::all(self.client.clone()), ListParams::default().limit(2));
         Ok(Inventory {
+            has_several_nodes: call_with_retries("list nodes", || nodes.list(&two)).await?.items.len() > 1,
             workloads: self.list().await?,
             claims: list("list volume claims", self.api(&ApiResource::erase::<PersistentVolumeClaim>(&())))
                 .await?,

@@ -13,6 +13,7 @@ use super::{
     ids::IdRange,
     namespace::Name,
     text::joined,
+    values::Values,
 };
 
 pub const NAMESPACE_ANNOTATION: &str = "nsalloc.dev/namespace";
@@ -82,6 +83,15 @@ pub fn parse_ranges(ranges: &str) -> impl Iterator<Item = IdRange> {
     ranges.split(',').filter_map(|range| range.parse().ok())
 }
 
+/// The ranges that a mark needs for files of a namespace: its UIDs, and those of its groups that hold other blocks.
+pub fn ranges_to_mark(values: &Values, geometry: &Geometry) -> Vec<IdRange> {
+    let Some(range) = values.range else { return Vec::new() };
+    let pooled = values.group_ranges().iter().flat_map(|&groups| geometry.pooled(groups));
+    std::iter::once(range)
+        .chain(pooled.filter(|&groups| groups.intersection(range) != Some(groups)))
+        .collect()
+}
+
 impl Volume {
     pub fn ranges(&self) -> impl Iterator<Item = IdRange> {
         parse_ranges(&self.mark.ranges)
@@ -94,13 +104,17 @@ impl Volume {
     }
 
     /// The mark that it should have, if that is not the one that it has.
-    pub fn due_mark(&self, holdings: &Holdings) -> Option<Mark> {
+    pub fn due_mark(&self, holdings: &Holdings, geometry: &Geometry) -> Option<Mark> {
         let State::Bound(namespace) = &self.state else { return None };
-        let range = holdings.get(namespace)?.values.range?;
+        let mut missing = ranges_to_mark(&holdings.get(namespace)?.values, geometry);
+        if missing.is_empty() {
+            return None;
+        }
+        missing.retain(|&range| self.ranges().all(|marked| marked != range));
         let mut due = Mark { namespace: namespace.to_string(), ranges: self.mark.ranges.clone() };
-        if !self.ranges().any(|marked| marked == range) {
+        if !missing.is_empty() {
             let kept = self.mark.ranges.split(',').filter(|part| !part.trim().is_empty()).map(String::from);
-            due.ranges = joined(kept.chain([range.to_string()]), ",");
+            due.ranges = joined(kept.chain(missing.iter().map(IdRange::to_string)), ",");
         }
         if due == self.mark { None } else { Some(due) }
     }
@@ -136,13 +150,16 @@ impl VolumeHolds {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::fixtures::namespace;
+    use crate::model::{
+        config::Config,
+        fixtures::{namespace, values},
+    };
 
     fn due(state: State, ranges: &str) -> Option<String> {
         let holdings: Holdings = [namespace("shop", ["5000/100", "", ""])].into_iter().collect();
         let mark = Mark { namespace: "shop".into(), ranges: ranges.into() };
         Volume { name: "data".into(), version: "1".into(), state, mark }
-            .due_mark(&holdings)
+            .due_mark(&holdings, &Config::openshift_defaults().geometry)
             .map(|mark| mark.ranges)
     }
 
@@ -154,5 +171,14 @@ mod tests {
         assert_eq!(due(bound(), "70/10, 5000-5099"), None);
         assert_eq!(due(State::Bound("gone".into()), ""), None);
         assert_eq!(due(State::Released("shop".into()), ""), None);
+    }
+
+    #[test]
+    fn groups_are_marked_only_where_they_hold_another_block() {
+        let geometry = Config::openshift_defaults().geometry;
+        let marked =
+            |groups| joined(ranges_to_mark(&values(["1000050000/10000", groups, ""]), &geometry), ",");
+        assert_eq!(marked("6000/1,1000050000/10000"), "1000050000/10000");
+        assert_eq!(marked("6000/1,1000090000/10000"), "1000050000/10000,1000090000/10000");
     }
 }

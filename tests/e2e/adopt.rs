@@ -3,11 +3,20 @@
 use std::{fs, os::unix::fs::MetadataExt, process::Stdio};
 
 use testbed::{Values, eventually_eq, programs};
-use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::{
+    io::{AsyncBufReadExt, BufReader, Lines},
+    process::{Child, ChildStderr},
+};
 
 use crate::{node::Node, pods::folder};
 
 const TENANT: &str = "legacy";
+
+struct Running {
+    child: Child,
+    /// The rest of its standard error.
+    lines: Lines<BufReader<ChildStderr>>,
+}
 
 impl Node {
     async fn assert_runs_as_the_tenant(&self) {
@@ -30,8 +39,8 @@ impl Node {
         self.assert_runs_as_the_tenant().await;
     }
 
-    /// Kills it once it has announced `step`, and `until` has passed.
-    async fn interrupt_adopt(&self, step: &str, until: impl Future<Output = ()>) {
+    /// Returns once it has announced `step`.
+    async fn start_adopt_until(&self, step: &str) -> Running {
         let mut command = tokio::process::Command::from(self.kubeconfig().command(&programs::nsalloc()));
         let mut adopt = command
             .args(["adopt", TENANT, "--yes"])
@@ -47,8 +56,14 @@ impl Node {
                 .unwrap()
                 .unwrap_or_else(|| panic!("it ended before {step:?}: {said}"));
         }
+        Running { child: adopt, lines }
+    }
+
+    /// Kills it once it has announced `step`, and `until` has passed.
+    async fn interrupt_adopt(&self, step: &str, until: impl Future<Output = ()>) {
+        let mut adopt = self.start_adopt_until(step).await;
         until.await;
-        adopt.kill().await.unwrap();
+        adopt.child.kill().await.unwrap();
     }
 }
 
@@ -83,6 +98,14 @@ pub async fn a_second_run_finishes_what_was_interrupted(node: &Node) {
         node.interrupt_adopt(step, async {}).await;
         node.adopt().await;
     }
+
+    // A namespace that is born meanwhile gets IDs that the plan counted as nobody's.
+    reassign().await;
+    let mut adopt = node.start_adopt_until("Stopping the workloads").await;
+    node.create("latecomer").await;
+    let status = adopt.child.wait().await.unwrap();
+    assert!(status.success(), "{:?}", adopt.lines.next_line().await);
+    node.assert_runs_as_the_tenant().await;
 
     // Enough files to catch the pod at work. It is killed along with the command.
     let many = folder(TENANT).join("many");

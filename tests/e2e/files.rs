@@ -74,6 +74,13 @@ pub async fn scan_says_whose_files_are_there_and_who_can_reach_them(node: &Node)
     assert_eq!([ids(&share.join("b/two")), ids(&share.join("old"))], [(OWN, OWN); 2]);
 }
 
+pub async fn chown_keeps_what_it_is_told_to_and_says_so(node: &Node) {
+    let tree = prepare("kept", "touch granted foreign; chown 999:60 granted; chown 1001:1001 foreign");
+    let (finished, report) = node.on_tree(&[&TO_OWN[..], &["--keep-group=60"]].concat(), &tree).await;
+    assert_eq!((finished.code, &report["otherOwners"]), (Some(0), &json!({"1001": 1})));
+    assert_eq!([ids(&tree.join("granted")), ids(&tree.join("foreign"))], [(OWN, 60), (1001, 1001)]);
+}
+
 pub async fn chown_stays_within_the_tree(node: &Node) {
     let both = prepare(
         "hostile",

@@ -54,6 +54,7 @@ async fn nsalloc_runs_in_a_cluster() {
         postgres::neither_can_read_the_others_folder,
         postgres::under_enforce_a_restart_breaks_it,
         files::scan_says_whose_files_are_there_and_who_can_reach_them,
+        files::chown_keeps_what_it_is_told_to_and_says_so,
         files::chown_stays_within_the_tree,
         files::chown_fails_loudly_where_it_may_not,
         adopt::postgres_keeps_its_rows,

@@ -9,7 +9,7 @@ use crate::{
     },
     model::{
         pod_mode::PodMode,
-        pods::{PodSpec, Rules, template_pointer},
+        pods::{ClaimTemplate, PodSpec, Rules, template_pointer},
     },
 };
 
@@ -40,5 +40,8 @@ pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
 fn template(request: &Request) -> Result<PodSpec, MalformedReview> {
     let no_template = || MalformedReview::NoTemplate { kind: request.kind.kind.clone() };
     let pointer = template_pointer(&request.kind.kind).ok_or_else(no_template)?;
-    within_limits(request.object_part(pointer)?.ok_or_else(no_template)?)
+    let mut pod: PodSpec = request.object_part(pointer)?.ok_or_else(no_template)?;
+    let claims: Option<Vec<ClaimTemplate>> = request.object_part("/spec/volumeClaimTemplates")?.flatten();
+    pod.add_claim_templates(&claims.unwrap_or_default());
+    within_limits(pod)
 }

@@ -1,5 +1,6 @@
 //! `nsalloc adopt`: the plan, and the question. `steps` does the work.
 
+mod rehearsal;
 mod steps;
 
 use std::{
@@ -94,6 +95,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         client: &view.client,
         workloads: Workloads::new(&view.client, &args.name),
         namespace,
+        config: &view.config,
         image: own_image(&view.client, &connection.namespace).await?,
         range: rules.range(),
         own,
@@ -104,11 +106,15 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let fs_group = if namespace.fs_group_off { None } else { Some(own.gid) };
     let tenant = Tenant { rules: &rules, fs_group, may_take: &adoption.from };
     let mut plan = Plan::new(&adoption.workloads.inventory().await?, &tenant, &args.skip_claim);
-    plan.obstacles.extend(adoption.rehearse(&plan.claims).await?);
+    let has_files_left = !adoption.has_reowned().await?;
+    if has_files_left {
+        plan.obstacles.extend(adoption.rehearse(&plan.claims).await?);
+    } else {
+        plan.resume();
+    }
+    let is_blocked = !plan.obstacles.is_empty();
     let mut report =
         Adopt { namespace: args.name.clone(), range: rules.range().to_string(), plan, applied: false };
-    let has_files_left = !adoption.has_reowned().await?;
-    let is_blocked = has_files_left && !report.plan.obstacles.is_empty();
     if args.consent.dry_run || is_blocked {
         args.output.print(&report)?;
         return Ok(Outcome::bad_if(is_blocked));

@@ -10,19 +10,20 @@ use tokio::time::{Instant, sleep};
 use crate::{
     cli::Result,
     k8s::{
+        api::ApiError,
         namespaces::Namespaces,
         volumes::Volumes,
-        webhook_revision::would_isolate,
         workloads::{Workloads, probe_pod},
     },
     model::{
-        adoption::{Chown, ClaimPlan, Inventory, RESUME_ANNOTATION, Workload},
+        adoption::{Chown, ClaimPlan, Inventory, RESUME_ANNOTATION, Workload, ids_of_no_other_tenant},
+        config::Config,
         files::Ids,
         ids::{IdRange, IdSet},
         namespace::Namespace,
         pod_mode::{PODS_LABEL, PodMode},
         text::{escaped, joined},
-        volumes::Mark,
+        volumes::{Mark, ranges_to_mark},
     },
 };
 
@@ -32,47 +33,54 @@ pub struct Adoption<'a> {
     pub client: &'a Client,
     pub workloads: Workloads,
     pub namespace: &'a Namespace,
+    pub config: &'a Config,
     pub image: String,
     pub range: IdRange,
     pub own: Ids,
-    /// The IDs that may be taken from files.
+    /// The IDs that may be taken from files, as they were when the plan was made.
     pub from: IdSet,
     pub timeout: Duration,
 }
 
 impl Adoption<'_> {
-    fn pod_for(&self, claim: &ClaimPlan) -> Value {
-        let (to, group, from) = (self.range, self.own.gid, self.from.ranges().into());
+    fn pod_for(&self, claim: &ClaimPlan, from: &IdSet) -> Value {
+        let (to, group, from) = (self.range, self.own.gid, from.ranges().into());
         let chown = Chown { claim: claim.name.clone(), to, group, fs_group: claim.fs_group, from };
         let mut pod = chown.pod(&self.image, self.namespace);
         for key in ["nodeName", "nodeSelector", "tolerations", "imagePullSecrets"] {
             pod["spec"][key] = claim.user[key].clone();
         }
+        pod["spec"]["affinity"] = json!({"nodeAffinity": claim.user["affinity"]["nodeAffinity"]});
         pod
     }
 
-    /// Why a step would fail, as far as reads and dry runs show.
-    pub async fn rehearse(&self, claims: &[ClaimPlan]) -> Result<Vec<String>> {
-        let mut obstacles = Vec::new();
-        if !would_isolate(self.client, &self.namespace.name).await? {
-            obstacles.push(
-                "nsalloc's pod webhooks do not cover this namespace; see webhooks.enabled, webhooks.exemptNamespaces and \
-                 pods.offNamespaces in the chart"
-                    .into(),
-            );
-        }
-        for claim in claims {
-            match self.workloads.create_pod(&self.pod_for(claim), true).await {
-                Err(error) if error.is_refusal() => obstacles.push(format!(
-                    "the pod that re-owns claim {} would not be admitted: {}; let it in for the time being, or pass \
-                     --skip-claim and run `nsalloc chown` where the volume is mounted",
-                    claim.name,
-                    error.cause()
-                )),
-                outcome => drop(outcome?),
+    /// The webhook refuses the pod if a namespace has got some of its `--from` meanwhile. Then it is made anew.
+    pub(super) async fn create_pod_for(
+        &self,
+        claim: &ClaimPlan,
+        dry_run: bool,
+    ) -> std::result::Result<Workload, ApiError> {
+        let (began, mut from) = (Instant::now(), self.from.clone());
+        loop {
+            let refusal = match self.workloads.create_pod(&self.pod_for(claim, &from), dry_run).await {
+                Err(error) if error.is_refusal() && error.cause().contains("its --from") => error,
+                outcome => return outcome,
+            };
+            let mut namespaces = Vec::new();
+            Namespaces::new(self.client).for_each(|namespace| namespaces.push(namespace)).await?;
+            let now = ids_of_no_other_tenant(&self.namespace.name, &namespaces.into_iter().collect());
+            if now == from || began.elapsed() > self.timeout {
+                return Err(refusal);
             }
+            from = now;
         }
-        Ok(obstacles)
+    }
+
+    pub(super) fn probe(&self) -> Value {
+        let mut probe = probe_pod();
+        // A policy may demand a certain registry.
+        probe["spec"]["containers"][0]["image"] = self.image.as_str().into();
+        probe
     }
 
     /// Whether an earlier run got as far as the label.
@@ -109,14 +117,15 @@ impl Adoption<'_> {
         self.wait("to take effect", async || self.unless_isolating().await).await?;
         eprintln!("Starting the workloads");
         self.patch_all(Workload::start_patch).await?;
+        // Nothing is left to resume, even if a workload never gets ready.
+        let metadata = json!({"annotations": {RESUME_ANNOTATION: null}});
+        Namespaces::new(self.client).change(&self.namespace.name, metadata).await?;
         eprintln!("Waiting for the workloads");
         let unready = async || {
             let workloads = self.workloads.list().await?;
             Ok(names(workloads.iter().filter(|workload| workload.can_be_stopped() && !workload.is_ready())))
         };
-        self.wait("to be ready", unready).await?;
-        let metadata = json!({"annotations": {RESUME_ANNOTATION: null}});
-        Ok(Namespaces::new(self.client).change(&self.namespace.name, metadata).await?)
+        self.wait("to be ready", unready).await
     }
 
     async fn running(&self, claims: &[ClaimPlan]) -> Result<Vec<String>> {
@@ -127,10 +136,7 @@ impl Adoption<'_> {
     /// The API server and the webhooks learn of the label a moment late. A pod that started before that would keep
     /// its old IDs, so a dry run must show that one is isolated.
     async fn unless_isolating(&self) -> Result<Vec<String>> {
-        let mut probe = probe_pod();
-        // A policy may demand a certain registry.
-        probe["spec"]["containers"][0]["image"] = self.image.as_str().into();
-        Ok(match self.workloads.create_pod(&probe, true).await {
+        Ok(match self.workloads.create_pod(&self.probe(), true).await {
             Ok(pod) if pod.object["spec"]["securityContext"]["runAsGroup"] == self.own.gid => Vec::new(),
             Ok(_) => vec![format!("the label {PODS_LABEL}")],
             Err(error) => vec![format!("the label {PODS_LABEL} ({error})")],
@@ -138,7 +144,7 @@ impl Adoption<'_> {
     }
 
     async fn reown(&self, claim: &ClaimPlan) -> Result<()> {
-        let name = self.workloads.create_pod(&self.pod_for(claim), false).await?.name().to_owned();
+        let name = self.create_pod_for(claim, false).await?.name().to_owned();
         let phase = async || {
             Ok::<_, Box<dyn std::error::Error>>(
                 self.workloads.pod(&name).await?.object["status"]["phase"].take(),
@@ -161,7 +167,8 @@ impl Adoption<'_> {
         }
         self.workloads.delete_pod(&name).await?;
         // Its files carry no earlier range any more.
-        let mark = Mark { namespace: self.namespace.name.to_string(), ranges: self.range.to_string() };
+        let ranges = ranges_to_mark(&self.namespace.written.values(), &self.config.geometry);
+        let mark = Mark { namespace: self.namespace.name.to_string(), ranges: joined(ranges, ",") };
         Ok(Volumes::new(self.client).mark(&claim.volume, None, &mark).await?)
     }
 

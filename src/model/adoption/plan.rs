@@ -5,24 +5,15 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Kind, Workload, name_of};
+use super::{Inventory, Kind, Workload, name_of};
 use crate::model::{
     ids::{IdRange, IdSet},
-    pods::{PodSpec, Rules},
-    volumes::{RANGES_ANNOTATION, parse_ranges, place_of},
+    pods::Rules,
+    volumes::{RANGES_ANNOTATION, parse_ranges},
 };
 
 /// The kubelet gives no `fsGroup` to these, so their root is left as it is.
 const UNMANAGED_SOURCES: [&str; 2] = ["hostPath", "nfs"];
-
-/// What is in the namespace, and every PersistentVolume.
-#[derive(Debug, Default)]
-pub struct Inventory {
-    pub workloads: Vec<Workload>,
-    pub claims: Vec<Value>,
-    pub autoscalers: Vec<Value>,
-    pub volumes: Vec<Value>,
-}
 
 /// The namespace that is to be moved.
 pub struct Tenant<'a> {
@@ -62,53 +53,6 @@ pub struct Plan {
     pub warnings: Vec<String>,
 }
 
-impl Inventory {
-    /// What in the namespace stands at the top of a workload's chain of controllers.
-    fn top_of<'a>(&'a self, workload: &'a Workload) -> &'a Workload {
-        let controller = |of: &&'a Workload| {
-            let uid = &of.controller()?["uid"];
-            self.workloads.iter().find(|other| other.object["metadata"]["uid"] == *uid)
-        };
-        // The limit ends a chain that somebody has tied in a loop.
-        std::iter::successors(Some(workload), controller).take(Kind::ALL.len()).last().unwrap_or(workload)
-    }
-
-    /// The pods that must be gone before the files change.
-    pub fn pods_to_outwait<'a>(&'a self, claims: &'a [ClaimPlan]) -> impl Iterator<Item = &'a Workload> {
-        let running = self.workloads.iter().filter(|pod| pod.kind == Kind::Pod && !pod.has_ended());
-        running.filter(|pod| {
-            let top = self.top_of(pod);
-            (top.can_be_stopped() && top.kind != Kind::CronJob)
-                || claims.iter().any(|claim| pod.uses(&claim.name))
-        })
-    }
-
-    /// Those that no other workload here controls, and that still run or may run.
-    fn tops(&self) -> impl Iterator<Item = &Workload> {
-        (self.workloads.iter()).filter(move |&workload| {
-            std::ptr::eq(self.top_of(workload), workload) && !workload.has_ended() && !workload.is_adopt_pod()
-        })
-    }
-
-    fn uses(&self, top: &Workload, claim: &str) -> bool {
-        let mut users = self
-            .workloads
-            .iter()
-            .filter(|user| user.kind == Kind::Pod && !user.has_ended() && user.uses(claim));
-        top.uses(claim) || users.any(|user| std::ptr::eq(self.top_of(user), top))
-    }
-
-    /// Another namespace whose volume has the same files.
-    fn sharer_of(&self, volume: &Value) -> Option<&str> {
-        fn tenant(volume: &Value) -> Option<&str> {
-            volume["spec"]["claimRef"]["namespace"].as_str()
-        }
-        let place = place_of(volume)?;
-        let mut same = self.volumes.iter().filter(|other| place_of(other).as_ref() == Some(&place));
-        same.find_map(|other| tenant(other).filter(|&other| Some(other) != tenant(volume)))
-    }
-}
-
 impl Plan {
     /// The claims in `skipped` are left as they are.
     pub fn new(inventory: &Inventory, tenant: &Tenant<'_>, skipped: &[String]) -> Self {
@@ -136,6 +80,14 @@ impl Plan {
         plan
     }
 
+    /// For a run after one that has re-owned the files. Nothing may keep the workloads from being started.
+    pub fn resume(&mut self) {
+        self.claims.clear();
+        self.warnings.append(&mut self.obstacles);
+        self.warnings
+            .push("an earlier run has re-owned the files, so this one only starts the workloads".into());
+    }
+
     fn add_claim(&mut self, claim: &Value, inventory: &Inventory, tenant: &Tenant<'_>) {
         let (name, rules) = (name_of(claim), tenant.rules);
         let ends_with_its_pod =
@@ -156,12 +108,20 @@ impl Plan {
         }
 
         let user = inventory.tops().find(|workload| workload.uses(name));
+        if inventory.is_on_unknown_node(volume, user) {
+            return self.obstacles.push(format!(
+                "claim {name} is a host path that may have files on any node; run `nsalloc chown` on each node that \
+                 has them, and pass --skip-claim {name}"
+            ));
+        }
         let marked =
             parse_ranges(volume["metadata"]["annotations"][RANGES_ANNOTATION].as_str().unwrap_or_default());
-        let fixed = user.into_iter().flat_map(Workload::fixed_uids).map(|uid| IdRange::between(uid, uid));
+        let in_use = inventory.uids_using(name).map(|uid| IdRange::between(uid, uid));
+        let own_groups: IdSet = rules.group_ranges().iter().copied().collect();
+        let marked = marked.filter(|&ids| !own_groups.covers(ids));
         let is_out_of_reach =
             |&ids: &IdRange| ids.intersection(rules.range()) != Some(ids) && !tenant.may_take.covers(ids);
-        if let Some(ids) = marked.chain(fixed).find(is_out_of_reach) {
+        if let Some(ids) = marked.chain(in_use).find(is_out_of_reach) {
             return self.obstacles.push(format!(
                 "claim {name} may have files of {ids}, and another namespace holds such IDs; re-own it with \
                  `nsalloc chown --from {ids}` where it is mounted, and pass --skip-claim {name}"
@@ -169,11 +129,9 @@ impl Plan {
         }
 
         let its_fs_group = user.and_then(|user| {
-            let mut pod: PodSpec = serde_json::from_value(user.pod_spec().clone()).ok()?;
+            let mut pod = user.next_pod(None).ok()?;
             rules.isolate(&mut pod, None);
-            u32::try_from(pod.fs_group()?)
-                .ok()
-                .filter(|&group| rules.group_ranges().iter().any(|own| own.contains(group)))
+            u32::try_from(pod.fs_group()?).ok().filter(|&group| own_groups.contains(group))
         });
         let is_managed = UNMANAGED_SOURCES.iter().all(|source| volume["spec"][source].is_null());
         self.claims.push(ClaimPlan {
@@ -185,7 +143,7 @@ impl Plan {
     }
 
     fn add_workload(&mut self, top: &Workload, inventory: &Inventory, rules: &Rules<'_>) {
-        let isolation = match serde_json::from_value::<PodSpec>(top.pod_spec().clone()) {
+        let isolation = match top.next_pod(inventory.pods_of(top).next()) {
             Ok(mut pod) => rules.isolate(&mut pod, None),
             Err(error) => return self.obstacles.push(format!("{top} cannot be read: {error}")),
         };

@@ -64,6 +64,9 @@ impl Chown {
 
     pub fn pod(&self, image: &str, namespace: &Namespace) -> Value {
         let mut args = vec![format!("--to={}", self.to), format!("--group={}", self.group)];
+        let values = namespace.written.values();
+        let other_groups = values.group_ranges().iter().filter(|&&groups| groups != self.to);
+        args.extend(other_groups.map(|groups| format!("--keep-group={groups}")));
         args.extend(self.fs_group.map(|group| format!("--fs-group={group}")));
         args.extend(self.from.iter().map(|range| format!("--from={range}")));
         args.push(MOUNT_PATH.into());

@@ -5,10 +5,11 @@
 
 use std::fmt;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{POD_PREFIX, items, name_of};
-use crate::model::pods::template_pointer;
+use crate::model::pods::{ClaimTemplate, PodSpec, template_pointer};
 
 const BEFORE_ANNOTATION: &str = "nsalloc.dev/before-adopt";
 /// No node has this label.
@@ -97,11 +98,24 @@ impl Workload {
         spec
     }
 
-    /// The UIDs that its pods ask for.
-    pub(super) fn fixed_uids(&self) -> impl Iterator<Item = u32> {
+    /// The pod that it would make next. `running` is one that it has made, and shows what webhooks inject.
+    pub(super) fn next_pod(&self, running: Option<&Self>) -> serde_json::Result<PodSpec> {
+        let mut pod = PodSpec::deserialize(self.pod_spec())?;
+        pod.add_claim_templates(&ClaimTemplate::all_in(&self.object["spec"]));
+        if let Some(running) = running {
+            pod.add_injected(PodSpec::deserialize(running.pod_spec())?);
+        }
+        Ok(pod)
+    }
+
+    /// The UIDs that its pods ask for, and those that a node reports for a pod.
+    pub(super) fn known_uids(&self) -> impl Iterator<Item = u32> {
         let spec = self.pod_spec();
         let places = items(&spec["containers"]).chain(items(&spec["initContainers"])).chain([spec]);
-        places.filter_map(|place| place["securityContext"]["runAsUser"].as_u64()?.try_into().ok())
+        let asked = places.map(|place| &place["securityContext"]["runAsUser"]);
+        let statuses = items(&self.object["status"]["containerStatuses"]);
+        let reported = statuses.map(|status| &status["user"]["linux"]["uid"]);
+        asked.chain(reported).filter_map(|uid| uid.as_u64()?.try_into().ok())
     }
 
     /// A pod or a Job would not come back, and whatever controls a workload would undo the stop.
@@ -149,9 +163,12 @@ impl Workload {
     }
 
     /// The value of its switch before any `adopt` stopped it.
+    ///
+    /// A record counts only while it is stopped: `kubectl rollout undo` brings old annotations back.
     pub fn before(&self) -> Value {
-        self.recorded()
-            .unwrap_or_else(|| self.switch().0.iter().fold(&self.object, |part, key| &part[key]).clone())
+        let (path, stopped) = self.switch();
+        let now = path.iter().fold(&self.object, |part, key| &part[key]);
+        self.recorded().filter(|_| *now == stopped).unwrap_or_else(|| now.clone())
     }
 
     pub fn stop_patch(&self) -> Value {
@@ -160,7 +177,7 @@ impl Workload {
 
     /// Nothing unless `adopt` has stopped it.
     pub fn start_patch(&self) -> Option<Value> {
-        Some(self.patch(self.recorded()?, &Value::Null))
+        self.recorded().map(|_| self.patch(self.before(), &Value::Null))
     }
 
     fn patch(&self, setting: Value, record: &Value) -> Value {

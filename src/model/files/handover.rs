@@ -23,16 +23,22 @@ impl Handover {
         Self { range, groups: groups.iter().copied().collect(), own_group, from }
     }
 
+    fn may_change(&self, id: u32) -> bool {
+        self.from.as_ref().is_none_or(|from| from.contains(id))
+    }
+
     /// A file whose owner is not to change is somebody else's, and keeps its group too. Root is nobody's.
+    pub fn leaves_to_owner(&self, uid: u32) -> bool {
+        uid != 0 && !self.range.contains(uid) && !self.may_change(uid)
+    }
+
     pub fn apply(&self, Ids { uid, gid }: Ids) -> Ids {
-        let may_change = |id| self.from.as_ref().is_none_or(|from| from.contains(id));
-        let is_own = self.range.contains(uid);
-        if !is_own && !may_change(uid) && uid != 0 {
+        if self.leaves_to_owner(uid) {
             return Ids { uid, gid };
         }
         Ids {
-            uid: if !is_own && may_change(uid) { self.range.first() } else { uid },
-            gid: if !self.groups.contains(gid) && may_change(gid) { self.own_group } else { gid },
+            uid: if !self.range.contains(uid) && self.may_change(uid) { self.range.first() } else { uid },
+            gid: if !self.groups.contains(gid) && self.may_change(gid) { self.own_group } else { gid },
         }
     }
 

@@ -10,9 +10,9 @@ mod spec;
 mod tests;
 
 pub use fault::Fault;
-pub use isolate::{Annotations, Change, IsolatedPod, Isolation, NoOwnIds, RealIds};
+pub use isolate::{Annotations, Change, GROUPS_POLICY, IsolatedPod, Isolation, NoOwnIds, RealIds};
 pub use shapes::{FoundPod, find_pods};
-pub use spec::{PodSpec, template_pointer};
+pub use spec::{ClaimTemplate, PodSpec, template_pointer};
 
 use super::{
     config::{Config, IdKind},

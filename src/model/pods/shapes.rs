@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::PodSpec;
+use super::{ClaimTemplate, PodSpec};
 
 /// They describe or report pods, and make none.
 const PASSED_OVER: [&str; 3] = ["metadata", "openAPIV3Schema", "status"];
@@ -61,7 +61,13 @@ fn search(value: &Value, path: &str, image: &Value, pods: &mut Vec<FoundPod>) {
                     &json!({"securityContext": value, "containers": [{"name": name, "image": image.as_str(), "securityContext": own}]}),
                 );
             }
+            let earlier = pods.len();
             search_fields(value, path, if is_pod { &OF_A_POD } else { &[] }, pods);
+            for found in pods[earlier..].iter_mut().filter(|found| found.path.ends_with(".template.spec")) {
+                if let Ok(pod) = &mut found.pod {
+                    pod.add_claim_templates(&ClaimTemplate::all_in(value));
+                }
+            }
         }
         _ => {}
     }

@@ -166,6 +166,26 @@ impl From<VolumeAsSent> for Volume {
     }
 }
 
+/// An entry of a StatefulSet's `volumeClaimTemplates`.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct ClaimTemplate {
+    metadata: Named,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Named {
+    name: String,
+}
+
+impl ClaimTemplate {
+    /// Those of a workload's spec. None if they cannot be read, which the API server would refuse.
+    pub fn all_in(spec: &Value) -> Vec<Self> {
+        Vec::deserialize(&spec["volumeClaimTemplates"]).unwrap_or_default()
+    }
+}
+
 pub(super) const EPHEMERAL: &str = "ephemeralContainers";
 
 impl PodSpec {
@@ -205,6 +225,34 @@ impl PodSpec {
         field: impl Fn(&SecurityContext) -> Option<T>,
     ) -> Option<T> {
         [&container.security_context, &self.security_context].into_iter().flatten().find_map(field)
+    }
+
+    /// Adds the volumes that a StatefulSet makes from its `volumeClaimTemplates`.
+    pub fn add_claim_templates(&mut self, templates: &[ClaimTemplate]) {
+        for template in templates {
+            let name = template.metadata.name.clone();
+            self.volumes.get_or_insert_default().push(Volume { name, ..Volume::default() });
+        }
+    }
+
+    /// Adds the containers and volumes that only `running` has. Its ephemeral containers would not come back.
+    pub fn add_injected(&mut self, running: Self) {
+        let mut injected = |list: fn(&mut Self) -> &mut Option<Vec<Container>>,
+                            containers: Option<Vec<Container>>| {
+            for container in containers.into_iter().flatten() {
+                if !self.has_container(&container.name) {
+                    list(self).get_or_insert_default().push(container);
+                }
+            }
+        };
+        injected(|pod| &mut pod.init_containers, running.init_containers);
+        injected(|pod| &mut pod.containers, running.containers);
+        let volumes = self.volumes.get_or_insert_default();
+        for volume in running.volumes.into_iter().flatten() {
+            if volumes.iter().all(|known| known.name != volume.name) {
+                volumes.push(volume);
+            }
+        }
     }
 
     /// Whether files that it writes may outlive it.

@@ -52,6 +52,12 @@ async fn check_under_isolate_says_what_would_be_replaced_and_what_refused() {
         "0 refused under isolate",
     ];
     assert_prints(&check("", CHART_OUTPUT).await, 0, &words);
+    let private_ids = "{kind: StatefulSet, metadata: {name: db}, spec: {volumeClaimTemplates: [{metadata: {name: rows}}], \
+                       template: {spec: {hostUsers: false, containers: [{name: db}]}}}}";
+    let of_an_operator = private_ids.replace("kind:", "apiVersion: apps.example.com/v1, kind:");
+    for manifest in [private_ids, &of_an_operator] {
+        assert_prints(&check("", manifest).await, 1, &["volume \"rows\" outlives the pod"]);
+    }
     let as_root = CHART_OUTPUT.replace("runAsUser: 1001", "runAsUser: 0");
     assert_prints(
         &check("", &as_root).await,

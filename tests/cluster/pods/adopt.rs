@@ -1,7 +1,7 @@
 //! The pod of `nsalloc adopt` is no way to become root, and `adopt` changes nothing while something is in its way.
 
 use serde_json::{Value, json};
-use testbed::{USERS, Values};
+use testbed::{DEFAULT_CONFIG, USERS, Values};
 
 use super::{pod, spec_in};
 use crate::{
@@ -11,6 +11,10 @@ use crate::{
 
 const NAME: &str = "nsalloc-adopt-test";
 const CREATE: &str = "create -n shop --validate=false -o json -f -";
+
+async fn on_any_kubernetes() -> Guarded {
+    Guarded::with(&format!("{DEFAULT_CONFIG}pods: {{strictGroups: false}}"), &[], &[], 1).await
+}
 
 /// As `adopt` makes it.
 fn adopt_pod() -> Value {
@@ -120,7 +124,7 @@ async fn the_pod_is_admitted_only_as_adopt_makes_it_and_nobody_can_enter_it() {
 
 #[tokio::test]
 async fn adopt_changes_nothing_while_something_is_in_its_way() {
-    let guarded = Guarded::start(1).await;
+    let guarded = on_any_kubernetes().await;
     let cluster = &guarded.cluster;
     cluster.create_with("shop", &Values::block(98)).await;
     bind(cluster, "shop-data", "shop", "/shop-data").await;
@@ -164,4 +168,34 @@ async fn adopt_changes_nothing_while_something_is_in_its_way() {
     assert_eq!(refused.code, Some(1));
     assert_says(&refused.stdout, &["Pod/bare would be refused", "Pod/bare uses claim data", "PodSecurity"]);
     assert_eq!(cluster.kubectl("get -n shop deployment web -o jsonpath={.spec.replicas}", "").await, "3");
+}
+
+#[tokio::test]
+async fn adopt_stops_nothing_that_it_could_not_start_again() {
+    let guarded = Guarded::start(1).await;
+    let cluster = &guarded.cluster;
+    cluster.create_with("shop", &Values::block(98)).await;
+    let plan = async || cluster.kubeconfig().nsalloc(&["adopt", "shop", "--dry-run"]).await.stdout;
+    assert_eq!(plan().await.contains("drops supplementalGroupsPolicy"), !guarded.knows_strict_groups().await);
+
+    let limits = json!({
+        "apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "small"},
+        "spec": {"limits": [{"type": "Container", "max": {"cpu": "500m"}}]},
+    });
+    guarded.kubectl(CREATE, &limits).await.success();
+    let is_obstacle = async || plan().await.contains("obstacle: the dry run of a pod that tests the label");
+    testbed::eventually_eq("the limits to apply", true, is_obstacle).await;
+}
+
+#[tokio::test]
+async fn a_workload_that_never_gets_ready_leaves_nothing_to_resume() {
+    let guarded = on_any_kubernetes().await;
+    let cluster = &guarded.cluster;
+    cluster.create_with("shop", &Values::block(98)).await;
+    cluster.kubectl("create -n shop deployment web --image=web --replicas=3", "").await;
+    // No controller runs here.
+    let timed_out = cluster.kubeconfig().nsalloc(&["adopt", "shop", "--yes", "--timeout=5s"]).await;
+    assert_says(&timed_out.stderr, &["Deployment/web to be ready"]);
+    assert_eq!(cluster.kubectl("get -n shop deployment web -o jsonpath={.spec.replicas}", "").await, "3");
+    assert!(!cluster.kubectl("get namespace shop -o yaml", "").await.contains("nsalloc.dev/adopted-range"));
 }

@@ -19,11 +19,7 @@ impl Shop {
     async fn open() -> Self {
         let guarded = Guarded::start(1).await;
         guarded.open_shop("isolate").await;
-        let strict = with_context(&json!({"supplementalGroupsPolicy": "Strict"}));
-        let probe = guarded
-            .kubectl("create -n default --dry-run=server --validate=false -o json -f -", &strict)
-            .await;
-        let knows_strict = spec_in(probe)["securityContext"]["supplementalGroupsPolicy"] == "Strict";
+        let knows_strict = guarded.knows_strict_groups().await;
         let shop = Self { guarded, pods_section: format!("pods:\n  strictGroups: {knows_strict}\n") };
         if !knows_strict {
             assert_refused(&shop.try_pod(&pod("app", &json!({}))).await, &["set pods.strictGroups: false"]);
@@ -146,6 +142,14 @@ async fn what_would_reach_another_tenant_is_refused_and_the_namespaces_labels_co
         "pod: runAsUser 1001 becomes 1000980000",
     ];
     assert_warned(&shop.try_pod(&workload).await, &warnings);
+    let mut set = workload.clone();
+    set["kind"] = "StatefulSet".into();
+    set["spec"]["template"]["spec"]["hostUsers"] = false.into();
+    let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    set["spec"]["volumeClaimTemplates"] = json!([{"metadata": {"name": "rows"}, "spec": claim}]);
+    let answer = shop.try_pod(&set).await;
+    // An API server without user namespaces drops the field.
+    assert_eq!(answer.stderr.contains("\"rows\" outlives the pod"), answer.stdout.contains("hostUsers"));
 
     let context =
         async |pod: &Value, field: &str| shop.admitted(pod).await["spec"]["securityContext"][field].take();

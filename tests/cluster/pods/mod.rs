@@ -46,6 +46,13 @@ impl Guarded {
             .success();
     }
 
+    async fn knows_strict_groups(&self) -> bool {
+        let strict = with_context(&json!({"supplementalGroupsPolicy": "Strict"}));
+        let probe =
+            self.kubectl("create -n default --dry-run=server --validate=false -o json -f -", &strict).await;
+        spec_in(probe)["securityContext"]["supplementalGroupsPolicy"] == "Strict"
+    }
+
     /// Waits until the API server's own cache, which chooses the webhooks, has the label.
     async fn set_mode(&self, mode: &str) {
         self.cluster.patch("shop", json!({"labels": {MODE: mode}})).await;

@@ -26,7 +26,7 @@ use super::{
     spec::PodSpec,
 };
 
-const GROUPS_POLICY: &str = "supplementalGroupsPolicy";
+pub const GROUPS_POLICY: &str = "supplementalGroupsPolicy";
 
 /// The security context that a rule is looking at.
 #[derive(Debug, Clone, PartialEq, Eq)]
