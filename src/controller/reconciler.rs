@@ -85,6 +85,7 @@ pub async fn run(context: Context, deposed: impl Future<Output = ()>) {
         tokio::select! {
             () = &mut deposed => break,
             trigger = triggers.next() => triggers.enqueue(trigger, &mut queue),
+            () = queue.until_wave_is_due() => queue.hand_over(),
             Some(result) = results.next() => {
                 let (name, has_failed) = match result {
                     Ok((key, _)) => (key.name, false),
@@ -100,7 +101,6 @@ pub async fn run(context: Context, deposed: impl Future<Output = ()>) {
                 queue.finish(&name, has_work);
             }
         }
-        queue.hand_over();
     }
     // The applier ends once its queue has ended and the running reconciles are done.
     drop(queue);

@@ -6,6 +6,7 @@
 use std::{
     collections::{HashSet, VecDeque},
     convert::Infallible,
+    time::Duration,
 };
 
 use futures::{Stream, StreamExt, channel::mpsc};
@@ -17,12 +18,15 @@ use kube::{
         watcher::Event,
     },
 };
+use tokio::time::{Instant, sleep_until};
 
 use crate::model::namespace::Name;
 
 /// Work is handed over in waves, from the low mark up to the high one, so that one ledger write serves many.
 const LOW_MARK: usize = 128;
 pub const HIGH_MARK: u16 = 384;
+/// The least time between two waves, so that a steady trickle of work shares its ledger writes too.
+const WAVE_GAP: Duration = Duration::from_millis(40);
 
 /// A namespace that has nothing but its name.
 pub type NamespaceKey = PartialObjectMeta<Namespace>;
@@ -34,6 +38,7 @@ pub struct WorkQueue {
     scanned: VecDeque<Name>,
     /// Handed to the applier, and not yet back.
     running: HashSet<Name>,
+    next_wave_at: Instant,
     store: Writer<NamespaceKey>,
     requests: mpsc::UnboundedSender<ObjectRef<NamespaceKey>>,
 }
@@ -52,6 +57,7 @@ impl WorkQueue {
                 changed: VecDeque::new(),
                 scanned: VecDeque::new(),
                 running: HashSet::new(),
+                next_wave_at: Instant::now(),
                 store,
                 requests,
             },
@@ -73,11 +79,17 @@ impl WorkQueue {
         self.scanned = VecDeque::new();
     }
 
-    /// Hands over the next wave, if the last one has ebbed.
-    pub fn hand_over(&mut self) {
-        if self.running.len() > LOW_MARK {
-            return;
+    /// Waits until there is work and the last wave has ebbed. Call it anew after each change to the queue.
+    pub async fn until_wave_is_due(&self) {
+        if self.running.len() > LOW_MARK || (self.changed.is_empty() && self.scanned.is_empty()) {
+            std::future::pending::<()>().await;
         }
+        sleep_until(self.next_wave_at).await;
+    }
+
+    /// Hands over the next wave.
+    pub fn hand_over(&mut self) {
+        self.next_wave_at = Instant::now() + WAVE_GAP;
         while self.running.len() < HIGH_MARK.into()
             && let Some(name) = self.changed.pop_front().or_else(|| self.scanned.pop_front())
         {

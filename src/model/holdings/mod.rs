@@ -1,13 +1,15 @@
 //! Who holds what: the namespaces, searchable by their values.
 //!
 //! No change and no search for a conflict takes time in proportion to the number of namespaces. They are kept packed,
-//! at about 300 bytes each with their indexes, and unpacked when asked for.
+//! at about 250 bytes each with their indexes, and unpacked when asked for.
 
 mod intervals;
+mod record;
 mod value_index;
 
 use std::{collections::BTreeMap, fmt, ops::Bound};
 
+use record::Record;
 use slab::Slab;
 use value_index::ValueIndex;
 
@@ -70,29 +72,6 @@ impl fmt::Display for Value {
 pub struct Overlap {
     pub value: Value,
     pub other: Name,
-}
-
-/// A `Holder` in one allocation.
-#[derive(Debug, Clone)]
-struct Record {
-    name: Name,
-    packed: Box<[u8]>,
-}
-
-#[expect(clippy::expect_used, reason = "these types always pack, and only what was packed is unpacked")]
-impl Record {
-    fn pack(Holder { namespace, kept, .. }: &Holder) -> Self {
-        let kept = Some(kept).filter(|kept| **kept != namespace.written);
-        let packed = postcard::to_allocvec(&(namespace, kept)).expect("a namespace packs");
-        Self { name: namespace.name.clone(), packed: packed.as_slice().into() }
-    }
-
-    fn unpack(&self) -> Holder {
-        let (namespace, kept): (Namespace, Option<Written>) =
-            postcard::from_bytes(&self.packed).expect("a record unpacks");
-        let kept = kept.unwrap_or_else(|| namespace.written.clone());
-        Holder { values: kept.values(), kept, namespace: Namespace { name: self.name.clone(), ..namespace } }
-    }
 }
 
 #[derive(Debug, Clone, Default)]
