@@ -26,7 +26,7 @@ use crate::{
 const SLICE: usize = 500;
 /// A namespace that conflicts with more than this leaves the rest to a scan, which many such changes share.
 const MOST_RIVALS: usize = 8;
-const SCAN_DELAY: Duration = Duration::from_secs(5);
+const SCAN_DELAY: Duration = Duration::from_secs(10);
 
 pub enum Trigger {
     Namespaces(Change),

@@ -25,8 +25,10 @@ use crate::model::namespace::Name;
 /// Work is handed over in waves, from the low mark up to the high one, so that one ledger write serves many.
 const LOW_MARK: usize = 128;
 pub const HIGH_MARK: u16 = 384;
-/// The least time between two waves, so that a steady trickle of work shares its ledger writes too.
-const WAVE_GAP: Duration = Duration::from_millis(40);
+/// A small wave is followed by a pause that grows with it. So a steady trickle of work gathers into waves too,
+/// and a lone namespace hardly waits.
+const PAUSE_PER_NAMESPACE: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 
 /// A namespace that has nothing but its name.
 pub type NamespaceKey = PartialObjectMeta<Namespace>;
@@ -38,7 +40,7 @@ pub struct WorkQueue {
     scanned: VecDeque<Name>,
     /// Handed to the applier, and not yet back.
     running: HashSet<Name>,
-    next_wave_at: Instant,
+    pause_ends_at: Instant,
     store: Writer<NamespaceKey>,
     requests: mpsc::UnboundedSender<ObjectRef<NamespaceKey>>,
 }
@@ -57,7 +59,7 @@ impl WorkQueue {
                 changed: VecDeque::new(),
                 scanned: VecDeque::new(),
                 running: HashSet::new(),
-                next_wave_at: Instant::now(),
+                pause_ends_at: Instant::now(),
                 store,
                 requests,
             },
@@ -81,15 +83,18 @@ impl WorkQueue {
 
     /// Waits until there is work and the last wave has ebbed. Call it anew after each change to the queue.
     pub async fn until_wave_is_due(&self) {
-        if self.running.len() > LOW_MARK || (self.changed.is_empty() && self.scanned.is_empty()) {
+        let waiting = self.changed.len() + self.scanned.len();
+        if waiting == 0 || self.running.len() > LOW_MARK {
             std::future::pending::<()>().await;
         }
-        sleep_until(self.next_wave_at).await;
+        if waiting < LOW_MARK {
+            sleep_until(self.pause_ends_at).await;
+        }
     }
 
     /// Hands over the next wave.
     pub fn hand_over(&mut self) {
-        self.next_wave_at = Instant::now() + WAVE_GAP;
+        let mut pause = Duration::ZERO;
         while self.running.len() < HIGH_MARK.into()
             && let Some(name) = self.changed.pop_front().or_else(|| self.scanned.pop_front())
         {
@@ -97,7 +102,9 @@ impl WorkQueue {
             // This fails only if the applier has been dropped, and then no work is wanted.
             let _ = self.requests.unbounded_send(ObjectRef::new(&name));
             self.running.insert(name);
+            pause += PAUSE_PER_NAMESPACE;
         }
+        self.pause_ends_at = Instant::now() + pause.min(LONGEST_PAUSE);
     }
 
     /// A reconcile has ended. A namespace that still `has_work` stays in the store, for its retry.
@@ -111,4 +118,34 @@ impl WorkQueue {
 
 fn key(name: &str) -> NamespaceKey {
     ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() }.into_response_partial()
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    fn push(queue: &mut WorkQueue, count: usize) {
+        for index in 0..count {
+            queue.push_changed(format!("n-{index}").into());
+        }
+    }
+
+    #[tokio::test]
+    async fn a_small_wave_waits_for_the_pause_and_a_large_one_does_not() {
+        let (mut queue, _store, _requests) = WorkQueue::new();
+        let began = Instant::now();
+        push(&mut queue, 50);
+        queue.hand_over();
+
+        push(&mut queue, 1);
+        queue.until_wave_is_due().await;
+        assert!(began.elapsed() >= LONGEST_PAUSE);
+
+        push(&mut queue, 50);
+        queue.hand_over();
+        push(&mut queue, LOW_MARK);
+        assert!(queue.until_wave_is_due().now_or_never().is_some());
+    }
 }
