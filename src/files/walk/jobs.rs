@@ -1,6 +1,8 @@
 //! The work that the walking threads share. The newest goes first, so that few folders are open at a time.
 
-use parking_lot::{Condvar, Mutex};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 pub struct Jobs<T> {
     state: Mutex<State<T>>,
@@ -28,8 +30,14 @@ impl<T> Jobs<T> {
         loop {
             if let Some(job) = state.waiting.pop() {
                 state.running += 1;
-                parking_lot::MutexGuard::unlocked(&mut state, || run(job));
+                let outcome =
+                    MutexGuard::unlocked(&mut state, || catch_unwind(AssertUnwindSafe(|| run(job))));
                 state.running -= 1;
+                if let Err(panic) = outcome {
+                    // Or the other threads would wait for this job for ever.
+                    self.changed.notify_all();
+                    resume_unwind(panic);
+                }
             } else if state.running == 0 {
                 self.changed.notify_all();
                 return;
@@ -37,5 +45,20 @@ impl<T> Jobs<T> {
                 self.changed.wait(&mut state);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::thread;
+
+    use super::*;
+
+    #[test]
+    fn a_job_that_panics_does_not_count_as_running() {
+        let jobs = Jobs::new(());
+        let outcome = thread::scope(|scope| scope.spawn(|| jobs.work(|()| panic!("a bug"))).join());
+        assert!(outcome.is_err());
+        assert_eq!(jobs.state.lock().running, 0);
     }
 }
