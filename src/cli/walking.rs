@@ -25,7 +25,7 @@ const MOST_SHOWN: usize = 10;
 const REDRAW: Duration = Duration::from_millis(100);
 
 pub fn open(path: &Path) -> Result<Tree> {
-    // A deep tree keeps a folder open for each level.
+    // A deep tree keeps a folder open for each level, and `chown` a batch of files for each thread.
     raise_file_limit();
     Ok(Tree::open(path)?)
 }

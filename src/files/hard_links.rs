@@ -23,6 +23,10 @@ impl HardLinks {
             1;
     }
 
+    pub fn has_noted(&self, status: &Status) -> bool {
+        self.0.contains_key(&status.inode)
+    }
+
     /// To be asked after a whole walk has been noted.
     pub fn are_all_inside(&self, status: &Status) -> bool {
         self.0

@@ -8,6 +8,7 @@ use std::{
         unix::{ffi::OsStrExt, fs::symlink},
     },
     path::{Path, PathBuf},
+    sync::atomic::Ordering,
 };
 
 use rustix::fs::{CWD, Mode, OFlags, mkdirat, openat};
@@ -104,6 +105,18 @@ fn hard_links_are_inside_only_if_the_walk_saw_them_all() {
         seen.links.iter().map(|status| (status.file.size, links.are_all_inside(status))).collect();
     verdicts.sort_unstable();
     assert_eq!(verdicts, [(0, false), (3, true), (3, true)]);
+}
+
+#[test]
+fn a_folder_of_any_size_is_seen_whole_and_counted_once() {
+    let (_both, top, _) = tree_and_outside();
+    for files in 1..=130 {
+        fs::write(top.join(files.to_string()), "").unwrap();
+        let tree = Tree::open(&top).unwrap();
+        let (seen, _) =
+            tree.walk(|| Recorder { paths: Findings::default(), links: Vec::new(), meddle: &|| {} });
+        assert_eq!((seen.paths.count, tree.progress().load(Ordering::Relaxed)), (files + 1, files + 1));
+    }
 }
 
 #[test]

@@ -84,6 +84,7 @@ impl Drop for Trail {
     }
 }
 
+#[derive(Clone, Copy)]
 pub struct Entry<'a> {
     /// The folder that it is in. For a folder, that folder itself.
     pub folder: BorrowedFd<'a>,
@@ -92,10 +93,24 @@ pub struct Entry<'a> {
     pub status: Status,
     /// Every folder above it lets everyone enter.
     pub is_reachable: bool,
+    /// A descriptor of the very file that `status` describes, wherever its name leads by now. A folder always has
+    /// one, and a file if the visitor asks for it.
+    pub pin: Option<BorrowedFd<'a>>,
+    /// `folder` looked the same before the pinning and after the reading of `status`. False without a pin.
+    pub folder_was_quiet: bool,
     pub(super) trail: &'a Trail,
 }
 
-impl Entry<'_> {
+impl<'a> Entry<'a> {
+    pub(super) fn of_folder(
+        folder: BorrowedFd<'a>,
+        status: Status,
+        is_reachable: bool,
+        trail: &'a Trail,
+    ) -> Self {
+        Self { folder, name: c"", status, is_reachable, pin: Some(folder), folder_was_quiet: false, trail }
+    }
+
     pub fn path(&self) -> PathBuf {
         path_of(self.trail, self.name)
     }

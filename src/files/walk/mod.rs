@@ -1,12 +1,14 @@
 //! Shows a visitor everything in a tree, on several threads, without following a link or crossing a mount.
 
+mod batch;
 mod entry;
+mod gaps;
 mod jobs;
 
 use std::{
     collections::HashSet,
     ffi::{CStr, CString},
-    io,
+    iter::once,
     mem::MaybeUninit,
     num::NonZero,
     os::{
@@ -21,8 +23,10 @@ use std::{
     thread,
 };
 
+use batch::Batch;
 pub use entry::{Entry, Inode, Status};
 use entry::{Trail, path_of};
+pub use gaps::{Gaps, Trouble};
 use jobs::Jobs;
 use parking_lot::Mutex;
 use rustix::{
@@ -30,7 +34,6 @@ use rustix::{
     io::Errno,
 };
 
-use super::Findings;
 use crate::model::{files::File, text::quoted};
 
 const MOST_THREADS: usize = 8;
@@ -43,50 +46,17 @@ pub struct OpenError {
     cause: Trouble,
 }
 
-/// Why something in the tree was not dealt with.
-#[derive(Debug, Clone, Copy)]
-pub enum Trouble {
-    System(Errno),
-    Changed,
-}
-
-impl From<Errno> for Trouble {
-    fn from(error: Errno) -> Self {
-        Self::System(error)
-    }
-}
-
-impl Trouble {
-    pub fn explain(self) -> String {
-        match self {
-            Self::Changed => "it changed meanwhile; stop what writes there, and run again".into(),
-            Self::System(Errno::ACCESS | Errno::PERM) => {
-                "permission denied; run as root, on a mount that does not squash root".into()
-            }
-            Self::System(Errno::ROFS) => "the mount is read-only".into(),
-            Self::System(Errno::LOOP | Errno::NOTDIR) => {
-                "it is not a folder, and links are not followed".into()
-            }
-            Self::System(error) => io::Error::from(error).to_string(),
-        }
-    }
-}
-
 /// Each thread has its own. A folder is shown first, then what is in it but folders, and then it is left.
 pub trait Visitor: Send {
+    /// Whether each file comes with a [pin](Entry::pin). To change a file by its name could change another.
+    const NEEDS_PINS: bool = false;
+
     fn visit(&mut self, entry: &Entry<'_>) -> Result<(), Trouble>;
     /// A folder in the current one, which is visited in its own turn.
     fn glimpse(&mut self, _subfolder: &File) {}
     fn leave(&mut self, _folder: &Entry<'_>) {}
     /// Takes in what another thread's visitor found.
     fn merge(&mut self, other: Self);
-}
-
-/// What a walk left out.
-#[derive(Debug, Default, serde::Serialize)]
-pub struct Gaps {
-    pub errors: Findings,
-    pub mounts: Findings,
 }
 
 pub struct Tree {
@@ -163,10 +133,10 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn run(
+    fn run<V: Visitor>(
         &self,
         Job { parent, trail, is_reachable }: Job,
-        visitor: &mut impl Visitor,
+        visitor: &mut V,
         buffer: &mut [MaybeUninit<u8>],
     ) {
         let trail = Arc::new(trail);
@@ -174,58 +144,70 @@ impl Walk<'_> {
         drop(parent);
         let (folder, status) = match opened {
             Ok((folder, status)) => (Arc::new(folder), status),
-            Err(trouble) => return self.report(&trail, c"", Err(trouble)),
+            Err(trouble) => return self.report(&trail, c"", trouble),
         };
         if self.leaves_out_as_mount(&trail, c"", &status) {
             return;
         }
         if !self.entered.lock().insert(status.inode) {
-            return self.report(&trail, c"", Err(Trouble::Changed));
+            return self.report(&trail, c"", Trouble::Changed);
         }
 
-        let own = Entry { folder: folder.as_fd(), name: c"", status, is_reachable, trail: &trail };
-        self.report(&trail, c"", visitor.visit(&own));
-        let is_reachable = is_reachable && status.file.lets_everyone_enter();
+        let own = Entry::of_folder(folder.as_fd(), status, is_reachable, &trail);
+        self.show(once(own), visitor);
+        let mut batch = Batch::new(own, V::NEEDS_PINS);
         let mut listing = RawDir::new(folder.as_fd(), buffer);
         while let Some(listed) = listing.next() {
             match listed {
-                Ok(listed) => {
-                    let name = listed.file_name();
-                    self.report(&trail, name, self.step(&folder, &trail, name, is_reachable, visitor));
-                }
+                Ok(listed) => self.step(&folder, &trail, listed.file_name(), &mut batch, visitor),
                 Err(error) => {
-                    self.report(&trail, c"", Err(error.into()));
+                    self.report(&trail, c"", error.into());
                     break;
                 }
             }
+            if batch.is_full() {
+                self.show(batch.entries(), visitor);
+                batch.clear();
+            }
         }
+        self.show(batch.entries(), visitor);
         visitor.leave(&own);
     }
 
-    /// Visits one entry of a folder, or queues it if it is a folder.
+    fn show<'a>(&self, entries: impl ExactSizeIterator<Item = Entry<'a>>, visitor: &mut impl Visitor) {
+        self.tree.progress.fetch_add(entries.len() as u64, Ordering::Relaxed);
+        for entry in entries {
+            if let Err(trouble) = visitor.visit(&entry) {
+                self.report(entry.trail, entry.name, trouble);
+            }
+        }
+    }
+
+    /// Deals with one name in a folder: a file joins the batch, and a subfolder the jobs.
     fn step(
         &self,
         folder: &Arc<OwnedFd>,
         trail: &Arc<Trail>,
         name: &CStr,
-        is_reachable: bool,
+        batch: &mut Batch<'_>,
         visitor: &mut impl Visitor,
-    ) -> Result<(), Trouble> {
+    ) {
         if name == c"." || name == c".." {
-            return Ok(());
+            return;
         }
-        self.tree.progress.fetch_add(1, Ordering::Relaxed);
-        let status = Status::read(folder.as_fd(), name)?;
-        if self.leaves_out_as_mount(trail, name, &status) {
-            return Ok(());
+        let listed = match batch.look_at(name) {
+            Ok(listed) => listed,
+            Err(error) => return self.report(trail, name, error.into()),
+        };
+        if self.leaves_out_as_mount(trail, name, &listed.status) {
+            return;
         }
-        if !status.is_folder() {
-            return visitor.visit(&Entry { folder: folder.as_fd(), name, status, is_reachable, trail });
+        if !listed.status.is_folder() {
+            return batch.push(listed);
         }
-        visitor.glimpse(&status.file);
+        visitor.glimpse(&listed.status.file);
         let trail = Trail { parent: Some(trail.clone()), name: name.into() };
-        self.jobs.push(Job { parent: folder.clone(), trail, is_reachable });
-        Ok(())
+        self.jobs.push(Job { parent: folder.clone(), trail, is_reachable: batch.files_are_reachable() });
     }
 
     fn leaves_out_as_mount(&self, trail: &Trail, name: &CStr, status: &Status) -> bool {
@@ -236,11 +218,7 @@ impl Walk<'_> {
         is_mount
     }
 
-    fn report(&self, trail: &Trail, name: &CStr, outcome: Result<(), Trouble>) {
-        match outcome {
-            // What has been deleted needs nothing.
-            Ok(()) | Err(Trouble::System(Errno::NOENT)) => {}
-            Err(trouble) => self.gaps.lock().errors.add(|| (path_of(trail, name), trouble.explain())),
-        }
+    fn report(&self, trail: &Trail, name: &CStr, trouble: Trouble) {
+        self.gaps.lock().note(trouble, || path_of(trail, name));
     }
 }

@@ -1,12 +1,12 @@
 //! Gives a tree to a tenant in two passes: one that counts, and one that changes.
 
-use std::{
-    collections::BTreeMap,
-    os::fd::{AsFd, BorrowedFd},
-};
+use std::{collections::BTreeMap, os::fd::BorrowedFd, time::UNIX_EPOCH};
 
 use parking_lot::Mutex;
-use rustix::fs::{AtFlags, Gid, Mode, OFlags, Uid, chownat, fchmod, openat};
+use rustix::{
+    fs::{AtFlags, Gid, Mode, Uid, chownat, fchmod},
+    io::Errno,
+};
 
 use super::{
     Findings, Gaps, Tree,
@@ -25,6 +25,8 @@ pub struct FirstPass<'a> {
     pub by_ids: BTreeMap<(u32, u32), u64>,
     pub gaps: Gaps,
     hard_links: HardLinks,
+    /// A file that has changed since this pass began has this time or a later one.
+    began_at: i64,
     tree: &'a Tree,
     handover: &'a Handover,
 }
@@ -39,10 +41,16 @@ pub struct Changes {
 }
 
 pub fn first_pass<'a>(tree: &'a Tree, handover: &'a Handover) -> FirstPass<'a> {
-    let hard_links = Mutex::default();
-    let (Counter { by_ids, .. }, gaps) =
-        tree.walk(|| Counter { by_ids: BTreeMap::new(), hard_links: &hard_links });
-    FirstPass { by_ids, gaps, hard_links: hard_links.into_inner(), tree, handover }
+    let (now, hard_links) = (nanoseconds_now(), Mutex::default());
+    let (Counter { by_ids, last_change, .. }, gaps) =
+        tree.walk(|| Counter { by_ids: BTreeMap::new(), last_change: 0, hard_links: &hard_links });
+    // The earlier of the two, since a file server's clock may be behind ours, and a file may be dated in the future.
+    let began_at = last_change.min(now);
+    FirstPass { by_ids, gaps, hard_links: hard_links.into_inner(), began_at, tree, handover }
+}
+
+fn nanoseconds_now() -> i64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos().try_into().unwrap_or_default()
 }
 
 impl FirstPass<'_> {
@@ -53,16 +61,27 @@ impl FirstPass<'_> {
         let (Changer { changes, .. }, gaps) = self.tree.walk(new_changer);
         (changes, gaps)
     }
+
+    /// Whether one look at it is enough. A hard link to a file outside the tree can be removed just after it was
+    /// pinned, and the file then shows a single link. That changes its folder, and the file too.
+    fn is_settled(&self, Entry { status, folder_was_quiet, .. }: &Entry<'_>) -> bool {
+        if status.is_folder() {
+            return true;
+        }
+        *folder_was_quiet && status.changed_at < self.began_at && !HardLinks::has_several(status)
+    }
 }
 
 struct Counter<'a> {
     by_ids: BTreeMap<(u32, u32), u64>,
+    last_change: i64,
     hard_links: &'a Mutex<HardLinks>,
 }
 
 impl Visitor for Counter<'_> {
     fn visit(&mut self, Entry { status, .. }: &Entry<'_>) -> Result<(), Trouble> {
         *self.by_ids.entry((status.file.ids.uid, status.file.ids.gid)).or_default() += 1;
+        self.last_change = self.last_change.max(status.changed_at);
         if HardLinks::has_several(status) {
             self.hard_links.lock().note(status);
         }
@@ -70,6 +89,7 @@ impl Visitor for Counter<'_> {
     }
 
     fn merge(&mut self, other: Self) {
+        self.last_change = self.last_change.max(other.last_change);
         for (ids, count) in other.by_ids {
             *self.by_ids.entry(ids).or_default() += count;
         }
@@ -84,12 +104,28 @@ struct Changer<'a> {
 }
 
 impl Visitor for Changer<'_> {
+    const NEEDS_PINS: bool = true;
+
     fn visit(&mut self, entry: &Entry<'_>) -> Result<(), Trouble> {
-        if !HardLinks::has_several(&entry.status) {
-            return self.change(entry, entry.status);
+        let Some(pin) = entry.pin else { unreachable!("the changer asks for pins") };
+        if self.first_pass.is_settled(entry) {
+            return self.change(entry, pin);
         }
-        let _turn = self.one_at_a_time.lock();
-        self.change(entry, Status::read(entry.folder, entry.name)?)
+        let _turn = HardLinks::has_several(&entry.status).then(|| self.one_at_a_time.lock());
+        let status = Status::read(pin, c"")?;
+        if self.first_pass.handover.apply(status.file.ids) == status.file.ids {
+            return Ok(());
+        }
+        // After the links were counted, so that the one in the tree was among them.
+        match Status::read(entry.folder, entry.name) {
+            Ok(named) if named == status => {}
+            Err(Errno::NOENT) if status.links == 0 => return Ok(()),
+            Ok(_) | Err(Errno::NOENT) => return Err(Trouble::Changed),
+            Err(error) => return Err(error.into()),
+        }
+        let mut fresh = *entry;
+        fresh.status = status;
+        self.change(&fresh, pin)
     }
 
     fn merge(&mut self, Self { changes, .. }: Self) {
@@ -100,7 +136,8 @@ impl Visitor for Changer<'_> {
 }
 
 impl Changer<'_> {
-    fn change(&mut self, entry: &Entry<'_>, status: Status) -> Result<(), Trouble> {
+    fn change(&mut self, entry: &Entry<'_>, pin: BorrowedFd<'_>) -> Result<(), Trouble> {
+        let status = entry.status;
         let ids = self.first_pass.handover.apply(status.file.ids);
         if ids == status.file.ids {
             return Ok(());
@@ -109,35 +146,24 @@ impl Changer<'_> {
         if !self.first_pass.by_ids.contains_key(&(status.file.ids.uid, status.file.ids.gid)) {
             return Err(Trouble::Changed);
         }
-        if HardLinks::has_several(&status) && !self.first_pass.hard_links.are_all_inside(&status) {
+        let hard_links = &self.first_pass.hard_links;
+        // It has lost a link since the first pass, and the one that is left may be outside.
+        if !HardLinks::has_several(&status) && hard_links.has_noted(&status) {
+            return Err(Trouble::Changed);
+        }
+        if HardLinks::has_several(&status) && !hard_links.are_all_inside(&status) {
             self.changes
                 .hard_linked
                 .add(|| (entry.path(), format!("{} links, not all in the tree", status.links)));
             return Ok(());
         }
 
-        // The name may lead to another file by now. So the file is pinned, and must be the one that was judged.
-        let pinned;
-        let file = if entry.name.is_empty() {
-            entry.folder
-        } else {
-            pinned = openat(
-                entry.folder,
-                entry.name,
-                OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
-                Mode::empty(),
-            )?;
-            if Status::read(pinned.as_fd(), c"")? != status {
-                return Err(Trouble::Changed);
-            }
-            pinned.as_fd()
-        };
-        set_owner(file, ids)?;
+        set_owner(pin, ids)?;
         self.changes.changed += 1;
 
         let mode = status.file.mode;
         if mode & SET_ID_BITS != 0 {
-            let now = Status::read(file, c"")?.file.mode;
+            let now = Status::read(pin, c"")?.file.mode;
             if now != mode {
                 self.changes.lost_set_id.add(|| (entry.path(), format!("mode {mode:04o} became {now:04o}")));
             }
@@ -164,3 +190,6 @@ pub fn prepare_volume_root(tree: &Tree, fs_group: u32) -> Result<(), VolumeRootE
     };
     prepare().map_err(|error| VolumeRootError(error.into()))
 }
+
+#[cfg(test)]
+mod tests;
