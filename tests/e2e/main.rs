@@ -58,6 +58,7 @@ async fn nsalloc_runs_in_a_cluster() {
         files::chown_stays_within_the_tree,
         files::chown_fails_loudly_where_it_may_not,
         adopt::postgres_keeps_its_rows,
+        adopt::a_second_run_finishes_a_first_move,
         adopt::a_second_run_finishes_what_was_interrupted,
         lifecycle::a_rolling_upgrade_misses_no_namespace,
         monitoring::every_dashboard_query_returns_data,
