@@ -1,6 +1,6 @@
 export CARGO_TARGET_DIR ?= $(CURDIR)/target
 
-.PHONY: bench fuzz demo e2e test lint manifests soak test-install test-upgrade tools
+.PHONY: bench bench-move fuzz demo e2e e2e-vm test lint manifests schema soak test-install test-upgrade tools
 .NOTPARALLEL:
 
 # nsalloc on a throwaway control plane.
@@ -17,13 +17,21 @@ test: tools
 soak: tools
 	cargo test --workspace --locked --test cluster -- --ignored --exact --nocapture faults::soak
 
-# The image and the chart on a real kubelet, with a real Prometheus. Needs Debian, and root or sudo.
+# The image and the chart on a real kubelet, with a real Prometheus. Needs Debian, and root or sudo. ONLY picks tests.
 e2e:
 	scripts/e2e.sh
 
-# Speed and memory beside a floor from the same run. ONLY picks from: backlog scale crowd admission idle files audit.
+# NFS and SELinux, on a second node in a virtual machine. Needs the same, on x86-64.
+e2e-vm:
+	GUEST=1 scripts/e2e.sh
+
+# Speed and memory beside a floor from the same run. ONLY picks from: backlog scale crowd admission volumes idle files audit.
 bench: tools
 	cargo bench --workspace --locked --bench speed -- $(ONLY)
+
+# How long `adopt` keeps a tenant with a million files down, on the node of `make e2e`.
+bench-move:
+	IMAGE_PROFILE=release ONLY='--ignored --nocapture downtime::' scripts/e2e.sh
 
 # Needs a C++ compiler.
 fuzz:
@@ -42,13 +50,18 @@ lint:
 manifests:
 	scripts/render-manifests.sh >manifests/nsalloc.yaml
 
+# config/schema.json, from the types that read the configuration.
+schema:
+	WRITE_SCHEMA=1 cargo test --workspace --locked --lib the_schema_is_derived
+
 # Each way to `cargo install` gives a binary that allocates.
 test-install: tools
 	scripts/test-install.sh
 
-# This build beside the first release, and under its manifests. Needs the git history.
+# From the last release's binary and manifests to this build's. Needs the git history.
 test-upgrade: tools
-	scripts/test-upgrade.sh
+	release=$$(scripts/last-release.sh) && \
+	  NSALLOC_RELEASE=$$release cargo test --workspace --locked --test cluster -- --ignored upgrade::
 
 # The Kubernetes programs: from KUBEBUILDER_ASSETS, or else installed under .tools/.
 tools:

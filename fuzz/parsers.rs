@@ -11,14 +11,18 @@ use std::{
 };
 
 use nsalloc::model::{
+    allocation::{
+        holdings::Holdings,
+        ledger::{Encoded, Ledger, Ticket},
+    },
     config::Config,
-    geometry::Blocks,
-    holdings::Holdings,
-    ids::{Groups, IdRange},
-    ledger::{Encoded, Ledger, Ticket},
-    level::Level,
-    mcs::McsRange,
-    pool::UidRange,
+    values::{
+        geometry::Blocks,
+        ids::{Groups, IdRange},
+        level::Level,
+        mcs::McsRange,
+        pool::UidRange,
+    },
 };
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

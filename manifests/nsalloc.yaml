@@ -8,7 +8,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -24,7 +24,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 # Source: nsalloc/templates/config.yaml
 apiVersion: v1
@@ -34,7 +34,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 data:
   config.yaml: |
     apiVersion: nsalloc.dev/v1
@@ -50,7 +50,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [""]
     resources: [namespaces]
@@ -69,6 +69,17 @@ rules:
   - apiGroups: [authorization.k8s.io]
     resources: [subjectaccessreviews]
     verbs: [create]
+  # To know their class, under the mode contain.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, persistentvolumes]
+    verbs: [get]
+  # To know on which volumes an fsGroup would take over other tenants' files.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers]
+    verbs: [list, watch]
   # To keep the CA bundle in them.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
@@ -83,7 +94,7 @@ metadata:
   name: nsalloc-assign
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
   - apiGroups: [nsalloc.dev]
     resources: [allocations]
@@ -96,7 +107,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -114,7 +125,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 # RBAC cannot limit `create` to a name.
 rules:
   - apiGroups: [""]
@@ -160,7 +171,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -178,7 +189,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   selector:
     app.kubernetes.io/name: nsalloc
@@ -198,7 +209,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   strategy:
@@ -212,7 +223,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: nsalloc
-        app.kubernetes.io/version: "0.1.0"
+        app.kubernetes.io/version: "0.2.0"
     spec:
       serviceAccountName: nsalloc
       enableServiceLinks: false
@@ -233,7 +244,7 @@ spec:
         kubernetes.io/os: linux
       containers:
         - name: nsalloc
-          image: "nsalloc:0.1.0"
+          image: "nsalloc:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - run
@@ -282,10 +293,10 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
-    # Tells nsalloc which of its features these configurations know.
-    nsalloc.dev/revision: "2"
+    # A replica is not ready while this is lower than it needs.
+    nsalloc.dev/revision: "4"
     # AKS would otherwise add a selector that lets any namespace labelled control-plane skip every webhook.
     admissions.enforcer/disabled: "true"
 webhooks:
@@ -313,7 +324,7 @@ webhooks:
         expression: >-
           (has(object.metadata.annotations)
           && (["openshift.io/sa.scc.uid-range", "openshift.io/sa.scc.supplemental-groups", "openshift.io/sa.scc.mcs"].exists(key, key in object.metadata.annotations)
-          || (object.metadata.?annotations[?"nsalloc.dev/shared"].orValue("") == "true")))
+          || (object.metadata.?annotations[?"nsalloc.dev/shared"].orValue("") == "true") || object.metadata.?annotations[?"nsalloc.dev/group"].hasValue()))
   - name: birth.nsalloc.dev
     clientConfig:
       service:
@@ -388,10 +399,10 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
   annotations:
-    # Tells nsalloc which of its features these configurations know.
-    nsalloc.dev/revision: "2"
+    # A replica is not ready while this is lower than it needs.
+    nsalloc.dev/revision: "4"
     # AKS would otherwise add a selector that lets any namespace labelled control-plane skip every webhook.
     admissions.enforcer/disabled: "true"
 webhooks:
@@ -423,10 +434,40 @@ webhooks:
           ["openshift.io/sa.scc.uid-range", "openshift.io/sa.scc.supplemental-groups", "openshift.io/sa.scc.mcs"].exists(key,
           oldObject.metadata.?annotations[?key] != object.metadata.?annotations[?key])
           || (oldObject.metadata.?annotations[?"nsalloc.dev/shared"].orValue("") == "true") != (object.metadata.?annotations[?"nsalloc.dev/shared"].orValue("") == "true")
-          || (({"off": 0, "warn": 1, "fill": 2, "isolate": 4}[?object.metadata.?labels[?"nsalloc.dev/pods"].orValue("off")].orValue(3)
-          < {"off": 0, "warn": 1, "fill": 2, "isolate": 4}[?oldObject.metadata.?labels[?"nsalloc.dev/pods"].orValue("off")].orValue(3)
+          || oldObject.metadata.?annotations[?"nsalloc.dev/group"] != object.metadata.?annotations[?"nsalloc.dev/group"]
+          || ((((oldObject.metadata.?labels[?"nsalloc.dev/pods"].orValue("off") in ["off","warn","fill","enforce","isolate","contain"] ? oldObject.metadata.?labels[?"nsalloc.dev/pods"].orValue("off") : "unknown") + " to " + (object.metadata.?labels[?"nsalloc.dev/pods"].orValue("off") in ["off","warn","fill","enforce","isolate","contain"] ? object.metadata.?labels[?"nsalloc.dev/pods"].orValue("off") : "unknown")) in ["contain to off","contain to warn","contain to fill","contain to enforce","contain to isolate","contain to unknown","enforce to off","enforce to warn","enforce to fill","fill to off","fill to warn","isolate to off","isolate to warn","isolate to fill","isolate to enforce","isolate to contain","isolate to unknown","unknown to off","unknown to warn","unknown to fill","unknown to enforce","warn to off"]
           || ((oldObject.metadata.?labels[?"nsalloc.dev/fs-group"].orValue("") == "off") && !(object.metadata.?labels[?"nsalloc.dev/fs-group"].orValue("") == "off")))
           && !authorizer.group("nsalloc.dev").resource("allocations").name(request.name).check("assign").allowed())
+  - name: mode.nsalloc.dev
+    clientConfig:
+      service:
+        name: nsalloc
+        namespace: "nsalloc-system"
+        port: 9443
+        path: /namespaces/mode
+    failurePolicy: Ignore
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [namespaces]}
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [UPDATE]
+        resources: [namespaces, namespaces/status, namespaces/finalize]
+    objectSelector:
+      matchExpressions:
+        - {key: nsalloc.dev/pods, operator: Exists}
+    matchConditions:
+      - name: not-exempt
+        expression: >-
+          !(object.metadata.?name.orValue("") in ["kube-system","nsalloc-system"])
+      - name: not-nsalloc
+        expression: request.userInfo.username != "system:serviceaccount:nsalloc-system:nsalloc"
+      - name: changes-the-label
+        expression: >-
+          oldObject == null
+          || oldObject.metadata.?labels[?"nsalloc.dev/pods"] != object.metadata.?labels[?"nsalloc.dev/pods"]
   - name: config.nsalloc.dev
     clientConfig:
       service:
@@ -510,6 +551,29 @@ webhooks:
           operator: NotIn
           values: ["kube-system","nsalloc-system"]
         - {key: nsalloc.dev/pods, operator: In, values: ["warn"]}
+  - name: volume-claims.nsalloc.dev
+    clientConfig:
+      service:
+        name: nsalloc
+        namespace: "nsalloc-system"
+        port: 9443
+        path: /volume-claims
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [persistentvolumeclaims]}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","nsalloc-system"]
+        - {key: nsalloc.dev/pods, operator: In, values: ["contain"]}
+    # No other update comes here, so claims can be resized and deleted while nsalloc is down.
+    matchConditions:
+      - name: new-or-being-bound
+        expression: oldObject == null || oldObject.spec.?volumeName != object.spec.?volumeName
   - name: adopt-pods.nsalloc.dev
     clientConfig:
       service:
@@ -560,7 +624,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   priorityLevelConfiguration:
     name: nsalloc
@@ -583,7 +647,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   type: Limited
   limited:

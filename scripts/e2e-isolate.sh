@@ -69,6 +69,9 @@ if (($$ == 1)); then
   mount --no-mtab -t tmpfs -o mode=755 tmpfs /run
   mount_sys
   mask_sysctls
+  # A user namespace may mount a /proc only while there is one with nothing mounted over it.
+  mkdir /run/proc
+  mount -t proc proc /run/proc
   # unshare has made every mount private, so this shares nothing with the host.
   mount --make-rshared /
   exec "$@"

@@ -26,7 +26,7 @@ overlay() {
 start() { "$@" >"$E2E/logs/$1" 2>&1 & }
 
 await() {
-  local deadline=$((SECONDS + 100))
+  local deadline=$((SECONDS + ${PATIENCE:-100}))
   until "$@" >"$E2E/logs/await" 2>&1; do
     ((SECONDS < deadline)) || { say "gave up waiting for: $*" && return 1; }
     sleep 0.3
@@ -82,6 +82,7 @@ build_images() {
 start_control_plane() {
   add_user admin admin system:masters
   add_user kubelet system:node:e2e system:nodes
+  add_user guest system:node:guest system:nodes
   openssl ecparam -name prime256v1 -genkey -noout -out "$E2E/accounts.key"
   start etcd --data-dir "$E2E/etcd"
   await curl --silent --fail http://127.0.0.1:2379/health
@@ -122,7 +123,8 @@ kind: KubeletConfiguration
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
-featureGates: {KubeletInUserNamespace: true}
+# Without pod cgroups, the code that resizes pods crashes the kubelet when one with limits stops.
+featureGates: {KubeletInUserNamespace: true, InPlacePodVerticalScaling: false}
 cgroupsPerQOS: false
 enforceNodeAllocatable: []
 failSwapOn: false
@@ -170,14 +172,23 @@ END
   await curl --silent --fail http://127.0.0.1:9090/-/ready
 }
 
+# shellcheck source=scripts/e2e-guest.sh
+source scripts/e2e-guest.sh
+
 trap '(($? == 0)) || report' EXIT
 prepare_machine
+[[ -z $E2E_GUEST ]] || boot_guest
 say "building the images"
 build_images
 say "starting the cluster"
 start_control_plane
 start_node
-start_prometheus
+if [[ -n $E2E_GUEST ]]; then
+  say "joining the guest"
+  join_guest >"$E2E/logs/guest" 2>&1
+else
+  start_prometheus
+fi
 say "running $*"
 E2E_SERVER=https://$api E2E_AUTHORITY=$authority E2E_TOKEN=$(<"$E2E/admin.token") "$@"
 say passed

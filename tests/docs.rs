@@ -42,13 +42,13 @@ fn anchors(page: &Path) -> Vec<String> {
 fn pages() -> Vec<PathBuf> {
     let mut pages = files_under("docs");
     pages.retain(|file| file.extension().is_some_and(|extension| extension == "md"));
-    pages.extend(["README.md", "CONTRIBUTING.md"].map(path));
+    pages.extend(["README.md", "CONTRIBUTING.md", "CHANGELOG.md"].map(path));
     pages
 }
 
 fn source() -> String {
     let mut files = files_under("src");
-    files.retain(|file| !file.ends_with("tests.rs"));
+    files.retain(|file| !file.ends_with("tests.rs") && !file.parent().unwrap().ends_with("tests"));
     files.iter().map(|file| fs::read_to_string(file).unwrap()).collect()
 }
 

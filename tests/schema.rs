@@ -16,7 +16,7 @@ fn sample(schema: &Value, pointer: &str, maps: &mut Vec<String>) -> Value {
             .map(|(key, inner)| (key.clone(), sample(inner, &format!("{pointer}/{key}"), maps)))
             .collect();
     }
-    if schema["type"] == "array" {
+    if schema["items"]["properties"].is_object() {
         return json!([sample(&schema["items"], &format!("{pointer}/0"), maps)]);
     }
     [&schema["default"], &schema["examples"][0], &schema["enum"][0]]

@@ -22,7 +22,7 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-          # `make test-upgrade` builds the first release from the history.
+          # `make test-upgrade` builds the last release from the history.
           fetch-depth: 0
       - run: rustup update stable && rustup default stable
       - run: .ci/run

@@ -12,11 +12,12 @@ use k8s_openapi::{
 };
 use kube::{Api, api::PostParams};
 use serde_json::json;
-use testbed::{Cluster, LEDGER, Proxy, Values, eventually_eq};
+use testbed::{CONFIG, Cluster, LEDGER, Proxy, Values, eventually_eq};
 
 use crate::{WRITERS, floor, fresh_cluster, median, profile, rate, timed};
 
 const ROUNDS: usize = 15;
+const WITH_A_CLAIM: &str = "contain-with-a-claim";
 
 /// Of `measure` on the floor and under nsalloc: the median of each, and that of the ratios within a round.
 async fn both(clusters: [&Cluster; 2], measure: impl AsyncFn(&Cluster) -> f64) -> [f64; 3] {
@@ -56,6 +57,21 @@ async fn config_map_write(cluster: &Cluster, source: &Cluster) -> f64 {
     .await
 }
 
+/// A bound claim, so that each pod costs two reads.
+async fn offer_private_claim(cluster: &Cluster) {
+    let config =
+        cluster.config_maps().get(CONFIG).await.unwrap().data.unwrap().remove("config.yaml").unwrap();
+    cluster.set_config(&format!("{config}\npods: {{privateStorageClasses: [disks]}}")).await;
+    cluster.create(WITH_A_CLAIM).await;
+    let (size, modes) = (json!({"storage": "1Gi"}), ["ReadWriteOnce"]);
+    let volume = json!({"storageClassName": "disks", "accessModes": modes, "capacity": size, "hostPath": {"path": "/data"}});
+    let claim = json!({"storageClassName": "disks", "accessModes": modes, "resources": {"requests": size}, "volumeName": "data"});
+    for (kind, spec) in [("PersistentVolume", volume), ("PersistentVolumeClaim", claim)] {
+        let object = json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": "data"}, "spec": spec});
+        cluster.kubectl(&format!("create -n {WITH_A_CLAIM} -f -"), &object.to_string()).await;
+    }
+}
+
 pub async fn against_the_floor() {
     let (floor, guarded) = (fresh_cluster().await, fresh_cluster().await);
     let (floor_service, service) = (floor.enable_webhooks(&[]).await, guarded.enable_webhooks(&[]).await);
@@ -85,19 +101,26 @@ pub async fn against_the_floor() {
     println!("Burst of creates: {born:.0}/s against {least:.0}/s, {ratio:.2} of it");
 
     let run = async |cluster: &Cluster, namespace: &str| {
-        let pod =
+        let mut pod =
             json!({"metadata": {"name": name()}, "spec": {"containers": [{"name": "app", "image": "app"}]}});
+        if namespace == WITH_A_CLAIM {
+            pod["spec"]["volumes"] =
+                json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+        }
         let pods = Api::<Pod>::namespaced(cluster.client(), namespace);
         let pod = pods.create(&PostParams::default(), &serde_json::from_value(pod).unwrap()).await.unwrap();
-        assert!(pod.spec.unwrap().security_context.unwrap().run_as_user.is_some());
+        assert!(pod.spec.unwrap().security_context.unwrap().se_linux_options.is_some());
     };
-    for mode in ["enforce", "isolate"] {
+    offer_private_claim(&guarded).await;
+    for namespace in ["enforce", "isolate", "contain", WITH_A_CLAIM] {
+        let labels = json!({"nsalloc.dev/pods": namespace.split('-').next()});
         for cluster in clusters {
-            cluster.create_from(json!({"name": mode, "labels": {"nsalloc.dev/pods": mode}})).await;
+            let manifest = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}});
+            cluster.kubectl("apply -f -", &manifest.to_string()).await;
         }
         let [least, filled, ratio] =
-            both(clusters, async |cluster| latency(|| run(cluster, mode)).await).await;
-        println!("Pod create under {mode}: {filled:.2} ms against {least:.2} ms, {ratio:.2} times");
+            both(clusters, async |cluster| latency(|| run(cluster, namespace)).await).await;
+        println!("Pod create under {namespace}: {filled:.2} ms against {least:.2} ms, {ratio:.2} times");
     }
 
     if std::env::var_os("PROFILE").is_some() {

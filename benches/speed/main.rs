@@ -39,6 +39,9 @@ async fn main() {
     if is_chosen("admission") {
         admission::against_the_floor().await;
     }
+    if is_chosen("volumes") {
+        scale::volumes(10_000).await;
+    }
     if is_chosen("idle") {
         admission::idle().await;
     }

@@ -2,6 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use k8s_openapi::api::core::v1::PersistentVolume;
+use kube::{
+    Api,
+    api::{Patch, PatchParams, PostParams},
+};
 use serde_json::json;
 use testbed::{Cluster, Replica, Values};
 
@@ -50,5 +55,42 @@ pub async fn crowd(count: usize) {
         "A crowd of {count} marked in {:.0?}: {:.1?} of nsalloc's CPU, after {cpu_before:.1?} to start and find the conflicts; others waited at most {longest_wait:.0?}",
         began.elapsed(),
         replica.cpu_time().saturating_sub(cpu_before)
+    );
+}
+
+/// What a replica's memory grows by for bound and marked volumes of a CSI driver.
+pub async fn volumes(count: usize) {
+    let cluster = fresh_cluster().await;
+    let service = cluster.enable_webhooks(&[]).await;
+    let peak = async |flags: &[&str]| {
+        let replica =
+            cluster.run(&[flags, &[&format!("--webhook-addr={}", service.address())]].concat()).await;
+        cluster.await_webhooks().await;
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        let peak = replica.peak_mebibytes();
+        replica.stop().await;
+        peak
+    };
+    let without = peak(&[]).await;
+    let api = Api::<PersistentVolume>::all(cluster.client());
+    let create = async |index: usize| {
+        let (name, namespace) = (format!("pvc-{index:036}"), format!("tenant-{}", index / 10));
+        let attributes = json!({"server": "filer.example.test", "share": "/exports/cluster", "subdir": name});
+        let volume = json!({
+            "metadata": {"name": name, "annotations": {"nsalloc.dev/namespace": namespace, "nsalloc.dev/uid-range": "1000000000/5000"}},
+            "spec": {
+                "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"},
+                "claimRef": {"namespace": namespace, "name": format!("data-postgres-{}", index % 10)},
+                "csi": {"driver": "nfs.csi.k8s.io", "volumeHandle": name, "volumeAttributes": attributes},
+            },
+        });
+        api.create(&PostParams::default(), &serde_json::from_value(volume).unwrap()).await.unwrap();
+        let bound = Patch::Merge(json!({"status": {"phase": "Bound"}}));
+        api.patch_status(&name, &PatchParams::default(), &bound).await.unwrap();
+    };
+    rate(count, create).await;
+    let (for_pods, with_marks) = (peak(&[]).await - without, peak(&["--hold-volumes"]).await - without);
+    println!(
+        "{count} volumes: {for_pods:.1} MiB more than the {without:.1} MiB without any, and {with_marks:.1} MiB with --hold-volumes"
     );
 }

@@ -39,11 +39,11 @@ webhooks:
     enabled: false
 
 pods:
-  # The mode of namespaces without the label nsalloc.dev/pods: "off", warn, fill, enforce or isolate.
+  # The mode of namespaces without the label nsalloc.dev/pods: "off", warn, fill, enforce, isolate or contain.
   defaultMode: "off"
   # Always off, whatever their label, besides those that no webhook blocks.
   offNamespaces: []
-  # What happens to pods under fill, enforce and isolate while nsalloc is down. With Ignore they start as they are,
+  # What happens to pods in modes above warn while nsalloc is down. With Ignore they start as they are,
   # and a database that restarts under another UID loses its files.
   failurePolicy: Fail
 

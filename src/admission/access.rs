@@ -13,8 +13,14 @@ use super::{
     review::Request,
 };
 use crate::{
-    k8s::api::{ApiError, call_with_retries},
-    model::{edit::Edit, namespace::Name, pod_mode::PodMode},
+    k8s::{
+        API_GROUP,
+        api::{ApiError, call_with_retries},
+    },
+    model::{
+        allocation::edit::Edit,
+        values::{namespace::Name, pod_mode::PodMode},
+    },
 };
 
 /// These calls share nsalloc's seats in the API server with the ledger, which a flood of reviews must not crowd out.
@@ -71,10 +77,8 @@ impl Access {
         privileges: Vec<String>,
     ) -> Result<(), Rejection> {
         // Asked for the whole cluster: a wildcard Role in the tenant's own namespace must not grant it.
-        let assign = ResourceAttributes {
-            group: Some("nsalloc.dev".into()),
-            ..attributes("assign", "allocations", name)
-        };
+        let assign =
+            ResourceAttributes { group: Some(API_GROUP.into()), ..attributes("assign", "allocations", name) };
         if privileges.is_empty() || self.may(request, assign).await? {
             return Ok(());
         }

@@ -19,6 +19,8 @@ const MOST_VALUES: usize = 400_000;
 const FREE_OF_CHARGE: usize = 32 << 10;
 /// For the bytes past that, of all reviews together.
 const SHARED_BYTES: usize = 32 << 20;
+/// Enough for the `uid` of the request.
+const HEAD: usize = 256;
 /// A caller that is still sending may not read the refusal, so the rest of its body is thrown away for this long.
 const DISCARD: Duration = Duration::from_secs(2);
 
@@ -53,15 +55,17 @@ impl BodyReader {
         Self(Arc::new(Semaphore::new(SHARED_BYTES)))
     }
 
-    pub async fn read(&self, body: Body) -> Result<(Vec<u8>, Charge), BodyError> {
+    /// `head` gets the first bytes, also of a body that is refused.
+    pub async fn read(&self, body: Body, head: &mut Vec<u8>) -> Result<(Vec<u8>, Charge), BodyError> {
         let announced = body.size_hint().lower();
         let mut chunks = body.into_data_stream();
         let (mut bytes, mut charge, mut values) = (Vec::new(), Charge::default(), 0);
         let refusal = loop {
-            if announced > LARGEST_BODY as u64 {
+            let Some(chunk) = chunks.next().await.transpose()? else { return Ok((bytes, charge)) };
+            head.extend(chunk.iter().take(HEAD - head.len()));
+            if announced > LARGEST_BODY as u64 && head.len() == HEAD {
                 break BodyError::TooLarge;
             }
-            let Some(chunk) = chunks.next().await.transpose()? else { return Ok((bytes, charge)) };
             // Too many, if anything: these may be within strings.
             values += chunk.iter().filter(|byte| matches!(byte, b',' | b'{' | b'[')).count();
             let length = bytes.len() + chunk.len();
@@ -73,7 +77,7 @@ impl BodyReader {
                 let size = u32::try_from(chunk.len()).unwrap_or(u32::MAX);
                 let Ok(permit) = self.0.clone().try_acquire_many_owned(size) else { break BodyError::Busy };
                 match &mut charge.0 {
-                    Some(held) => held.merge(permit),
+                    Some(earlier) => earlier.merge(permit),
                     None => charge.0 = Some(permit),
                 }
             }

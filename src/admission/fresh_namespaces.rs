@@ -14,7 +14,7 @@ use tokio::{
 use crate::{
     allocator::{Allocator, StoreError},
     k8s::namespaces::Namespaces,
-    model::namespace::{Name, Namespace, is_newer},
+    model::values::namespace::{Name, Namespace, is_newer},
 };
 
 /// How long a read vouches for the index. Deleting a namespace takes Kubernetes longer than this.

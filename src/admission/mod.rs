@@ -10,6 +10,7 @@ mod claim;
 mod config;
 mod fresh_namespaces;
 mod ledger;
+mod mode;
 mod namespaces;
 mod pods;
 mod rejection;
@@ -30,13 +31,14 @@ use pods::{
     PodAdmission,
     adopt::{self, AdoptPods},
 };
+use rejection::Rejection;
 use review::{Admission, Request, Verdict};
 pub use routes::routes;
 
 use crate::{
     allocator::Allocator,
-    k8s::{events::Events, namespaces::Namespaces},
-    model::pod_mode::PodMode,
+    k8s::{claims::Claims, events::Events, namespaces::Namespaces, storage::KnownStorage},
+    model::values::pod_mode::PodMode,
     telemetry::metrics::Metrics,
 };
 
@@ -46,6 +48,7 @@ enum Webhook {
     Birth,
     Restore,
     Update,
+    Mode,
     Config,
     Ledger,
     FillPod,
@@ -53,14 +56,23 @@ enum Webhook {
     CheckPod,
     UseOfAdoptPod,
     Workload,
+    VolumeClaim,
 }
 
-/// Installed webhook configurations name these paths, so none may change.
-const PATHS: [(&str, Webhook); 11] = [
+impl Webhook {
+    /// Whether a pod would run unchanged or unchecked if an error were left to the failure policy `Ignore`.
+    fn guards_pods(self) -> bool {
+        matches!(self, Self::FillPod | Self::CheckPod)
+    }
+}
+
+/// During an upgrade, the last release's replicas answer this one's configurations, so no path may change.
+const PATHS: [(&str, Webhook); 13] = [
     ("/namespaces/claim", Webhook::Claim),
     ("/namespaces/birth", Webhook::Birth),
     ("/namespaces/restore", Webhook::Restore),
     ("/namespaces/update", Webhook::Update),
+    ("/namespaces/mode", Webhook::Mode),
     ("/config", Webhook::Config),
     ("/ledger", Webhook::Ledger),
     ("/pods/fill", Webhook::FillPod),
@@ -68,10 +80,12 @@ const PATHS: [(&str, Webhook); 11] = [
     ("/pods/enforce", Webhook::CheckPod),
     ("/pods/adopt", Webhook::UseOfAdoptPod),
     ("/workloads", Webhook::Workload),
+    ("/volume-claims", Webhook::VolumeClaim),
 ];
 
 pub struct Webhooks {
     allocator: Arc<Allocator>,
+    default_pod_mode: PodMode,
     namespaces: NamespaceAdmission,
     pods: PodAdmission,
     adopt_pods: AdoptPods,
@@ -84,6 +98,7 @@ impl Webhooks {
         home: &str,
         default_pod_mode: PodMode,
         allocator: &Arc<Allocator>,
+        storage: KnownStorage,
         events: &Events,
         metrics: &Metrics,
     ) -> Self {
@@ -91,6 +106,7 @@ impl Webhooks {
         let access = Access::new(client, default_pod_mode);
         Self {
             allocator: allocator.clone(),
+            default_pod_mode,
             namespaces: NamespaceAdmission::new(
                 allocator.clone(),
                 api.clone(),
@@ -100,6 +116,8 @@ impl Webhooks {
             pods: PodAdmission::new(
                 allocator.clone(),
                 api.clone(),
+                Claims::new(client),
+                storage,
                 default_pod_mode,
                 events.clone(),
                 metrics.clone(),
@@ -121,6 +139,7 @@ impl Webhooks {
             Webhook::Birth => birth::review(&self.namespaces, request).await,
             Webhook::Restore => restore::review(request),
             Webhook::Update => update::review(&self.namespaces, request).await,
+            Webhook::Mode => mode::review(request, self.default_pod_mode),
             Webhook::Config => config::review(&self.allocator, request),
             Webhook::Ledger => self.ledger.review(request).await,
             // It must stay root, and is judged whole by the validating webhook.
@@ -128,15 +147,14 @@ impl Webhooks {
                 Ok(Admission::default())
             }
             Webhook::CheckPod if adopt::is_creating_one(request)? => {
-                self.adopt_pods.review_create(request).await
+                self.adopt_pods.review_create(request).await.map_err(Rejection::into_denial)
             }
             Webhook::UseOfAdoptPod => adopt::review_use(request),
             Webhook::FillPod => pods::fill::review(&self.pods, request).await,
-            Webhook::WarnOfPod => {
-                pods::check::review(&self.pods, request, PodMode::Warn..=PodMode::Warn).await
-            }
-            Webhook::CheckPod => {
-                pods::check::review(&self.pods, request, PodMode::Enforce..=PodMode::Isolate).await
+            Webhook::WarnOfPod => pods::check::review(&self.pods, request, PodMode::only_warns).await,
+            Webhook::CheckPod => pods::check::review(&self.pods, request, PodMode::refuses_pods).await,
+            Webhook::VolumeClaim => {
+                pods::volume_claims::review(&self.pods, request).await.map_err(Rejection::into_denial)
             }
             Webhook::Workload => pods::workloads::review(&self.pods, request).await,
         }

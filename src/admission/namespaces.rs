@@ -6,19 +6,18 @@ use std::{sync::Arc, time::Instant};
 use super::{
     access::Access,
     fresh_namespaces::FreshNamespaces,
+    mode,
     rejection::{Denial, OverlapNotice, Rejection},
     review::{Admission, Request, ReviewedNamespace, Verdict},
 };
 use crate::{
     allocator::{AgreeError, Allocator, Grant},
     model::{
-        edit::Edit,
-        holdings::Overlap,
-        ledger::Refusal,
-        namespace::{Name, Namespace, could_be_name},
-        problem::Problem,
-        transaction::Intent,
-        values::Written,
+        allocation::{edit::Edit, holdings::Overlap, ledger::Refusal, problem::Problem, transaction::Intent},
+        values::{
+            Written,
+            namespace::{Name, Namespace, could_be_name},
+        },
     },
     telemetry::metrics::Metrics,
 };
@@ -42,6 +41,8 @@ impl NamespaceAdmission {
 
     /// Refuses an edit that needs `assign` from a requester who lacks it.
     pub async fn authorize(&self, request: &Request, edit: &Edit<'_>) -> Result<(), Rejection> {
+        // First, so that a misspelling is not taken for a lack of permission.
+        mode::check(edit)?;
         self.access.authorize(request, edit).await
     }
 
@@ -82,6 +83,9 @@ impl NamespaceAdmission {
         let malformed = edit.malformed();
         if !malformed.is_empty() {
             return Err(Denial::Invalid { name: name.clone(), problem: Problem::Malformed(malformed) }.into());
+        }
+        if let Err(bad_group) = edit.new.named_group(&edit.new.written.values()) {
+            return Err(Denial::Invalid { name: name.clone(), problem: bad_group.into() }.into());
         }
 
         let on_conflict = self.allocator.ready()?.config().on_conflict;

@@ -1,19 +1,26 @@
 //! Every way in which a request is not admitted. A denial's message gives the values and the way out.
 
+use std::time::Duration;
+
 use axum::http::StatusCode;
 
-use super::{body::BodyError, routes::DEADLINE};
+use super::body::BodyError;
 use crate::{
     allocator::{NoLedger, StoreError},
     k8s::{CONFIG_NAME, LEDGER_NAME, api::ApiError, config_map::ConfigMapError},
     model::{
-        adoption::{NotAdoptPod, POD_PREFIX},
-        holdings::Value,
-        ledger::{Refusal, UnsafeChange},
-        namespace::{Name, SHARED_ANNOTATION},
-        problem::Problem,
+        allocation::{
+            holdings::Value,
+            ledger::{Refusal, UnsafeChange},
+            problem::Problem,
+        },
+        storage::adoption::{NotAdoptPod, POD_PREFIX},
         text::{counted, joined, quoted},
-        values::Values,
+        values::{
+            Values,
+            namespace::{Name, SHARED_ANNOTATION},
+            pod_mode::NoSuchMode,
+        },
     },
 };
 
@@ -51,13 +58,20 @@ pub enum Denial {
     TooWide { name: Name, values: Values, refusal: Refusal },
     #[error("namespace {} does not exist", quoted(.0))]
     NoNamespace(Name),
+    #[error("namespace {name:?}: {cause}")]
+    NoSuchMode { name: Name, cause: NoSuchMode },
+    #[error("nsalloc admits nothing that it could not judge: {0}")]
+    NotJudged(NoVerdict),
+    /// Of a pod or a claim.
     #[error("namespace {name:?}: {}", joined(complaints, ". "))]
-    Pod { name: Name, complaints: Vec<String> },
+    Workload { name: Name, complaints: Vec<String> },
     #[error("a pod named {POD_PREFIX}... runs as root, and only as `nsalloc adopt` makes it: {0}")]
     NotAdoptPod(NotAdoptPod),
     #[error("a pod named {POD_PREFIX}... runs as root, so nobody may enter it; read its log instead")]
     EnterAdoptPod,
-    #[error("a pod named {POD_PREFIX}... must have nsalloc's image: {0}; upgrade nsalloc's manifests")]
+    #[error(
+        "a pod named {POD_PREFIX}... must have nsalloc's image: {0}; `nsalloc doctor` says what is amiss"
+    )]
     UnknownImage(ApiError),
     #[error("{CONFIG_NAME}: {0}")]
     InvalidConfig(ConfigMapError),
@@ -90,14 +104,18 @@ impl Denial {
     /// The code and the reason of the `Status` that the requester gets.
     pub fn status(&self) -> (u16, &'static str) {
         match self {
-            Self::BadName(_) | Self::Invalid { .. } | Self::InvalidConfig(_) | Self::UnsafeConfig(_) => {
-                (400, "BadRequest")
-            }
+            Self::NotJudged(cause) if cause.status().is_server_error() => (503, "ServiceUnavailable"),
+            Self::BadName(_)
+            | Self::NotJudged(_)
+            | Self::NoSuchMode { .. }
+            | Self::Invalid { .. }
+            | Self::InvalidConfig(_)
+            | Self::UnsafeConfig(_) => (400, "BadRequest"),
             Self::NeedsAssign { .. }
             | Self::Overlap(_)
             | Self::TooWide { .. }
             | Self::NoNamespace(_)
-            | Self::Pod { .. }
+            | Self::Workload { .. }
             | Self::NotAdoptPod(_)
             | Self::EnterAdoptPod
             | Self::UnknownImage(_)
@@ -117,8 +135,8 @@ pub enum NoVerdict {
     Parse(#[from] MalformedReview),
     #[error("nsalloc cannot decide at the moment: {0}")]
     Unavailable(#[from] StoreError),
-    #[error("no decision within {DEADLINE:?}")]
-    Timeout,
+    #[error("no decision within {0:?}")]
+    Timeout(Duration),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -144,12 +162,27 @@ pub enum MalformedReview {
 }
 
 impl NoVerdict {
+    /// Otherwise the requester may have caused it, by what it sent or by how much.
+    pub fn is_outage(&self) -> bool {
+        matches!(self, Self::Unavailable(_))
+    }
+
     pub fn status(&self) -> StatusCode {
         match self {
             Self::ReadBody(BodyError::TooLarge) => StatusCode::PAYLOAD_TOO_LARGE,
             Self::ReadBody(BodyError::Read(_)) | Self::Parse(_) => StatusCode::BAD_REQUEST,
             Self::ReadBody(BodyError::Busy) | Self::Unavailable(_) => StatusCode::SERVICE_UNAVAILABLE,
-            Self::Timeout => StatusCode::GATEWAY_TIMEOUT,
+            Self::Timeout(_) => StatusCode::GATEWAY_TIMEOUT,
+        }
+    }
+}
+
+impl Rejection {
+    /// For a request that no failure policy may admit.
+    pub fn into_denial(self) -> Self {
+        match self {
+            Self::NoVerdict(cause) => Denial::NotJudged(cause).into(),
+            denied @ Self::Denied(_) => denied,
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Mutating: puts back the values that an update of a namespace drops.
 
 use super::review::{Admission, Request, ReviewedNamespace, Verdict};
-use crate::model::edit::Edit;
+use crate::model::allocation::edit::Edit;
 
 pub fn review(request: &Request) -> Verdict {
     let (new, old) = (ReviewedNamespace::new_in(request)?, ReviewedNamespace::old_in(request)?);

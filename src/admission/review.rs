@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use json_patch::PatchOperation;
 use k8s_openapi::{
     ByteString,
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time},
@@ -10,15 +11,17 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
 use super::rejection::{Denial, MalformedReview, Rejection};
-use crate::model::{namespace::Namespace, values::Written};
+use crate::{
+    k8s::API_GROUP,
+    model::values::{Written, namespace::Namespace},
+};
 
 const API_VERSION: &str = "admission.k8s.io/v1";
 const KIND: &str = "AdmissionReview";
 
 #[derive(Debug, Default)]
 pub struct Admission {
-    /// JSON Patch operations.
-    pub patch: Vec<Value>,
+    pub patch: Vec<PatchOperation>,
     pub warnings: Vec<String>,
 }
 
@@ -33,7 +36,7 @@ struct Review {
 }
 
 #[derive(Deserialize)]
-pub struct Kind {
+pub struct RequestKind {
     pub kind: String,
 }
 
@@ -41,7 +44,7 @@ pub struct Kind {
 #[serde(rename_all = "camelCase")]
 pub struct Request {
     uid: String,
-    pub kind: Kind,
+    pub kind: RequestKind,
     #[serde(default)]
     pub namespace: String,
     pub user_info: UserInfo,
@@ -122,15 +125,11 @@ impl ReviewedNamespace {
     }
 
     /// The patch that adds `values`, and touches no other annotation.
-    pub fn annotate(&self, values: &Written) -> Vec<Value> {
-        let add = |path: String, value: Value| json!({"op": "add", "path": path, "value": value});
-        if !self.has_annotations && !values.is_empty() {
-            return vec![add("/metadata/annotations".into(), values.annotations().collect())];
-        }
-        values
-            .annotations()
-            .map(|(key, text)| add(format!("/metadata/annotations/{}", key.replace('/', "~1")), text.into()))
-            .collect()
+    pub fn annotate(&self, values: &Written) -> Vec<PatchOperation> {
+        let annotated = json!({"metadata": {"annotations": values.annotations().collect::<Value>()}});
+        let bare =
+            if self.has_annotations || values.is_empty() { json!({"annotations": {}}) } else { json!({}) };
+        json_patch::diff(&json!({"metadata": bare}), &annotated).0
     }
 }
 
@@ -161,6 +160,12 @@ struct Response {
 impl Answer {
     fn new(response: Response) -> Self {
         Self { api_version: API_VERSION, kind: KIND, response }
+    }
+
+    pub fn denial(uid: String, denial: &Denial) -> Self {
+        let (code, reason) = denial.status();
+        let status = json!({"code": code, "reason": reason, "message": denial.to_string(), "details": {"group": API_GROUP}});
+        Self::new(Response { uid, allowed: false, status: Some(status), ..Response::default() })
     }
 
     pub fn is_allowed(&self) -> bool {
@@ -212,17 +217,23 @@ impl Request {
     pub fn allow(self, Admission { patch, warnings }: Admission) -> Answer {
         let mut response = Response { uid: self.uid, allowed: true, warnings, ..Response::default() };
         if !patch.is_empty() {
-            response.patch = Some(ByteString(Value::from(patch).to_string().into_bytes()));
+            response.patch = Some(ByteString(json!(patch).to_string().into_bytes()));
             response.patch_type = Some("JSONPatch");
         }
         Answer::new(response)
     }
 
     pub fn deny(self, denial: &Denial) -> Answer {
-        let (code, reason) = denial.status();
-        let status = json!({"code": code, "reason": reason, "message": denial.to_string()});
-        Answer::new(Response { uid: self.uid, allowed: false, status: Some(status), ..Response::default() })
+        Answer::denial(self.uid, denial)
     }
+}
+
+/// The request's `uid`, from the first bytes of a review that cannot be parsed. The API server writes it first, and
+/// takes an answer without it for an error.
+pub fn uid_at_start(head: &[u8]) -> Option<String> {
+    let head = String::from_utf8_lossy(head);
+    let (_, rest) = head.split_once(r#""request":{"uid":""#)?;
+    Some(rest.split_once('"')?.0.into())
 }
 
 fn parse<T: DeserializeOwned>(raw: Option<&RawValue>, field: &'static str) -> Result<T, MalformedReview> {

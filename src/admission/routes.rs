@@ -18,8 +18,8 @@ use tokio::time::timeout;
 use super::{
     PATHS, Webhook, Webhooks,
     body::BodyReader,
-    rejection::{NoVerdict, Rejection},
-    review::{Answer, Request},
+    rejection::{Denial, NoVerdict, Rejection},
+    review::{Answer, Request, uid_at_start},
 };
 use crate::{
     model::text::escaped,
@@ -44,30 +44,25 @@ pub fn routes(webhooks: Webhooks, metrics: Metrics) -> Router {
         routes = routes.route(path, post(move |State(shared), body| respond(shared, path, webhook, body)));
     }
     routes
-        .fallback(async || {
-            (StatusCode::NOT_FOUND, "no such webhook; the manifests may be newer than nsalloc")
-        })
+        .fallback(async || (StatusCode::NOT_FOUND, "no such webhook; an upgrade may be under way"))
         .with_state(Arc::new(Shared { webhooks, bodies: BodyReader::new(), metrics }))
 }
 
 async fn respond(shared: Arc<Shared>, path: &'static str, webhook: Webhook, body: Body) -> Response {
     let (began, metrics) = (Instant::now(), &shared.metrics);
-    let answer = timeout(DEADLINE, answer(&shared, webhook, body)).await;
-    let (result, response) = match answer.unwrap_or(Err(NoVerdict::Timeout)) {
+    let mut head = Vec::new();
+    let answer = timeout(DEADLINE, answer(&shared, webhook, body, &mut head)).await;
+    let (result, response) = match answer.unwrap_or(Err(NoVerdict::Timeout(DEADLINE))) {
         Ok(answer) if answer.is_allowed() => ("admitted", Json(answer).into_response()),
         Ok(answer) => ("refused", Json(answer).into_response()),
         Err(error) => {
-            if let NoVerdict::ReadBody(error) = &error
-                && let Some(limit) = error.limit()
-            {
-                metrics.limit_reached(limit);
+            report(&error, path, metrics);
+            match uid_at_start(&head) {
+                Some(uid) if webhook.guards_pods() && !error.is_outage() => {
+                    ("refused", Json(Answer::denial(uid, &Denial::NotJudged(error))).into_response())
+                }
+                _ => ("error", (error.status(), error.to_string()).into_response()),
             }
-            let message = error.to_string();
-            metrics.error(
-                Category::Admission,
-                format_args!("{path}: {}", escaped(&message[..message.floor_char_boundary(LONGEST_LOGGED)])),
-            );
-            ("error", (error.status(), message).into_response())
         }
     };
     metrics.reviews.with_label_values(&[path, result]).inc();
@@ -75,8 +70,24 @@ async fn respond(shared: Arc<Shared>, path: &'static str, webhook: Webhook, body
     response
 }
 
-async fn answer(shared: &Shared, webhook: Webhook, body: Body) -> Result<Answer, NoVerdict> {
-    let (bytes, _charge) = shared.bodies.read(body).await?;
+fn report(error: &NoVerdict, path: &str, metrics: &Metrics) {
+    if let NoVerdict::ReadBody(error) = error
+        && let Some(limit) = error.limit()
+    {
+        metrics.limit_reached(limit);
+    }
+    let message = error.to_string();
+    let message = escaped(&message[..message.floor_char_boundary(LONGEST_LOGGED)]);
+    metrics.error(Category::Admission, format_args!("{path}: {message}"));
+}
+
+async fn answer(
+    shared: &Shared,
+    webhook: Webhook,
+    body: Body,
+    head: &mut Vec<u8>,
+) -> Result<Answer, NoVerdict> {
+    let (bytes, _charge) = shared.bodies.read(body, head).await?;
     let request = Request::parse(&bytes)?;
     drop(bytes);
     match shared.webhooks.review(webhook, &request).await {

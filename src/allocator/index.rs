@@ -13,13 +13,13 @@ use tokio::{
 use crate::{
     k8s::namespace_watch::{Event, LONGEST_GAP},
     model::{
-        holdings::{Holder, Holdings},
-        namespace::{Name, Namespace, is_newer},
+        allocation::holdings::{Holder, Holdings},
+        values::namespace::{Name, Namespace, is_newer},
     },
 };
 
 #[derive(Debug, Clone)]
-pub enum Change {
+pub enum IndexChange {
     /// `before` is what was known under this name until now.
     One { name: Name, before: Option<Box<Holder>> },
     /// Anything may have changed.
@@ -35,7 +35,7 @@ pub struct Index {
     position: watch::Sender<Box<str>>,
     /// None until the first list has ended.
     heard_at: Mutex<Option<Instant>>,
-    changes: broadcast::Sender<Change>,
+    changes: broadcast::Sender<IndexChange>,
 }
 
 impl Default for Index {
@@ -77,7 +77,7 @@ impl Index {
     }
 
     /// A subscriber that lags must act as on `Relisted`.
-    pub fn changes(&self) -> broadcast::Receiver<Change> {
+    pub fn changes(&self) -> broadcast::Receiver<IndexChange> {
         self.changes.subscribe()
     }
 
@@ -112,7 +112,7 @@ impl Index {
                 }
                 self.synced.send_replace(true);
                 self.position.send_replace(version);
-                self.announce(Change::Relisted);
+                self.announce(IndexChange::Relisted);
             }
             Event::Applied(namespace) => {
                 let version = namespace.version.clone();
@@ -121,7 +121,7 @@ impl Index {
             }
             Event::Deleted(Namespace { name, .. }) => {
                 let before = self.holdings().remove(&name).map(Box::new);
-                self.announce(Change::One { name, before });
+                self.announce(IndexChange::One { name, before });
             }
             Event::Quiet => {}
         }
@@ -134,11 +134,11 @@ impl Index {
         });
         if !is_old_news {
             let name = namespace.name.clone();
-            self.announce(Change::One { name, before: holdings.insert(namespace).map(Box::new) });
+            self.announce(IndexChange::One { name, before: holdings.insert(namespace).map(Box::new) });
         }
     }
 
-    fn announce(&self, change: Change) {
+    fn announce(&self, change: IndexChange) {
         if self.is_synced() {
             // Only a leader listens.
             let _ = self.changes.send(change);

@@ -7,6 +7,10 @@
 //! ```
 //!
 //! Invariant: the store is private to this module, so nothing else can change the ledger.
+//!
+//! It relies on running on one thread, which `cli::main` gives it. Its parts have a lock each, and code without an
+//! `await` takes several in a row as if they were one: see `on_event`, and each place that reads both the ledger and
+//! the index.
 
 mod barrier;
 mod index;
@@ -22,8 +26,8 @@ use std::{
 };
 
 use barrier::Barrier;
-pub use index::Change;
 use index::Index;
+pub use index::IndexChange;
 use kube::Api;
 use parking_lot::Mutex;
 use store::Store;
@@ -41,11 +45,13 @@ use crate::{
         transport::Transport,
     },
     model::{
+        allocation::{
+            holdings::Holdings,
+            ledger::{Ledger, NeverHeld},
+            volumes::VolumeHolds,
+        },
         config::Config,
-        holdings::Holdings,
-        ledger::{Ledger, NeverHeld},
-        namespace::Namespace,
-        volumes::VolumeHolds,
+        values::namespace::Namespace,
     },
     telemetry::metrics::Metrics,
 };
@@ -157,8 +163,8 @@ impl Allocator {
         self.index.holdings()
     }
 
-    /// A subscriber that lags must act as on `Change::Relisted`.
-    pub fn namespace_changes(&self) -> broadcast::Receiver<Change> {
+    /// A subscriber that lags must act as on `IndexChange::Relisted`.
+    pub fn namespace_changes(&self) -> broadcast::Receiver<IndexChange> {
         self.index.changes()
     }
 
@@ -173,6 +179,9 @@ impl Allocator {
     }
 
     /// Those who rely on having seen every holder are shown it first, before anything can act on it.
+    ///
+    /// Only one thread makes this safe. On a second, free blocks could be proposed after `never_held` is told of a
+    /// holder and before the index has it, and that holder's block would count as never held.
     fn on_event(&self, event: Event) {
         match &event {
             Event::ListBegan => {

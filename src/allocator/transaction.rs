@@ -11,12 +11,16 @@ use super::{Allocator, StoreError, unconfirmed::Recipient};
 use crate::{
     k8s::api::ApiError,
     model::{
-        geometry::{Block, NoPool},
-        holdings::Overlap,
-        ledger::{Claimed, Ledger, Refusal, Share, Ticket},
-        namespace::Namespace,
-        transaction::{Intent, Obstacle, Plan, Progress, Settlement, Step, WriteOutcome},
-        values::Written,
+        allocation::{
+            holdings::Overlap,
+            ledger::{Claimed, Ledger, Refusal, Share, Ticket},
+            transaction::{Intent, Progress, Settlement, Step, WriteObstacle, WriteOutcome, WritePlan},
+        },
+        values::{
+            Written,
+            geometry::{Block, NoPool},
+            namespace::Namespace,
+        },
     },
     telemetry::metrics::Limit,
 };
@@ -65,12 +69,24 @@ pub enum WriteError {
     Api(ApiError),
 }
 
-impl From<Obstacle> for AgreeError {
-    fn from(obstacle: Obstacle) -> Self {
+impl TransactionError {
+    /// The ledger's, if that is why it failed.
+    pub fn refusal(&self) -> Option<&Refusal> {
+        match self {
+            Self::Agree(AgreeError::Claim(refusal)) | Self::Reserve(ReserveError::Refused(refusal)) => {
+                Some(refusal)
+            }
+            _ => None,
+        }
+    }
+}
+
+impl From<WriteObstacle> for AgreeError {
+    fn from(obstacle: WriteObstacle) -> Self {
         match obstacle {
-            Obstacle::Overlap(overlap) => Self::Overlap(overlap),
-            Obstacle::NoPool(no_pool) => Self::ChoosePool(no_pool),
-            Obstacle::Claim(refusal) => Self::Claim(refusal),
+            WriteObstacle::Overlap(overlap) => Self::Overlap(overlap),
+            WriteObstacle::NoPool(no_pool) => Self::ChoosePool(no_pool),
+            WriteObstacle::Claim(refusal) => Self::Claim(refusal),
         }
     }
 }
@@ -187,7 +203,7 @@ impl Allocator {
     }
 
     /// Takes the steps up to the reservation, and starts over for a while if other writes are in the way.
-    async fn agree(&self, intent: &Intent, share: Share) -> Result<Plan, AgreeError> {
+    async fn agree(&self, intent: &Intent, share: Share) -> Result<WritePlan, AgreeError> {
         let give_up_at = Instant::now() + CLAIM_PATIENCE;
         loop {
             let outcome = self.try_to_agree(intent, share).await;
@@ -200,7 +216,7 @@ impl Allocator {
         }
     }
 
-    async fn try_to_agree(&self, intent: &Intent, share: Share) -> Result<Plan, AgreeError> {
+    async fn try_to_agree(&self, intent: &Intent, share: Share) -> Result<WritePlan, AgreeError> {
         let ticket = new_ticket(share);
         let mut progress = Progress::Begun;
         loop {
@@ -258,7 +274,7 @@ impl Allocator {
     async fn reserve(
         &self,
         intent: &Intent,
-        plan: &Plan,
+        plan: &WritePlan,
         share: Share,
     ) -> Result<Option<Reservation>, ReserveError> {
         let Some(pool) = plan.fill.pool.clone() else { return Ok(None) };
@@ -311,12 +327,12 @@ fn new_ticket(share: Share) -> Ticket {
     Ticket::new(share, rand::random())
 }
 
-fn all_values(intent: &Intent, plan: &Plan, block: Option<&Block>) -> Written {
+fn all_values(intent: &Intent, plan: &WritePlan, block: Option<&Block>) -> Written {
     let wanted = &intent.wanted.namespace.written;
     wanted.or(&plan.fill.additions(wanted, block))
 }
 
-fn grant(intent: &Intent, plan: Plan, block: Result<Option<Block>, ReserveError>) -> Grant {
+fn grant(intent: &Intent, plan: WritePlan, block: Result<Option<Block>, ReserveError>) -> Grant {
     let (block, shortfall) = match block {
         Ok(block) => (block, None),
         Err(error) => (None, Some(error)),

@@ -6,10 +6,12 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::model::{
-    geometry::Geometry,
-    ids::IdRange,
-    ledger::Ticket,
-    namespace::{Name, Namespace},
+    allocation::ledger::Ticket,
+    values::{
+        geometry::Geometry,
+        ids::IdRange,
+        namespace::{Name, Namespace},
+    },
 };
 
 /// Past this the oldest half is forgotten, which costs each of them one more block at most.
@@ -42,6 +44,21 @@ pub struct Unconfirmed {
     recipient: Recipient,
     number: Option<u32>,
     serial: u64,
+}
+
+impl Unconfirmed {
+    /// Whether nothing more can land under its ticket, now that the watch shows its block on `holder`.
+    fn has_landed_for_good(&self, holder: &Namespace) -> bool {
+        let Recipient { name, uid, .. } = &self.recipient;
+        let is_patch = !uid.is_empty();
+        if is_patch {
+            // Patches carry a version, so once one has landed no other can.
+            return *uid == holder.uid;
+        }
+        // A create or a claim is known only by its name, if that. Of two attempts, the other may still land.
+        let is_for_holder = name.is_empty() || *name == holder.name;
+        is_for_holder && !self.is_retry
+    }
 }
 
 #[derive(Default)]
@@ -125,18 +142,8 @@ impl UnconfirmedWrites {
             .flat_map(|(first, last)| self.by_number.range(first..=last));
         let seen: Vec<Ticket> =
             span.filter(|&(&number, _)| held.contains(number)).map(|(_, &ticket)| ticket).collect();
-        let is_spent =
-            |Unconfirmed { recipient, is_retry, .. }: &Unconfirmed| match (&*recipient.uid, &*recipient.name)
-            {
-                ("", name) => !is_retry && (name.is_empty() || name == &*namespace.name),
-                // Patches carry a version, so once one has landed no other can.
-                (uid, _) => uid == &*namespace.uid,
-            };
-        seen.into_iter()
-            .filter_map(|ticket| self.close(ticket))
-            .filter(is_spent)
-            .map(|write| write.ticket)
-            .collect()
+        let closed = seen.into_iter().filter_map(|ticket| self.close(ticket));
+        closed.filter(|write| write.has_landed_for_good(namespace)).map(|write| write.ticket).collect()
     }
 
     fn renumber(&mut self, geometry: &Geometry) {

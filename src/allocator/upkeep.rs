@@ -5,10 +5,12 @@ use std::{sync::Arc, time::SystemTime};
 
 use super::{Allocator, StoreError};
 use crate::model::{
+    allocation::ledger::{Ledger, SweepMark, UnsafeChange},
     config::Config,
-    geometry::{Blocks, Geometry},
-    ledger::{Ledger, Mark, UnsafeChange},
-    values::Values,
+    values::{
+        Values,
+        geometry::{Blocks, Geometry},
+    },
 };
 
 const BARRIER_ATTEMPTS: u32 = 3;
@@ -23,7 +25,7 @@ pub enum ReconfigureError {
 
 /// A sweep that has marked its suspects.
 pub struct Sweep {
-    mark: Mark,
+    mark: SweepMark,
     config: Arc<Config>,
 }
 
@@ -67,10 +69,10 @@ impl Allocator {
             let released =
                 ledger.release(mark, &held, &unused, SystemTime::now()).ok_or(StoreError::SweepOvertaken)?;
             // In the same write, or a flood could take the blocks that come free before they are noted.
-            Ok::<_, StoreError>((released, never_held.note_free(ledger)))
+            Ok::<_, StoreError>((released, never_held.propose_free(ledger)))
         });
-        let (released, noted) = release.await?;
-        self.never_held.lock().accept(noted);
+        let (released, proposal) = release.await?;
+        self.never_held.lock().accept(proposal);
         Ok(released)
     }
 
@@ -91,17 +93,17 @@ impl Allocator {
 
     /// Starts the record of blocks that nobody has held, unless there is one since the last list, for these pools.
     pub async fn note_free_blocks(&self) -> Result<(), StoreError> {
-        if self.never_held.lock().is_about(self.ready()?.geometry()) {
+        if self.never_held.lock().is_kept_for(self.ready()?.geometry()) {
             return Ok(());
         }
         let never_held = self.never_held.clone();
         // As a write, since only that proves this replica's copy of the ledger to be current.
         let note = self.store.update(move |ledger, holdings| {
             ledger.take(&holdings.held(ledger.geometry()));
-            never_held.lock().note_free(ledger)
+            never_held.lock().propose_free(ledger)
         });
-        let noted = note.await?;
-        self.never_held.lock().accept(noted);
+        let proposal = note.await?;
+        self.never_held.lock().accept(proposal);
         Ok(())
     }
 

@@ -6,9 +6,11 @@ use super::{Allocator, StoreError};
 use crate::{
     k8s::volumes::{KnownVolumes, Volumes},
     model::{
-        geometry::{Blocks, Geometry},
-        ledger::Refusal,
-        volumes::{Volume, VolumeHolds},
+        allocation::{
+            ledger::Refusal,
+            volumes::{Volume, VolumeHolds},
+        },
+        values::geometry::{Blocks, Geometry},
     },
 };
 

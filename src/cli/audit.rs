@@ -16,9 +16,9 @@ use super::{
     view::{Pools, View},
 };
 use crate::model::{
-    audit::{Finding, SafeOffset, Source, Subject, audit, audit_volumes, safe_offsets},
-    pod_mode::PodMode,
+    reports::audit::{Finding, SafeOffset, Source, Subject, audit, audit_volumes, safe_offsets},
     text::{counted, escaped, joined},
+    values::pod_mode::PodMode,
 };
 
 const MOST_SHOWN: usize = 20;
@@ -39,7 +39,7 @@ pub struct Args {
     /// Also list the cluster's running pods that fill would change or enforce would refuse
     #[arg(long)]
     pods: bool,
-    /// The mode to try on those pods. With isolate, also what it would replace, and who needs files re-owned
+    /// The mode to try on those pods. With isolate or contain, also what it would replace, and who needs files re-owned
     #[arg(long, value_parser = pods::mode_parser(), default_value = "enforce", requires = "pods")]
     mode: PodMode,
     #[command(flatten)]

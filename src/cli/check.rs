@@ -1,8 +1,9 @@
 //! `nsalloc check`
 
 use std::{
+    collections::HashMap,
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use serde::{Deserialize, Serialize};
@@ -12,18 +13,14 @@ use super::{
     Outcome, Result,
     input::{self, Found, FromObject},
     output::{Output, Report},
-    pods::{self, Place, PodFinding},
+    pods::{self, Origin, PodFinding},
     view::Pools,
 };
 use crate::model::{
     config::Config,
-    ids::IdRange,
-    level::Level,
-    namespace::Namespace,
-    pod_mode::PodMode,
-    pods::{ClaimTemplate, FoundPod, PodSpec, find_pods, template_pointer},
+    pods::{Claim, FoundPod, NotPrivate, Pod, find_pods, template_pointer},
     text::{counted, quoted},
-    values::Written,
+    values::{Written, ids::IdRange, level::Level, namespace::Namespace, pod_mode::PodMode},
 };
 
 #[derive(clap::Args)]
@@ -33,7 +30,7 @@ pub struct Args {
     /// Manifests as JSON or YAML, a folder, an archive, or - for standard input
     #[arg(long = "filename", short = 'f', value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// The mode to try. With isolate, it also says what would be replaced
+    /// The mode to try. With isolate or contain, it also says what would be replaced
     #[arg(long, value_parser = pods::mode_parser(), default_value = "enforce")]
     mode: PodMode,
     /// The namespace's UID range and groups [default: the first pool's last block]
@@ -48,12 +45,17 @@ pub struct Args {
     output: Output,
 }
 
+/// By namespace and name.
+type ClaimFaults = HashMap<(String, String), NotPrivate>;
+
 /// An object that has something to judge.
 struct Manifest {
     kind: String,
     name: String,
     namespace: String,
     pods: Vec<FoundPod>,
+    /// If it is one.
+    claim: Option<Claim>,
 }
 
 impl FromObject for Manifest {
@@ -66,18 +68,26 @@ impl FromObject for Manifest {
             ["name", "namespace"].map(|key| object["metadata"][key].as_str().unwrap_or_default().to_owned());
         // Other API groups use these kinds for objects of another shape.
         let is_built_in = !object["apiVersion"].as_str().is_some_and(|version| version.contains('.'));
+        let blame = |cause: &dyn std::fmt::Display| format!("{kind} {}: {cause}", quoted(&name));
         let pods = match template_pointer(kind).filter(|_| is_built_in) {
             Some(pointer) => {
-                let blame = |cause: &dyn std::fmt::Display| format!("{kind} {}: {cause}", quoted(&name));
-                let template =
-                    object.pointer(pointer).ok_or_else(|| blame(&format_args!("it has no {pointer}")))?;
-                let mut pod = PodSpec::deserialize(template).map_err(|cause| blame(&cause))?;
-                pod.add_claim_templates(&ClaimTemplate::all_in(&object["spec"]));
-                vec![FoundPod { path: pointer[1..].replace('/', "."), pod: Ok(pod) }]
+                let spec = format!("{pointer}/spec");
+                let template = object.pointer(&spec).and(object.pointer(pointer));
+                let template = template.ok_or_else(|| blame(&format_args!("it has no {spec}")))?;
+                let mut pod = Pod::deserialize(template).map_err(|cause| blame(&cause))?;
+                pod.spec.add_claim_templates(&Claim::templates_in(&object["spec"]));
+                vec![FoundPod { path: spec[1..].replace('/', "."), pod: Ok(pod) }]
             }
             None => find_pods(object),
         };
-        Ok(if pods.is_empty() { None } else { Some(Self { kind: kind.into(), name, namespace, pods }) })
+        let mut claim = None;
+        if is_built_in && kind == "PersistentVolumeClaim" {
+            claim = Some(Claim::deserialize(object).map_err(|cause| blame(&cause))?);
+        }
+        if pods.is_empty() && claim.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(Self { kind: kind.into(), name, namespace, pods, claim }))
     }
 }
 
@@ -94,7 +104,14 @@ struct Check {
 }
 
 impl Check {
-    fn add(&mut self, manifest: Manifest, file: &str, namespace: &Namespace, config: &Config) {
+    fn add(
+        &mut self,
+        manifest: Manifest,
+        file: &str,
+        namespace: &Namespace,
+        config: &Config,
+        claims: &ClaimFaults,
+    ) {
         let mut is_refused = false;
         for FoundPod { path, pod } in manifest.pods {
             let (kind, name) = (&manifest.kind, &manifest.name);
@@ -102,7 +119,8 @@ impl Check {
                 Ok(pod) => PodFinding::new(kind, name, &pod, namespace, config, self.mode),
                 Err(cause) => PodFinding::unreadable(kind, name, &cause),
             };
-            finding.place = Some(Place { file: file.into(), path });
+            finding.add_claim_faults(|name| claims.get(&(manifest.namespace.clone(), name.into())));
+            finding.place = Some(Origin { file: file.into(), path });
             is_refused |= !finding.faults.is_empty();
             self.objects.push(finding);
         }
@@ -133,24 +151,31 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let namespace = Namespace { written: given.or(&block.unwrap_or_default()), ..Namespace::default() };
 
     let mut check = Check { mode: args.mode, read: 0, with_pods: 0, refused: 0, objects: Vec::new() };
+    let (mut with_pods, mut claims) = (Vec::new(), ClaimFaults::new());
     for path in &args.files {
-        let before = check.with_pods;
-        input::for_each_found(
-            path,
-            |_| true,
-            |file, found: Found<Manifest>| {
-                check.read += found.objects;
-                for manifest in found.wanted {
-                    // An exemption may be limited to the namespace that the manifest names.
-                    let named = Namespace { name: manifest.namespace.as_str().into(), ..namespace.clone() };
-                    check.add(manifest, &input::name(file), &named, &config);
+        let before = with_pods.len();
+        let sort = |file: &Path, found: Found<Manifest>| {
+            check.read += found.objects;
+            for manifest in found.wanted {
+                if let Some(claim) = &manifest.claim {
+                    let fault = claim.check_draft(&config.pods).err();
+                    claims.extend(fault.map(|fault| ((manifest.namespace, manifest.name), fault)));
+                } else {
+                    with_pods.push((input::name(file), manifest));
                 }
-                Ok(())
-            },
-        )?;
-        if check.with_pods == before {
+            }
+            Ok(())
+        };
+        input::for_each_found(path, |_| true, sort)?;
+        if with_pods.len() == before {
             return Err(input::blame(path)("it has no pod, and no workload that makes pods").into());
         }
+    }
+    // Only now, since a claim may come after the pod that names it.
+    for (file, manifest) in with_pods {
+        // An exemption may be limited to the namespace that the manifest names.
+        let named = Namespace { name: manifest.namespace.as_str().into(), ..namespace.clone() };
+        check.add(manifest, &file, &named, &config, &claims);
     }
     args.output.print(&check)?;
     Ok(Outcome::bad_if(check.refused > 0))

@@ -21,11 +21,11 @@ use super::{
 use crate::{
     files::{self, Findings, FirstPass, Gaps},
     model::{
-        files::{Handover, Ids},
-        holdings::Holdings,
-        ids::{IdError, IdRange},
-        pods::Rules,
+        allocation::holdings::Holdings,
+        pods::Tenant,
+        storage::files::{Handover, TopFolder, TopRule, several_owners},
         text::{counted, quoted},
+        values::ids::{IdError, IdRange, Ids},
     },
 };
 
@@ -56,6 +56,15 @@ pub struct Args {
     /// Then give PATH itself the group and mode that a pod with this fsGroup expects of its volume
     #[arg(long, value_name = "GID", value_parser = clap::value_parser!(u32).range(..i64::from(u32::MAX)))]
     fs_group: Option<u32>,
+    /// Leave everyone else's access to PATH itself as it is
+    #[arg(long)]
+    keep_open: bool,
+    /// Then give PATH itself exactly this owner, group and mode
+    #[arg(long, value_name = "UID:GID:MODE", conflicts_with = "fs_group")]
+    top_folder: Option<TopFolder>,
+    /// For the pod of `adopt`: the identity that `survey` gave the tree
+    #[arg(long, hide = true)]
+    only_if: Option<String>,
     #[command(flatten)]
     consent: Consent,
     #[command(flatten)]
@@ -63,7 +72,7 @@ pub struct Args {
 }
 
 fn id_or_range(text: &str) -> std::result::Result<IdRange, IdError> {
-    text.parse().or_else(|error| text.trim().parse().map(|id| IdRange::between(id, id)).map_err(|_| error))
+    text.parse().or_else(|error| text.trim().parse().map(IdRange::only).map_err(|_| error))
 }
 
 #[derive(Serialize)]
@@ -73,6 +82,25 @@ struct Row {
     files: u64,
 }
 
+/// What happens to the top folder, beyond a new owner.
+#[derive(Serialize)]
+#[serde(tag = "result", rename_all = "camelCase")]
+enum TopChange {
+    Changed { from: String, to: String, group: u32 },
+    LeftToOwner { uid: u32 },
+}
+
+impl TopChange {
+    fn new(top: TopFolder, wanted: TopFolder, handover: &Handover) -> Option<Self> {
+        if handover.leaves_to_owner(top.ids.uid) {
+            return Some(Self::LeftToOwner { uid: top.ids.uid });
+        }
+        let [from, to] = [top, wanted].map(|folder| format!("{:04o}", folder.mode));
+        let is_changed = from != to || wanted.ids != handover.apply(top.ids);
+        is_changed.then_some(Self::Changed { from, to, group: wanted.ids.gid })
+    }
+}
+
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Chown {
@@ -80,6 +108,7 @@ struct Chown {
     plan: Vec<Row>,
     /// By UID, the files whose owner is not the tenant and not named by `--from`.
     other_owners: BTreeMap<u32, u64>,
+    top_folder: Option<TopChange>,
     applied: bool,
     changed: u64,
     /// Of the pass that changes.
@@ -107,6 +136,18 @@ impl Report for Chown {
                 counted(files, "file")
             )?;
         }
+        match &self.top_folder {
+            Some(TopChange::Changed { from, to, group }) => {
+                writeln!(out, "top folder: the mode {from} becomes {to}, with the group {group}")?;
+            }
+            Some(TopChange::LeftToOwner { uid }) => {
+                writeln!(
+                    out,
+                    "{ODD}kept:{ODD:#} the top folder's group and mode, since it belongs to UID {uid}"
+                )?;
+            }
+            None => {}
+        }
         walking::write_findings(out, BAD, "left", &self.hard_linked)?;
         walking::write_findings(out, ODD, "set-ID bit cleared", &self.lost_set_id)?;
         walking::write_gaps(out, &self.gaps)?;
@@ -122,9 +163,9 @@ impl Report for Chown {
 /// The holdings are empty if no cluster is asked.
 async fn target<'a>(args: &'a Args, connection: &Connection) -> Result<(&'a Path, Handover, Holdings)> {
     match (args.to, args.operands.as_slice()) {
-        (Some(range), [path]) if range.first() != 0 && range.first() != u32::MAX => {
+        (Some(range), [path]) if (range.first() != 0 || range.size() == 1) && range.first() != u32::MAX => {
             let group = args.group.unwrap_or(range.first());
-            let groups = [&[range, IdRange::between(group, group)], args.keep_group.as_slice()].concat();
+            let groups = [&[range, IdRange::only(group)], args.keep_group.as_slice()].concat();
             let handover = Handover::new(range, &groups, group, &args.from);
             Ok((Path::new(path), handover, Holdings::default()))
         }
@@ -132,9 +173,9 @@ async fn target<'a>(args: &'a Args, connection: &Connection) -> Result<(&'a Path
         (None, [name, path]) => {
             let (name, view) = (name.to_string_lossy(), View::read(connection, &Pools::default()).await?);
             let blame = |cause: &dyn std::fmt::Display| format!("namespace {}: {cause}", quoted(&name));
-            let rules = Rules::new(view.tenant(&name)?, &view.config).map_err(|error| blame(&error))?;
-            let own = rules.own_ids().map_err(|error| blame(&error))?;
-            let handover = Handover::new(rules.range(), rules.group_ranges(), own.gid, &args.from);
+            let tenant = Tenant::new(view.tenant(&name)?, &view.config).map_err(|error| blame(&error))?;
+            let own = tenant.own_ids().map_err(|error| blame(&error))?;
+            let handover = Handover::new(tenant.range(), tenant.group_ranges(), own.gid, &args.from);
             Ok((Path::new(path), handover, view.namespaces.into_iter().collect()))
         }
         _ => Err("give a namespace and a path, or --to, --from and a path".into()),
@@ -161,6 +202,17 @@ fn plan(first_pass: &FirstPass<'_>, handover: &Handover, holdings: &Holdings) ->
     Ok(rows)
 }
 
+fn check_owners(first_pass: &FirstPass<'_>, handover: &Handover) -> Result<()> {
+    let all = first_pass.by_ids.keys().map(|&(uid, gid)| Ids { uid, gid });
+    match several_owners(all.filter(|&ids| handover.apply(ids).uid != ids.uid).map(|ids| ids.uid)) {
+        Some(owners) => {
+            Err(format!("the tree {owners}, so nothing is changed; name each that is to change with --from")
+                .into())
+        }
+        None => Ok(()),
+    }
+}
+
 fn other_owners(first_pass: &FirstPass<'_>, handover: &Handover) -> BTreeMap<u32, u64> {
     let mut by_uid = BTreeMap::new();
     for (&(uid, _), files) in first_pass.by_ids.iter().filter(|&(&(uid, _), _)| handover.leaves_to_owner(uid))
@@ -173,20 +225,30 @@ fn other_owners(first_pass: &FirstPass<'_>, handover: &Handover) -> BTreeMap<u32
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let (path, handover, holdings) = target(&args, connection).await?;
     let tree = walking::open(path)?;
+    if args.only_if.is_some() && args.only_if != Some(tree.identity()?) {
+        return Err("this is not the tree that was read before, so nothing is changed".into());
+    }
     let mut first_pass = walking::with_progress(&tree, None, || files::first_pass(&tree, &handover))?;
+    let asked = TopRule { fs_group: args.fs_group, keep_open: args.keep_open, exactly: args.top_folder };
+    let (top, rule) = (tree.top_folder(), |top| handover.top_folder(top, &asked));
     let proposal = Chown {
+        top_folder: TopChange::new(top, rule(top), &handover),
         files: first_pass.by_ids.values().sum(),
         plan: plan(&first_pass, &handover, &holdings)?,
         other_owners: other_owners(&first_pass, &handover),
         gaps: std::mem::take(&mut first_pass.gaps),
         ..Chown::default()
     };
+    if args.from.is_empty() {
+        check_owners(&first_pass, &handover)?;
+    }
     // What could not be read may be another tenant's.
     if args.consent.dry_run || proposal.gaps.errors.count > 0 {
         args.output.print(&proposal)?;
         return walking::check_complete(&proposal.gaps).map(|()| Outcome::Good);
     }
-    if !args.consent.yes && !proposal.plan.is_empty() && !confirm(&proposal, "Change them?").await? {
+    let changes_anything = !proposal.plan.is_empty() || rule(top) != top;
+    if !args.consent.yes && changes_anything && !confirm(&proposal, "Change them?").await? {
         return Ok(Outcome::Bad);
     }
 
@@ -201,10 +263,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         gaps,
         ..proposal
     };
+    let top_changed = files::change_top_folder(&tree, rule);
     args.output.print(&done)?;
     walking::check_complete(&done.gaps)?;
-    if let Some(group) = args.fs_group {
-        files::prepare_volume_root(&tree, group)?;
-    }
+    top_changed?;
     Ok(Outcome::bad_if(done.hard_linked.count > 0))
 }

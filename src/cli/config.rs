@@ -14,7 +14,7 @@ use super::{
     output::{BAD, GOOD, ODD, Output, Report, note},
     table,
 };
-use crate::model::{geometry::Section, values::Key};
+use crate::model::values::{Key, geometry::Section};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -7,7 +7,7 @@ use kube::Client;
 use crate::{
     allocator::{StoreError, read_ledger},
     k8s::client::{Cluster, ConnectError},
-    model::ledger::Ledger,
+    model::allocation::ledger::Ledger,
 };
 
 #[derive(clap::Args)]

@@ -11,11 +11,7 @@ use super::{
     table,
     view::{Pools, View},
 };
-use crate::model::{
-    geometry::Geometry,
-    namespace::Namespace,
-    values::{Key, Values},
-};
+use crate::model::values::{Key, Values, geometry::Geometry, namespace::Namespace};
 
 #[derive(clap::Args)]
 pub struct Args {

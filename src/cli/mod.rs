@@ -17,6 +17,8 @@ mod run;
 #[cfg(target_os = "linux")]
 mod scan;
 mod status;
+#[cfg(target_os = "linux")]
+mod survey;
 mod table;
 mod view;
 #[cfg(target_os = "linux")]
@@ -73,7 +75,7 @@ enum Command {
     Config(config::Command),
     /// Change a namespace's values on purpose, for instance to end a conflict
     Reassign(reassign::Args),
-    /// Move a running tenant under isolate, with the files in its volumes
+    /// Move running tenants to isolate or contain, with the files in their volumes, or back
     Adopt(adopt::Args),
     /// Show whose files are in a folder, and which of them other tenants can reach
     #[cfg(target_os = "linux")]
@@ -81,6 +83,9 @@ enum Command {
     /// Give the files in a folder to a tenant
     #[cfg(target_os = "linux")]
     Chown(chown::Args),
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    Survey(survey::Args),
     /// Run the allocator
     Run(run::Args),
     /// Print a completion script for a shell
@@ -102,6 +107,8 @@ async fn dispatch(Cli { command, connection }: Cli) -> Result<Outcome> {
         Command::Scan(args) => scan::run(args, &connection).await,
         #[cfg(target_os = "linux")]
         Command::Chown(args) => chown::run(args, &connection).await,
+        #[cfg(target_os = "linux")]
+        Command::Survey(args) => survey::run(&args),
         Command::Run(args) => run::run(args, &connection).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -123,7 +130,7 @@ fn parse() -> Cli {
 #[must_use]
 pub fn main() -> ExitCode {
     let cli = parse();
-    // The work is all waiting on the network. One thread keeps up, and spares the wake-ups between threads.
+    // The allocator relies on one thread. That keeps up, since the work is all waiting on the network.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(dispatch(cli))) {
         Ok(outcome) => ExitCode::from(outcome as u8),

@@ -1,8 +1,9 @@
 //! `-o table|json|yaml`, colour and progress.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 
 use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::Result;
@@ -124,31 +125,9 @@ pub fn note(message: impl std::fmt::Display) {
     drop(writeln!(anstream::stderr(), "{ODD}note:{ODD:#} {message}"));
 }
 
-/// A count on standard error, at a terminal and for long work only.
-pub struct Progress {
-    things: &'static str,
-    count: usize,
-}
-
-impl Progress {
-    const STEP: usize = 2000;
-
-    pub fn new(things: &'static str) -> Self {
-        Self { things, count: 0 }
-    }
-
-    pub fn tick(&mut self) {
-        self.count += 1;
-        if self.count.is_multiple_of(Self::STEP) && io::stderr().is_terminal() {
-            eprint!("\rread {} {}", self.count, self.things);
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        if self.count >= Self::STEP && io::stderr().is_terminal() {
-            eprint!("\r{:40}\r", "");
-        }
-    }
+/// A count on standard error, at a terminal only. It is cleared when it is dropped.
+pub fn counter(things: &'static str) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("read {pos} {msg}").unwrap_or_else(|_| ProgressStyle::default_spinner());
+    ProgressBar::no_length().with_style(style).with_message(things)
 }

@@ -1,7 +1,7 @@
 //! What the pod rules would do to pods, for `audit --pods` and `check`.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeSet, HashMap},
     io::{self, Write},
 };
 
@@ -10,24 +10,26 @@ use serde::Serialize;
 
 use super::{
     Result,
-    output::{BAD, GOOD, ODD, Progress},
+    output::{BAD, GOOD, ODD, counter},
     view::View,
 };
 use crate::{
-    k8s::pods::{RunningPod, for_each_running},
+    k8s::{
+        claims::Claims,
+        pods::{RunningPod, for_each_running},
+    },
     model::{
         config::Config,
-        namespace::Namespace,
-        pod_mode::PodMode,
-        pods::{Change, PodSpec, Rules},
+        pods::{Change, NotPrivate, Pod, Submission, Tenant},
         text::{escaped, joined},
+        values::{namespace::Namespace, pod_mode::PodMode},
     },
 };
 
 /// The modes that refuse pods.
 pub fn mode_parser() -> impl TypedValueParser<Value = PodMode> {
-    PossibleValuesParser::new([PodMode::Enforce, PodMode::Isolate].map(PodMode::name))
-        .map(|name| PodMode::from_label(&name))
+    PossibleValuesParser::new(PodMode::ALL.into_iter().filter(|mode| mode.refuses_pods()).map(PodMode::name))
+        .try_map(|name| name.parse::<PodMode>())
 }
 
 #[derive(Default, Serialize)]
@@ -40,19 +42,31 @@ pub struct PodFinding {
     fills: Vec<String>,
     /// What it would refuse, after that.
     pub faults: Vec<String>,
-    /// Only under `isolate`.
+    /// Only under `isolate` and `contain`.
     #[serde(skip_serializing_if = "Option::is_none")]
     replaced: Option<Vec<String>>,
-    /// Only for a running pod, under `isolate`.
+    /// Of its containers that have a claim.
+    homes: Vec<String>,
+    warnings: Vec<String>,
+    /// Only for a pod that another mode would admit.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    advice: Option<&'static str>,
+    /// Also if only a home would differ.
+    #[serde(skip)]
+    is_changed: bool,
+    /// For `add_claim_faults`.
+    #[serde(skip)]
+    claims: BTreeSet<String>,
+    /// Only for a running pod, under those two.
     #[serde(flatten)]
     running: Option<Running>,
     /// Only for a manifest.
     #[serde(flatten)]
-    pub place: Option<Place>,
+    pub place: Option<Origin>,
 }
 
 #[derive(Serialize)]
-pub struct Place {
+pub struct Origin {
     pub file: String,
     pub path: String,
 }
@@ -74,7 +88,7 @@ impl PodFinding {
     pub fn new(
         kind: &str,
         name: &str,
-        pod: &PodSpec,
+        pod: &Pod,
         namespace: &Namespace,
         config: &Config,
         mode: PodMode,
@@ -82,25 +96,29 @@ impl PodFinding {
         let mut finding = Self {
             kind: kind.into(),
             name: name.into(),
-            replaced: if mode == PodMode::Isolate { Some(Vec::new()) } else { None },
+            replaced: mode.keeps_tenants_apart().then(Vec::new),
             ..Self::default()
         };
-        match Rules::new(namespace, config) {
-            Ok(rules) if mode == PodMode::Isolate => {
-                let isolation = rules.isolate(&mut pod.clone(), None);
-                finding.fills = isolation.filled().map(Change::path).collect();
-                finding.replaced = Some(texts(isolation.replaced()));
-                finding.faults = texts(&isolation.faults);
-            }
-            Ok(rules) => {
-                let additions =
-                    rules.fill(&mut pod.clone(), None).into_iter().filter(|new| !new.value.is_object());
-                finding.fills = additions.map(|new| new.pointer[1..].replace('/', ".")).collect();
-                finding.faults = texts(rules.preview(pod, None));
+        match Tenant::new(namespace, config) {
+            Ok(tenant) => {
+                let judgement = tenant.judge(Submission::draft(pod.clone()), mode);
+                finding.fills = judgement.filled().map(Change::path).collect();
+                finding.replaced = finding.replaced.map(|_| texts(judgement.replaced()));
+                finding.faults = texts(&judgement.faults);
+                finding.is_changed = !judgement.patch().is_empty();
+                finding.advice = judgement.advice;
+                finding.claims = judgement.claims_to_check(name);
+                finding.homes = texts(&judgement.homes);
+                finding.warnings = texts(&judgement.warnings);
             }
             Err(no_values) => finding.faults.push(format!("namespace: {no_values}")),
         }
         finding
+    }
+
+    /// `fault_of` judges a claim by its name.
+    pub fn add_claim_faults<'a>(&mut self, fault_of: impl Fn(&str) -> Option<&'a NotPrivate>) {
+        self.faults.extend(self.claims.iter().filter_map(|name| Some(fault_of(name)?.of_claim(name))));
     }
 
     /// It counts as refused, since it may be.
@@ -110,16 +128,13 @@ impl PodFinding {
     }
 
     fn of_running(pod: &RunningPod<'_>, namespace: &Namespace, config: &Config, mode: PodMode) -> Self {
-        let mut finding = Self::new("Pod", pod.name, pod.spec, namespace, config, mode);
+        let mut finding = Self::new("Pod", pod.name, &pod.pod, namespace, config, mode);
         finding.namespace = Some(pod.namespace.into());
-        if mode == PodMode::Isolate
-            && let Ok(rules) = Rules::new(namespace, config)
-        {
-            finding.running = Some(Running {
-                needs_new_owner: pod.spec.has_lasting_volume() && rules.changes_uid(pod.spec, &pod.real_ids),
-                foreign_ids: texts(rules.foreign_ids(pod.spec, &pod.real_ids)),
-            });
-        }
+        let ids = Tenant::new(namespace, config)
+            .ok()
+            .and_then(|tenant| tenant.judge_running(&pod.pod.spec, &pod.real_ids, mode));
+        finding.running =
+            ids.map(|ids| Running { needs_new_owner: ids.needs_new_owner, foreign_ids: texts(ids.foreign) });
         finding
     }
 
@@ -133,12 +148,20 @@ impl PodFinding {
 
     pub fn summary(&self) -> String {
         let fills = self.fills.iter().map(|field| format!("{field} is filled"));
-        let lines = self.faults.iter().chain(self.replaced()).chain(self.foreign_ids()).cloned().chain(fills);
+        let lines = self
+            .faults
+            .iter()
+            .chain(self.replaced())
+            .chain(self.foreign_ids())
+            .chain(&self.homes)
+            .cloned()
+            .chain(fills);
         format!("{}: {}", self.name, joined(lines, ". "))
     }
 
     fn is_untouched(&self) -> bool {
-        [&self.fills, &self.faults, self.replaced(), self.foreign_ids()].iter().all(|list| list.is_empty())
+        !self.is_changed
+            && [&self.faults, &self.warnings, self.foreign_ids()].iter().all(|list| list.is_empty())
     }
 
     fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
@@ -151,21 +174,27 @@ impl PodFinding {
             writeln!(out, "{BAD}refused{BAD:#} {subject}")?;
         } else if !self.replaced().is_empty() {
             writeln!(out, "{ODD}replaced{ODD:#} {subject}")?;
-        } else if fills.is_empty() {
+        } else if !self.is_changed {
             writeln!(out, "{GOOD}passes{GOOD:#}  {subject}")?;
         } else if self.replaced.is_some() {
-            // Under isolate they are a dozen, and much the same for every pod.
+            // Under these modes they are much the same for every pod.
             writeln!(out, "{ODD}filled{ODD:#}  {subject}")?;
         } else {
             let fields: Vec<&str> =
                 fills.iter().map(|field| field.trim_start_matches("securityContext.")).collect();
             writeln!(out, "{ODD}filled{ODD:#}  {subject}: {}", fields.join(", "))?;
         }
-        if let Some(Place { file, path }) = &self.place {
+        if let Some(Origin { file, path }) = &self.place {
             writeln!(out, "  in {file}, at {}", escaped(path))?;
         }
-        for line in faults.iter().chain(self.replaced()).chain(self.foreign_ids()) {
+        for line in faults.iter().chain(self.replaced()).chain(self.foreign_ids()).chain(&self.homes) {
             writeln!(out, "  {line}")?;
+        }
+        if let Some(advice) = self.advice {
+            writeln!(out, "  {advice}")?;
+        }
+        for warning in &self.warnings {
+            writeln!(out, "  {ODD}warning:{ODD:#} {warning}")?;
         }
         if self.running.as_ref().is_some_and(|running| running.needs_new_owner) {
             writeln!(
@@ -185,14 +214,22 @@ pub fn write_all(findings: &[PodFinding], out: &mut impl Write) -> io::Result<()
 pub async fn audit(view: &View, mode: PodMode) -> Result<Vec<PodFinding>> {
     let namespaces: HashMap<&str, &Namespace> =
         view.namespaces.iter().map(|each| (&*each.name, each)).collect();
-    let (mut findings, mut progress) = (Vec::new(), Progress::new("pods"));
+    let (mut findings, progress) = (Vec::new(), counter("pods"));
     for_each_running(&view.client, None, |pod| {
-        progress.tick();
+        progress.inc(1);
         let finding = namespaces
             .get(pod.namespace)
             .map(|namespace| PodFinding::of_running(pod, namespace, &view.config, mode));
-        findings.extend(finding.filter(|finding| !finding.is_untouched()));
+        findings.extend(finding.filter(|finding| !finding.is_untouched() || !finding.claims.is_empty()));
     })
     .await?;
+    if findings.iter().any(|finding| !finding.claims.is_empty()) {
+        let faults = Claims::new(&view.client).all_faults(&view.config.pods).await?;
+        for finding in &mut findings {
+            let namespace = finding.namespace.clone().unwrap_or_default();
+            finding.add_claim_faults(|name| faults.get(&(namespace.clone(), name.into())));
+        }
+        findings.retain(|finding| !finding.is_untouched());
+    }
     Ok(findings)
 }

@@ -21,13 +21,13 @@ use crate::{
     allocator::{AgreeError, Allocator, Permit, STANDARD_WINDOW, TransactionError, WriteError},
     k8s::{FIELD_MANAGER, api::call, namespaces::Namespaces, pods::for_each_running},
     model::{
-        holdings::Overlap,
-        ids::IdRange,
-        namespace::Namespace,
-        reassignment::{Reassignment, Target},
+        allocation::{
+            holdings::Overlap,
+            reassignment::{Reassignment, Target},
+            transaction::WriteOutcome,
+        },
         text::{counted, quoted},
-        transaction::WriteOutcome,
-        values::Key,
+        values::{Key, ids::IdRange, namespace::Namespace},
     },
     telemetry::metrics::Metrics,
 };
@@ -145,7 +145,7 @@ async fn patch(
         Ok(values) => reassignment.apply(values),
         Err(too_late) => return WriteOutcome::Refused(too_late),
     };
-    match namespaces.assign(&new, &new.written, Some(new.shared)).await {
+    match namespaces.reassign(&new).await {
         Ok(patched) => WriteOutcome::Landed(patched),
         Err(error) => error.into(),
     }

@@ -8,7 +8,7 @@ use super::{Outcome, Result, connect::Connection};
 use crate::{
     allocator::STANDARD_WINDOW,
     daemon::{self, Settings, WebhookSettings},
-    model::pod_mode::PodMode,
+    model::values::pod_mode::PodMode,
     telemetry::logs::{self, LogFormat},
 };
 
@@ -66,7 +66,7 @@ struct WebhookArgs {
 }
 
 fn pod_mode() -> impl TypedValueParser<Value = PodMode> {
-    PossibleValuesParser::new(PodMode::ALL.map(PodMode::name)).map(|name| PodMode::from_label(&name))
+    PossibleValuesParser::new(PodMode::ALL.map(PodMode::name)).try_map(|name| name.parse::<PodMode>())
 }
 
 fn seconds_to_an_hour(text: &str) -> std::result::Result<Duration, &'static str> {

@@ -19,15 +19,15 @@ use super::{
 use crate::{
     files::{self, Findings, Gaps},
     model::{
-        files::{Owners, Tally},
-        history::FormerHolders,
+        allocation::history::FormerHolders,
+        storage::files::{Owners, Tally},
         text::counted,
     },
 };
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Exit status: 0 for no finding, 1 if a folder mixes tenants or every tenant can reach a file, \
+    after_help = "Exit status: 0 for no finding, 1 if a folder mixes tenants or every tenant can reach or delete a file, \
                         2 for an error."
 )]
 pub struct Args {
@@ -53,13 +53,14 @@ struct Scan {
     owners: Vec<Share>,
     mixed: Findings,
     open: Findings,
+    writable: Findings,
     #[serde(flatten)]
     gaps: Gaps,
 }
 
 impl Scan {
     fn has_findings(&self) -> bool {
-        self.mixed.count + self.open.count > 0
+        self.mixed.count + self.open.count + self.writable.count > 0
     }
 }
 
@@ -72,10 +73,15 @@ impl Report for Scan {
         writeln!(out)?;
         walking::write_findings(out, BAD, "mixed", &self.mixed)?;
         walking::write_findings(out, BAD, "open", &self.open)?;
+        walking::write_findings(out, BAD, "writable", &self.writable)?;
         walking::write_gaps(out, &self.gaps)?;
         let style = if self.has_findings() { BAD } else { GOOD };
         let (mixed, open) = (counted(self.mixed.count, "mixed folder"), counted(self.open.count, "file"));
-        writeln!(out, "{style}{mixed}, {open} open to every tenant{style:#}")
+        let writable = counted(self.writable.count, "folder");
+        writeln!(
+            out,
+            "{style}{mixed}, {open} open to every tenant, {writable} that every tenant can empty{style:#}"
+        )
     }
 }
 
@@ -95,7 +101,13 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let (found, gaps) = walking::with_progress(&tree, None, || files::scan(&tree, &owners))?;
     let shares = found.census.by_owner(&owners).into_iter();
     let shares = shares.map(|(owner, tally)| Share { owner: owner.to_string(), kind: owner.kind(), tally });
-    let scan = Scan { owners: shares.collect(), mixed: found.mixed, open: found.open, gaps };
+    let scan = Scan {
+        owners: shares.collect(),
+        mixed: found.mixed,
+        open: found.open,
+        writable: found.writable,
+        gaps,
+    };
     args.output.print(&scan)?;
     walking::check_complete(&scan.gaps)?;
     Ok(Outcome::bad_if(scan.has_findings()))

@@ -31,12 +31,14 @@ use crate::{
         installation,
     },
     model::{
-        decision::{Decision, decide},
-        holdings::Holdings,
-        ledger::Ledger,
-        problem::Problem,
+        allocation::{
+            decision::{Decision, decide},
+            holdings::Holdings,
+            ledger::Ledger,
+            problem::Problem,
+            volumes::VolumeHolds,
+        },
         text::{counted, escaped},
-        volumes::VolumeHolds,
     },
 };
 

@@ -8,13 +8,16 @@ use super::{
     Result,
     connect::Connection,
     input,
-    output::{Progress, note},
+    output::{counter, note},
 };
 use crate::{
     allocator::{NoLedger, StoreError},
     k8s::{history::HistoryStore, namespaces::Namespaces, volumes::Volumes},
     model::{
-        config::Config, history::History, ledger::Ledger, namespace::Namespace, text::quoted, volumes::Volume,
+        allocation::{history::History, ledger::Ledger, volumes::Volume},
+        config::Config,
+        text::quoted,
+        values::namespace::Namespace,
     },
 };
 
@@ -52,9 +55,9 @@ impl View {
             note(format_args!("assuming OpenShift's default pool: {error}"));
         }
         let config = pools.config(ledger.as_ref().ok())?;
-        let (mut namespaces, mut progress) = (Vec::new(), Progress::new("namespaces"));
+        let (mut namespaces, progress) = (Vec::new(), counter("namespaces"));
         let keep = |namespace| {
-            progress.tick();
+            progress.inc(1);
             namespaces.push(namespace);
         };
         Namespaces::new(&client).for_each(keep).await?;

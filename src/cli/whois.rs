@@ -17,8 +17,9 @@ use super::{
     view::{Pools, View},
 };
 use crate::model::{
-    geometry::Geometry, history::Release, holdings::Holdings, ids::IdRange, level::Level, namespace::Name,
-    text::quoted, values::Values, volumes::Volume,
+    allocation::{history::Release, holdings::Holdings, volumes::Volume},
+    text::quoted,
+    values::{Values, geometry::Geometry, ids::IdRange, level::Level, namespace::Name},
 };
 
 #[derive(clap::Args)]
@@ -138,7 +139,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let (geometry, holdings) = (&view.config.geometry, view.namespaces.iter().cloned().collect::<Holdings>());
     let (query, number, holders): (_, _, BTreeSet<&Name>) = match &args.query {
         &Query::Id(id) => {
-            let ids = IdRange::between(id, id);
+            let ids = IdRange::only(id);
             (
                 id.to_string(),
                 geometry.number_at(id),

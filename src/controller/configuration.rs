@@ -12,8 +12,8 @@ use crate::{
     allocator::{Allocator, NoLedger, ReconfigureError, Snapshot, StoreError},
     k8s::{CONFIG_NAME, LEDGER_NAME, config_map::DesiredConfig, events::Events, watch::RETRY_PAUSE},
     model::{
-        geometry::Blocks,
-        ledger::{DecodeError, Ledger},
+        allocation::ledger::{DecodeError, Ledger},
+        values::geometry::Blocks,
     },
     telemetry::metrics::{Category, Metrics},
 };

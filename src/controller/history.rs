@@ -7,9 +7,9 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use crate::{
-    allocator::{Allocator, Change},
+    allocator::{Allocator, IndexChange},
     k8s::history::HistoryStore,
-    model::history::Release,
+    model::allocation::history::Release,
     telemetry::metrics::{Category, Metrics},
 };
 
@@ -26,7 +26,7 @@ pub async fn run(allocator: &Allocator, store: &HistoryStore, metrics: &Metrics)
 async fn keep_noticing(allocator: &Allocator, unwritten: &Mutex<Vec<Release>>) {
     let mut changes = allocator.namespace_changes();
     loop {
-        if let Ok(Change::One { name, before: Some(before) }) = changes.recv().await {
+        if let Ok(IndexChange::One { name, before: Some(before) }) = changes.recv().await {
             let now = allocator.holdings().get(&name);
             let mut unwritten = unwritten.lock();
             if unwritten.len() < MOST_UNWRITTEN {

@@ -4,7 +4,6 @@
 
 mod configuration;
 mod history;
-mod outdated_webhooks;
 mod reconciler;
 mod reports;
 mod sweep;
@@ -31,7 +30,6 @@ pub struct Controller {
     pub allocator: Arc<Allocator>,
     pub namespaces: Namespaces,
     pub desired: watch::Receiver<DesiredConfig>,
-    pub are_webhooks_outdated: watch::Receiver<bool>,
     /// Only with `--hold-volumes`.
     pub memory: Option<(VolumeSource, HistoryStore)>,
     pub reports: Arc<ProblemReports>,
@@ -61,8 +59,7 @@ impl Controller {
     }
 
     async fn lead(&self, is_first_leader: bool, deposed: impl Future<Output = ()>) {
-        let Self { allocator, namespaces, desired, are_webhooks_outdated, memory, reports, events, metrics } =
-            self;
+        let Self { allocator, namespaces, desired, memory, reports, events, metrics } = self;
         let context = Context::new(
             allocator.clone(),
             namespaces.clone(),
@@ -82,7 +79,6 @@ impl Controller {
             () = remember => {}
             () = reconciler::run(context, deposed) => {}
             () = configurator.run(desired.clone()) => {}
-            () = outdated_webhooks::run(allocator, events, are_webhooks_outdated.clone()) => {}
             () = sweep::run(allocator, metrics) => {}
         }
         reports.clear();

@@ -4,6 +4,7 @@
 
 use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures::{FutureExt, StreamExt, channel::mpsc};
 use kube::{
     ResourceExt,
@@ -28,11 +29,14 @@ use crate::{
     allocator::{AgreeError, Allocator, Permit, ReserveError, StoreError, TransactionError, WriteError},
     k8s::{events::Events, namespaces::Namespaces},
     model::{
-        decision::{Decision, decide},
-        holdings::Holder,
-        namespace::{Name, Namespace},
-        problem::Problem,
-        transaction::{Intent, WriteOutcome},
+        allocation::{
+            decision::{Decision, decide},
+            holdings::Holder,
+            ledger::{Refusal, Room},
+            problem::Problem,
+            transaction::{Intent, WriteOutcome},
+        },
+        values::namespace::{Name, Namespace},
     },
     telemetry::metrics::{Category, Metrics},
 };
@@ -41,8 +45,11 @@ use crate::{
 const CONCURRENT_PATCHES: usize = 64;
 /// After this many lost races in a row, the namespace is retried with backoff.
 const MOST_RACES: usize = 8;
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
+const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(500))
+    .with_max_delay(LONGEST_BACKOFF)
+    .without_max_times();
 /// Blocks whose writes are cut off would wait for a sweep, so a deposed leader lets them finish.
 const DRAIN: Duration = Duration::from_secs(5);
 
@@ -53,8 +60,8 @@ pub struct Context {
     events: Events,
     metrics: Metrics,
     patch_slots: Semaphore,
-    /// How often in a row each namespace has failed. kube-runtime has no backoff of its own for one object.
-    failures: Mutex<HashMap<Name, u32>>,
+    /// For each namespace whose last reconcile failed. kube-runtime has no backoff of its own for one object.
+    backoffs: Mutex<HashMap<Name, ExponentialBackoff>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -96,7 +103,7 @@ pub async fn run(context: Context, deposed: impl Future<Output = ()>) {
                 };
                 let has_work = triggers.has_work(&name.as_str().into());
                 if !has_failed || !has_work {
-                    context.failures.lock().remove(name.as_str());
+                    context.backoffs.lock().remove(name.as_str());
                 }
                 queue.finish(&name, has_work);
             }
@@ -133,6 +140,11 @@ async fn reconcile(key: Arc<NamespaceKey>, context: Arc<Context>) -> Result<Acti
 fn error_policy(key: Arc<NamespaceKey>, error: &Error, context: Arc<Context>) -> Action {
     let name = Name::from(key.name_any());
     if let Error::Fill(error) = error
+        && let Some(room) = error.refusal().and_then(Refusal::lacks)
+    {
+        context.wait_for_room(&name, room);
+    }
+    if let Error::Fill(error) = error
         && let Some(problem) = as_problem(error)
     {
         if matches!(problem, Problem::WriteFailed { .. }) {
@@ -145,11 +157,8 @@ fn error_policy(key: Arc<NamespaceKey>, error: &Error, context: Arc<Context>) ->
             return Action::requeue(REMINDER);
         }
     }
-    let mut failures = context.failures.lock();
-    let earlier = failures.entry(name).or_default();
-    let backoff = FIRST_BACKOFF.saturating_mul(2_u32.saturating_pow(*earlier));
-    *earlier = earlier.saturating_add(1);
-    Action::requeue(backoff.min(LONGEST_BACKOFF))
+    let backoff = context.backoffs.lock().entry(name).or_insert_with(|| BACKOFF.build()).next();
+    Action::requeue(backoff.unwrap_or(LONGEST_BACKOFF))
 }
 
 /// What to tell the namespace's people. Nothing for an error that passes by itself.
@@ -177,7 +186,7 @@ impl Context {
         metrics: Metrics,
     ) -> Self {
         let patch_slots = Semaphore::new(CONCURRENT_PATCHES);
-        Self { allocator, namespaces, reports, events, metrics, patch_slots, failures: Mutex::default() }
+        Self { allocator, namespaces, reports, events, metrics, patch_slots, backoffs: Mutex::default() }
     }
 
     /// The namespace as the index has it, and what is due. Nothing if it is gone.
@@ -188,6 +197,15 @@ impl Context {
             let decision = decide(&holder, &holdings, ledger.geometry());
             (holder, decision)
         }))
+    }
+
+    /// The namespace is queued again by the change of the ledger that makes room, whatever its backoff.
+    fn wait_for_room(&self, name: &Name, room: Room) {
+        // That change may have come since the refusal.
+        if self.allocator.ledger().is_ok_and(|ledger| ledger.room(&room) > 0) {
+            self.backoffs.lock().remove(name);
+        }
+        self.reports.wait_for_room(name, room);
     }
 
     fn report(&self, name: &Name, problem: &Problem) {
@@ -214,7 +232,7 @@ impl Context {
                 Ok(values) => values.missing_from(&namespace.written),
                 Err(too_late) => return WriteOutcome::Refused(too_late),
             };
-            let error = match self.namespaces.assign(&namespace, &additions, None).await {
+            let error = match self.namespaces.assign(&namespace, &additions).await {
                 Ok(patched) => {
                     tracing::info!(namespace = &**name, values = %patched.written.values(), "annotated");
                     self.metrics.allocation_duration.observe(since.elapsed().as_secs_f64());

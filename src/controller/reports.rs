@@ -9,7 +9,10 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::{
-    model::{namespace::Name, problem::Problem},
+    model::{
+        allocation::{ledger::Room, problem::Problem},
+        values::namespace::Name,
+    },
     telemetry::metrics::NamespaceCounts,
 };
 
@@ -25,8 +28,7 @@ struct Report {
 struct Entries {
     waiting_since: HashMap<Name, Instant>,
     reports: HashMap<Name, Box<Report>>,
-    /// By pool, those who found it full.
-    waiting_for_room: HashMap<String, BTreeSet<Name>>,
+    waiting_for_room: HashMap<Room, BTreeSet<Name>>,
 }
 
 pub struct ProblemReports {
@@ -67,22 +69,23 @@ impl ProblemReports {
     /// Returns whether an Event is due.
     pub fn record(&self, name: &Name, problem: &Problem) -> bool {
         let is_due = !self.has_reported(name, problem);
-        let mut entries = self.entries.lock();
-        if let Some(pool) = problem.full_pool() {
-            entries.waiting_for_room.entry(pool.into()).or_default().insert(name.clone());
-        }
         if is_due {
-            entries
+            self.entries
+                .lock()
                 .reports
                 .insert(name.clone(), Box::new(Report { problem: problem.clone(), at: Instant::now() }));
         }
         is_due
     }
 
-    /// Up to `most` of those who found `pool` full. Each is recorded again if it still does.
-    pub fn take_waiting_for_room(&self, pool: &str, most: u64) -> Vec<Name> {
+    pub fn wait_for_room(&self, name: &Name, room: Room) {
+        self.entries.lock().waiting_for_room.entry(room).or_default().insert(name.clone());
+    }
+
+    /// Up to `most` of those who wait for `room`. Each waits again if it still finds none.
+    pub fn take_waiting_for_room(&self, room: &Room, most: u64) -> Vec<Name> {
         let mut entries = self.entries.lock();
-        let Some(waiting) = entries.waiting_for_room.get_mut(pool) else { return Vec::new() };
+        let Some(waiting) = entries.waiting_for_room.get_mut(room) else { return Vec::new() };
         (0..most).map_while(|_| waiting.pop_first()).collect()
     }
 

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use crate::{
     allocator::{Allocator, StoreError},
     k8s::watch::RETRY_PAUSE,
-    model::ledger::Leftovers,
+    model::allocation::ledger::Leftovers,
     telemetry::metrics::{Category, Metrics},
 };
 

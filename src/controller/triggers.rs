@@ -13,13 +13,15 @@ use tokio::{
 
 use super::{reports::ProblemReports, work_queue::WorkQueue};
 use crate::{
-    allocator::{Allocator, Change, Snapshot},
+    allocator::{Allocator, IndexChange, Snapshot},
     model::{
-        decision::{Decision, decide},
-        holdings::{Holder, Holdings},
-        ledger::Ledger,
-        namespace::Name,
-        problem::Problem,
+        allocation::{
+            decision::{Decision, decide},
+            holdings::{Holder, Holdings},
+            ledger::{Ledger, Room, Share},
+            problem::Problem,
+        },
+        values::namespace::Name,
     },
 };
 
@@ -29,7 +31,7 @@ const MOST_RIVALS: usize = 8;
 const SCAN_DELAY: Duration = Duration::from_secs(10);
 
 pub enum Trigger {
-    Namespaces(Change),
+    Namespaces(IndexChange),
     Ledger,
     ScanSlice,
 }
@@ -46,7 +48,7 @@ enum Work {
 pub struct Triggers {
     allocator: Arc<Allocator>,
     reports: Arc<ProblemReports>,
-    changes: broadcast::Receiver<Change>,
+    changes: broadcast::Receiver<IndexChange>,
     snapshots: watch::Receiver<Snapshot>,
     /// As of the last `Trigger::Ledger`.
     ledger: Option<Arc<Ledger>>,
@@ -74,17 +76,17 @@ impl Triggers {
         };
         tokio::select! {
             Ok(()) = self.snapshots.changed() => Trigger::Ledger,
-            change = self.changes.recv() => Trigger::Namespaces(change.unwrap_or(Change::Relisted)),
+            change = self.changes.recv() => Trigger::Namespaces(change.unwrap_or(IndexChange::Relisted)),
             () = slice_is_due => Trigger::ScanSlice,
         }
     }
 
     pub fn enqueue(&mut self, trigger: Trigger, queue: &mut WorkQueue) {
         match trigger {
-            Trigger::Namespaces(Change::One { name, before }) => {
+            Trigger::Namespaces(IndexChange::One { name, before }) => {
                 self.on_namespace(&name, before.as_deref(), queue);
             }
-            Trigger::Namespaces(Change::Relisted) => self.scan_after(Duration::ZERO),
+            Trigger::Namespaces(IndexChange::Relisted) => self.scan_after(Duration::ZERO),
             Trigger::Ledger => self.on_ledger(queue),
             Trigger::ScanSlice => self.scan_slice(queue),
         }
@@ -109,13 +111,17 @@ impl Triggers {
         };
         let Some(before) = before.filter(has_same_rules) else { return self.scan_after(Duration::ZERO) };
 
+        let wake = |room: Room, most: u64| self.reports.take_waiting_for_room(&room, most);
+        let entries = Room::InShare(Share::Reconciler);
+        let mut woken = wake(entries.clone(), now.room(&entries));
         for section in now.geometry().sections() {
             let usage = now.usage(section);
             // As many as there is room for. A new time at which there will be room is news to them all.
             let most = if usage.next_free == before.usage(section).next_free { usage.free } else { u64::MAX };
-            for name in self.reports.take_waiting_for_room(&section.pool.name, most) {
-                queue.push_changed(name);
-            }
+            woken.extend(wake(Room::InPool(section.pool.name.clone()), most));
+        }
+        for name in woken {
+            queue.push_changed(name);
         }
     }
 
@@ -130,7 +136,7 @@ impl Triggers {
 
         let mut affected = vec![name.clone()];
         // A conflict begins and ends for both sides at once.
-        let stance = |holder: &Holder| (holder.values.clone(), holder.namespace.shared);
+        let stance = |holder: &Holder| (holder.values.clone(), holder.namespace.shared, holder.named_group());
         if before.map(stance) != now.as_ref().map(stance) {
             for holder in before.into_iter().chain(&now) {
                 let mut rivals = holdings.conflicts(holder, ledger.geometry()).map(|overlap| overlap.other);

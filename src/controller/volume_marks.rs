@@ -7,7 +7,7 @@ use tokio::time::sleep;
 
 use crate::{
     allocator::{Allocator, VolumeSource},
-    model::volumes::Volume,
+    model::allocation::volumes::Volume,
     telemetry::metrics::{Category, Metrics},
 };
 

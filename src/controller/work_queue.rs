@@ -20,7 +20,7 @@ use kube::{
 };
 use tokio::time::{Instant, sleep_until};
 
-use crate::model::namespace::Name;
+use crate::model::values::namespace::Name;
 
 /// Work is handed over in waves, from the low mark up to the high one, so that one ledger write serves many.
 const LOW_MARK: usize = 128;

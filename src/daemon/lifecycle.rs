@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     allocator::Allocator,
     controller::ProblemReports,
-    k8s::config_map::DesiredConfig,
+    k8s::{config_map::DesiredConfig, webhook_configurations::RevisionError},
     telemetry::{metrics::Scrape, server::Replica},
 };
 
@@ -21,6 +21,8 @@ pub struct Started {
     pub allocator: Arc<Allocator>,
     pub desired: watch::Receiver<DesiredConfig>,
     pub reports: Arc<ProblemReports>,
+    /// None in a replica that serves no webhooks.
+    pub revision: Option<watch::Receiver<Result<(), RevisionError>>>,
 }
 
 pub struct Lifecycle {
@@ -53,7 +55,7 @@ impl Lifecycle {
         self.waiting_for.lock().replace(reason.into()).as_deref() != Some(reason)
     }
 
-    /// From now on the replica is ready whenever its allocator is.
+    /// From now on the replica is ready whenever its allocator and the webhook configurations are.
     pub fn finish_starting(&self) {
         *self.waiting_for.lock() = None;
     }
@@ -80,11 +82,15 @@ impl Replica for Lifecycle {
         if let Some(reason) = self.waiting_for.lock().clone() {
             return Some(reason);
         }
-        self.started.get()?.allocator.health().err().map(|error| error.to_string())
+        let started = self.started.get()?;
+        if let Some(Err(error)) = started.revision.as_ref().map(|revision| *revision.borrow()) {
+            return Some(error.to_string());
+        }
+        started.allocator.health().err().map(|error| error.to_string())
     }
 
     fn scrape(&self) -> Scrape {
-        let Some(Started { allocator, desired, reports }) = self.started.get() else {
+        let Some(Started { allocator, desired, reports, .. }) = self.started.get() else {
             return Scrape::default();
         };
         let ledger = allocator.ledger().ok();

@@ -10,7 +10,7 @@ use std::{collections::HashSet, io, net::SocketAddr, path::PathBuf, sync::Arc, t
 use kube::{Api, Client};
 use lifecycle::{Lifecycle, Started};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::{net::TcpListener, sync::watch, time::timeout};
+use tokio::{net::TcpListener, time::timeout};
 
 use crate::{
     admission::{
@@ -24,14 +24,15 @@ use crate::{
         config_map,
         events::Events,
         history::HistoryStore,
-        installation::Obstacle,
+        installation::InstallationError,
         lease::Elector,
         namespaces::Namespaces,
         permissions::PermissionError,
+        storage::KnownStorage,
         volumes::Volumes,
-        webhook_revision,
+        webhook_configurations,
     },
-    model::{namespace::Name, pod_mode::PodMode},
+    model::values::{namespace::Name, pod_mode::PodMode},
     telemetry::metrics::Metrics,
 };
 
@@ -75,7 +76,7 @@ pub enum DaemonError {
     #[error("cannot use {} as --client-ca: {source}", file.display())]
     ReadClientCa { file: PathBuf, source: TlsError },
     #[error(transparent)]
-    KeepInstallation(#[from] Obstacle),
+    KeepInstallation(#[from] InstallationError),
 }
 
 pub async fn run(settings: Settings) -> Result<(), DaemonError> {
@@ -105,6 +106,10 @@ pub async fn run(settings: Settings) -> Result<(), DaemonError> {
         allocator: allocator.clone(),
         desired: desired.clone(),
         reports: reports.clone(),
+        revision: settings
+            .webhooks
+            .as_ref()
+            .map(|_| webhook_configurations::follow_revision(&client, &metrics)),
     });
 
     let admission = async {
@@ -112,7 +117,12 @@ pub async fn run(settings: Settings) -> Result<(), DaemonError> {
             lifecycle.finish_starting();
             return Ok(());
         };
-        let webhooks = Webhooks::new(&client, home, options.default_pod_mode, &allocator, &events, &metrics);
+        lifecycle.set_waiting("waiting for the lists of volumes and CSI drivers");
+        let Some(storage) = lifecycle.unless_stopped(KnownStorage::follow(&client, &metrics)).await else {
+            return Ok(());
+        };
+        let webhooks =
+            Webhooks::new(&client, home, options.default_pod_mode, &allocator, storage, &events, &metrics);
         let served = serve_webhooks(webhooks, options, &client, home, lifecycle, &metrics).await;
         served.inspect_err(|_| lifecycle.stopping().cancel())
     };
@@ -123,10 +133,6 @@ pub async fn run(settings: Settings) -> Result<(), DaemonError> {
         allocator: allocator.clone(),
         namespaces: Namespaces::new(&client),
         desired,
-        are_webhooks_outdated: match settings.webhooks {
-            Some(_) => webhook_revision::follow(&client, metrics.clone()),
-            None => watch::channel(false).1,
-        },
         memory: volumes.map(|volumes| (volumes, HistoryStore::new(&client, home))),
         reports,
         events: events.clone(),

@@ -5,7 +5,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use tokio::time::sleep;
+use backon::{ExponentialBuilder, Retryable};
 
 use super::{DaemonError, Settings, lifecycle::Lifecycle, listen};
 use crate::{
@@ -18,8 +18,12 @@ use crate::{
     telemetry::{self, metrics::Metrics},
 };
 
-const FIRST_PAUSE: Duration = Duration::from_millis(250);
-const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+/// Each is up to twice as long by chance, so that two installations that withdrew together do not meet again.
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(125))
+    .with_max_delay(Duration::from_secs(2))
+    .with_jitter()
+    .without_max_times();
 
 /// Also starts the probes, which say what the replica is waiting for.
 pub async fn prepare(
@@ -30,20 +34,12 @@ pub async fn prepare(
     let listener = listen(settings.metrics_address, "--metrics-addr").await?;
     tokio::spawn(telemetry::server::serve(listener, metrics.clone(), lifecycle.clone()));
 
-    let mut pause = FIRST_PAUSE;
-    loop {
-        match check(settings).await {
-            Err(error) if may_pass(&error) => {
-                if lifecycle.set_waiting(&error.to_string()) {
-                    tracing::error!("{error}");
-                }
-            }
-            outcome => return outcome,
+    let tell = |error: &DaemonError, _| {
+        if lifecycle.set_waiting(&error.to_string()) {
+            tracing::error!("{error}");
         }
-        // Random, so that two installations that withdrew together do not meet again.
-        sleep(pause.mul_f64(rand::random_range(0.5..1.0))).await;
-        pause = (pause * 2).min(LONGEST_PAUSE);
-    }
+    };
+    (|| check(settings)).retry(PAUSES).when(may_pass).notify(tell).await
 }
 
 async fn check(settings: &Settings) -> Result<Transport, DaemonError> {

@@ -7,7 +7,7 @@ use serde::Serialize;
 const MOST_KEPT: usize = 100;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct Finding {
+pub struct FileFinding {
     /// With control characters and bytes that are not UTF-8 escaped.
     pub path: String,
     pub detail: String,
@@ -16,7 +16,7 @@ pub struct Finding {
 #[derive(Debug, Default, Serialize)]
 pub struct Findings {
     pub count: u64,
-    pub examples: Vec<Finding>,
+    pub examples: Vec<FileFinding>,
 }
 
 impl Findings {
@@ -29,7 +29,7 @@ impl Findings {
                 reason = "it escapes, where `display` would lose bytes"
             )]
             let quoted = format!("{path:?}");
-            self.examples.push(Finding { path: quoted[1..quoted.len() - 1].into(), detail });
+            self.examples.push(FileFinding { path: quoted[1..quoted.len() - 1].into(), detail });
         }
     }
 

@@ -7,11 +7,13 @@ mod chown;
 mod findings;
 mod hard_links;
 mod scan;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod walk;
 
-pub use chown::{FirstPass, first_pass, prepare_volume_root};
+pub use chown::{FirstPass, change_top_folder, first_pass};
 pub use findings::Findings;
 pub use scan::scan;
+pub use survey::survey;
 pub use walk::{Gaps, Tree};

@@ -5,7 +5,7 @@ use super::{
     walk::{Entry, Trouble, Visitor},
 };
 use crate::model::{
-    files::{Census, File, FolderOwners, Owners},
+    storage::files::{Census, File, FolderOwners, Owners},
     text::joined,
 };
 
@@ -15,6 +15,8 @@ pub struct Scan<'a> {
     pub mixed: Findings,
     /// What every tenant can reach.
     pub open: Findings,
+    /// Folders in which every tenant can delete and replace what a tenant has there.
+    pub writable: Findings,
     owners: &'a Owners,
     in_folder: FolderOwners,
 }
@@ -24,6 +26,7 @@ pub fn scan<'a>(tree: &Tree, owners: &'a Owners) -> (Scan<'a>, Gaps) {
         census: Census::default(),
         mixed: Findings::default(),
         open: Findings::default(),
+        writable: Findings::default(),
         owners,
         in_folder: FolderOwners::default(),
     })
@@ -46,16 +49,31 @@ impl Visitor for Scan<'_> {
         self.in_folder.note(subfolder);
     }
 
-    fn leave(&mut self, folder: &Entry<'_>) {
-        if let Some(tenants) = std::mem::take(&mut self.in_folder).mixed_in(&folder.status.file, self.owners)
-        {
+    fn leave(&mut self, folder: &Entry<'_>) -> Result<(), Trouble> {
+        let (file, inside) = (&folder.status.file, std::mem::take(&mut self.in_folder));
+        if folder.is_reachable && file.lets_everyone_delete() {
+            let tenants = inside.tenants(self.owners);
+            if !tenants.is_empty() {
+                let detail = || {
+                    format!(
+                        "mode {:04o}, so everyone can delete what {} has in it",
+                        file.mode,
+                        joined(&tenants, ", ")
+                    )
+                };
+                self.writable.add(|| (folder.path(), detail()));
+            }
+        }
+        if let Some(tenants) = inside.mixed_in(file, self.owners) {
             self.mixed.add(|| (folder.path(), joined(&tenants, ", ")));
         }
+        Ok(())
     }
 
     fn merge(&mut self, other: Self) {
         self.census.merge(other.census);
         self.mixed.merge(other.mixed);
         self.open.merge(other.open);
+        self.writable.merge(other.writable);
     }
 }

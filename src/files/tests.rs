@@ -1,4 +1,4 @@
-//! The walk, on real trees. These need no root: `tests/e2e/files.rs` has what does.
+//! The walk, on real trees. These need no root: `tests/e2e/running/files.rs` has what does.
 
 use std::{
     ffi::OsStr,
@@ -16,14 +16,14 @@ use tempfile::TempDir;
 
 use super::{
     hard_links::HardLinks,
-    walk::{Entry, Status, Trouble, Visitor},
+    walk::{Entry, FileStatus, Trouble, Visitor},
     *,
 };
 
 /// Notes each entry, and calls `meddle` between the sight of a folder and its opening.
 struct Recorder<'a> {
     paths: Findings,
-    links: Vec<Status>,
+    links: Vec<FileStatus>,
     meddle: &'a (dyn Fn() + Sync),
 }
 
@@ -36,7 +36,7 @@ impl Visitor for Recorder<'_> {
         Ok(())
     }
 
-    fn glimpse(&mut self, _: &crate::model::files::File) {
+    fn glimpse(&mut self, _: &crate::model::storage::files::File) {
         (self.meddle)();
     }
 
@@ -140,4 +140,5 @@ fn a_tree_that_is_10_000_deep_is_walked_whole() {
     // The standard library would overflow the stack.
     assert!(std::process::Command::new("rm").arg("-r").arg(&top).status().unwrap().success());
     assert_eq!((seen.paths.count, gaps.errors.count), (10_001, 0));
+    assert!(seen.paths.examples.iter().all(|found| found.path.matches("/d").count() <= 41));
 }

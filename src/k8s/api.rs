@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use kube::{Api, api::ListParams};
 use serde::de::DeserializeOwned;
 
+use super::API_GROUP;
 use crate::model::text::escaped;
 
 const PAGE_SIZE: u32 = 500;
-const MOST_RETRIES: u32 = 4;
+const MOST_RETRIES: usize = 4;
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(50);
 
 /// Just past the 34 seconds after which the API server gives up on a write.
@@ -21,16 +23,28 @@ pub struct ApiError {
     cause: String,
     /// The HTTP status, if there was an answer.
     code: Option<u16>,
+    is_from_nsalloc: bool,
 }
 
 impl ApiError {
     pub fn new(action: &'static str, error: &kube::Error) -> Self {
         match error {
             kube::Error::Api(status) => {
-                Self { action, cause: escaped(&status.message), code: Some(status.code) }
+                let is_from_nsalloc =
+                    status.details.as_ref().is_some_and(|details| details.group == API_GROUP);
+                Self { action, cause: escaped(&status.message), code: Some(status.code), is_from_nsalloc }
             }
-            other => Self { action, cause: root_cause(other), code: None },
+            other => Self::unanswered(action, root_cause(other)),
         }
+    }
+
+    pub(super) fn unanswered(action: &'static str, cause: String) -> Self {
+        Self { action, cause, code: None, is_from_nsalloc: false }
+    }
+
+    /// Whether one of nsalloc's own webhooks denied the request.
+    pub fn is_from_nsalloc(&self) -> bool {
+        self.is_from_nsalloc
     }
 
     pub fn cause(&self) -> &str {
@@ -44,6 +58,11 @@ impl ApiError {
     /// Whether the write is certain not to have landed.
     pub fn is_refusal(&self) -> bool {
         matches!(self.code, Some(400..=407 | 409..=498))
+    }
+
+    /// Kubernetes gives this refusal no reason of its own, so only its words tell it from a policy's.
+    pub fn is_over_quota(&self) -> bool {
+        self.code == Some(403) && self.cause.contains("exceeded quota")
     }
 
     /// Whether the same request may well succeed a moment later.
@@ -62,6 +81,14 @@ impl ApiError {
     }
 }
 
+/// For a delete: what is gone already needs nothing.
+pub fn unless_gone<T>(outcome: Result<T, ApiError>) -> Result<(), ApiError> {
+    match outcome {
+        Err(error) if error.code() != Some(404) => Err(error),
+        _ => Ok(()),
+    }
+}
+
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
     escaped(&root.to_string())
@@ -73,7 +100,7 @@ pub async fn call<T>(
 ) -> Result<T, ApiError> {
     match tokio::time::timeout(DEADLINE, request).await {
         Ok(answer) => answer.map_err(|error| ApiError::new(action, &error)),
-        Err(_) => Err(ApiError { action, cause: format!("no answer within {DEADLINE:?}"), code: None }),
+        Err(_) => Err(ApiError::unanswered(action, format!("no answer within {DEADLINE:?}"))),
     }
 }
 
@@ -82,15 +109,9 @@ pub async fn call_with_retries<T, F: Future<Output = kube::Result<T>>>(
     action: &'static str,
     request: impl Fn() -> F,
 ) -> Result<T, ApiError> {
-    for retries in 0..MOST_RETRIES {
-        match call(action, request()).await {
-            Err(error) if error.is_transient() && !error.is_unanswered() => {
-                tokio::time::sleep(FIRST_RETRY_PAUSE * (1 << retries)).await;
-            }
-            outcome => return outcome,
-        }
-    }
-    call(action, request()).await
+    let pauses = ExponentialBuilder::new().with_min_delay(FIRST_RETRY_PAUSE).with_max_times(MOST_RETRIES);
+    let attempt = || call(action, request());
+    attempt.retry(pauses).when(|error| error.is_transient() && !error.is_unanswered()).await
 }
 
 /// A consistent list, page by page: it shows every write that finished before it began. Returns its version.
@@ -111,13 +132,13 @@ pub async fn for_each_listed<K: Clone + DeserializeOwned + std::fmt::Debug>(
     }
 }
 
-/// A consistent list of objects as plain JSON.
-pub async fn list_as_json<K: Clone + DeserializeOwned + serde::Serialize + std::fmt::Debug>(
+/// A consistent list, whole.
+pub async fn list_all<K: Clone + DeserializeOwned + std::fmt::Debug>(
     action: &'static str,
     api: &Api<K>,
     params: ListParams,
-) -> Result<Vec<serde_json::Value>, ApiError> {
+) -> Result<Vec<K>, ApiError> {
     let mut objects = Vec::new();
-    for_each_listed(action, api, params, |object| objects.push(serde_json::json!(object))).await?;
+    for_each_listed(action, api, params, |object| objects.push(object.clone())).await?;
     Ok(objects)
 }

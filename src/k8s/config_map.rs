@@ -10,8 +10,8 @@ use tokio::sync::watch;
 use super::CONFIG_NAME;
 use crate::{
     model::{
+        allocation::ledger::Ledger,
         config::{Config, ConfigError},
-        ledger::Ledger,
     },
     telemetry::metrics::Metrics,
 };

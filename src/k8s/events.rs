@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 
 use super::api::call;
 use crate::{
-    model::namespace::Namespace,
+    model::values::namespace::Namespace,
     telemetry::metrics::{Category, Metrics},
 };
 

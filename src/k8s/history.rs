@@ -7,7 +7,7 @@ use super::{
     HISTORY_NAME,
     api::{ApiError, call},
 };
-use crate::model::history::{History, Release};
+use crate::model::allocation::history::{History, Release};
 
 const KEY: &str = "releases.jsonl";
 

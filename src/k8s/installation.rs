@@ -14,7 +14,7 @@ use super::{
 const OPENSHIFT_APIS: [&str; 2] = ["security.openshift.io/v1", "security.internal.openshift.io/v1"];
 
 #[derive(Debug, thiserror::Error)]
-pub enum Obstacle {
+pub enum InstallationError {
     #[error(
         "nsalloc is already installed in namespace {0:?}, so this installation will not allocate; \
          if that one is gone for good, run: kubectl delete lease {LEASE_NAME} --namespace {0}"
@@ -29,11 +29,11 @@ pub enum Obstacle {
     Api(#[from] ApiError),
 }
 
-pub async fn check_not_openshift(client: &Client) -> Result<(), Obstacle> {
+pub async fn check_not_openshift(client: &Client) -> Result<(), InstallationError> {
     for api in OPENSHIFT_APIS {
         match call("look for OpenShift's APIs", client.list_api_group_resources(api)).await {
             Ok(served) if served.resources.iter().any(|resource| resource.name == "rangeallocations") => {
-                return Err(Obstacle::OpenShift(api));
+                return Err(InstallationError::OpenShift(api));
             }
             Err(error) if error.code() != Some(404) => return Err(error.into()),
             _ => {}
@@ -53,7 +53,7 @@ pub async fn homes(client: &Client) -> Result<Vec<String>, ApiError> {
 ///
 /// The Lease is created before the last look for others, so of two that start together at least one sees
 /// the other. One that has had a holder never looks again, so a tenant cannot stop it with a Lease of theirs.
-pub async fn establish(client: &Client, home: &str) -> Result<(), Obstacle> {
+pub async fn establish(client: &Client, home: &str) -> Result<(), InstallationError> {
     let leases = Api::<Lease>::namespaced(client.clone(), home);
     let own = call("read the Lease", leases.get_opt(LEASE_NAME)).await?;
     if own.as_ref().and_then(|own| own.spec.as_ref()).is_some_and(|spec| spec.acquire_time.is_some()) {
@@ -62,7 +62,7 @@ pub async fn establish(client: &Client, home: &str) -> Result<(), Obstacle> {
     let rival = async || Ok::<_, ApiError>(homes(client).await?.into_iter().find(|other| other != home));
     if own.is_none() {
         if let Some(first) = rival().await? {
-            return Err(Obstacle::Installed(first));
+            return Err(InstallationError::Installed(first));
         }
         let lease = Lease {
             metadata: ObjectMeta { name: Some(LEASE_NAME.into()), ..ObjectMeta::default() },
@@ -75,5 +75,5 @@ pub async fn establish(client: &Client, home: &str) -> Result<(), Obstacle> {
     }
     let Some(first) = rival().await? else { return Ok(()) };
     call("withdraw the Lease", leases.delete(LEASE_NAME, &DeleteParams::default())).await?;
-    Err(Obstacle::Installed(first))
+    Err(InstallationError::Installed(first))
 }

@@ -17,11 +17,11 @@ use tokio::{
 use super::{
     LEASE_NAME,
     api::{ApiError, call},
-    installation::{Obstacle, establish},
+    installation::{InstallationError, establish},
     watch::RETRY_PAUSE,
 };
 use crate::{
-    model::namespace::is_newer,
+    model::values::namespace::is_newer,
     telemetry::metrics::{Category, Metrics},
 };
 
@@ -57,14 +57,14 @@ impl Elector {
     }
 
     /// Returns only if the Lease was deleted and another installation has appeared.
-    pub async fn campaign(&mut self) -> Obstacle {
+    pub async fn campaign(&mut self) -> InstallationError {
         let mut states = super::watch::one(self.api(), LEASE_NAME, self.metrics.clone());
         loop {
             tokio::select! {
                 Some(state) = states.next() => self.observe(state),
                 () = sleep_until(self.next_turn()) => match timeout(self.duration, self.take_turn()).await {
                     Ok(Ok(())) => {}
-                    Ok(Err(Obstacle::Api(error))) => {
+                    Ok(Err(InstallationError::Api(error))) => {
                         self.metrics.error(Category::Lease, error);
                         sleep(RETRY_PAUSE).await;
                     }
@@ -142,7 +142,7 @@ impl Elector {
         }
     }
 
-    async fn take_turn(&mut self) -> Result<(), Obstacle> {
+    async fn take_turn(&mut self) -> Result<(), InstallationError> {
         if self.lease.is_none() {
             establish(&self.client, &self.home).await?;
             return Ok(self.read().await?);

@@ -3,23 +3,30 @@
 //! Nothing here knows how blocks are allocated. Every call has a deadline, and its error says what was being done.
 
 pub mod api;
+pub mod claims;
 pub mod client;
 pub mod config_map;
 pub mod events;
 pub mod history;
 pub mod installation;
+mod inventory;
 pub mod lease;
+pub mod move_lock;
+pub mod move_record;
 mod namespace_metadata;
 pub mod namespace_watch;
 pub mod namespaces;
 pub mod permissions;
 pub mod pods;
+pub mod storage;
 pub mod transport;
 pub mod volumes;
 pub mod watch;
-pub mod webhook_revision;
+pub mod webhook_configurations;
 pub mod workloads;
 
+/// That of the verb `assign`. A denial names it in its details, so that a command can tell nsalloc's from others.
+pub const API_GROUP: &str = "nsalloc.dev";
 pub const CONFIG_NAME: &str = "nsalloc-config";
 pub const LEDGER_NAME: &str = "nsalloc-ledger";
 pub const HISTORY_NAME: &str = "nsalloc-history";

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::{api::ApiError, namespaces::Namespaces, transport::Transport, watch::RETRY_PAUSE};
 use crate::{
-    model::namespace::Namespace,
+    model::values::namespace::Namespace,
     telemetry::metrics::{Category, Metrics},
 };
 

@@ -1,7 +1,5 @@
 //! Reads and writes namespaces, by their metadata alone.
 
-use std::collections::BTreeMap;
-
 use kube::{
     Api, Client,
     api::{ListParams, Patch, PatchParams, ValidationDirective},
@@ -10,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::{
     FIELD_MANAGER,
-    api::{ApiError, call, call_with_retries, for_each_listed},
+    api::{ApiError, call, call_with_retries, for_each_listed, list_all},
     namespace_metadata::NamespaceMetadata,
 };
-use crate::model::{
-    namespace::{Namespace, SHARED_ANNOTATION},
-    values::Written,
+use crate::model::values::{
+    Written,
+    namespace::{GROUP_ANNOTATION, Namespace, SHARED_ANNOTATION},
 };
 
 const PROBE_ANNOTATION: &str = "nsalloc.dev/watch-probe";
@@ -45,25 +43,28 @@ impl Namespaces {
         .await
     }
 
-    /// Sets values, and the shared mark if `shared` is given, provided that the namespace is still exactly as
-    /// it was read. So the write lands at most once.
-    pub async fn assign(
-        &self,
-        namespace: &Namespace,
-        values: &Written,
-        shared: Option<bool>,
-    ) -> Result<Namespace, ApiError> {
-        let mark = shared.map(|shared| (SHARED_ANNOTATION, shared.then_some("true")));
-        let annotations: BTreeMap<_, _> =
-            values.annotations().map(|(key, text)| (key, Some(text))).chain(mark).collect();
+    pub async fn names_matching(&self, selector: &str) -> Result<Vec<String>, ApiError> {
+        let matching = list_all("list namespaces", &self.0, ListParams::default().labels(selector)).await?;
+        Ok(matching.into_iter().filter_map(|item| item.metadata.name).collect())
+    }
+
+    /// Sets values, provided that the namespace is still exactly as it was read. So the write lands at most once.
+    pub async fn assign(&self, namespace: &Namespace, values: &Written) -> Result<Namespace, ApiError> {
+        self.annotate_once(namespace, values.annotations().collect()).await
+    }
+
+    /// Likewise, for the values of `new` and the annotations that go with them.
+    pub async fn reassign(&self, new: &Namespace) -> Result<Namespace, ApiError> {
+        let mut annotations: Value = new.written.annotations().collect();
+        annotations[SHARED_ANNOTATION] = new.shared.then_some("true").into();
+        annotations[GROUP_ANNOTATION] = new.group.as_deref().into();
+        self.annotate_once(new, annotations).await
+    }
+
+    async fn annotate_once(&self, namespace: &Namespace, annotations: Value) -> Result<Namespace, ApiError> {
         let metadata = json!({ "resourceVersion": namespace.version, "annotations": annotations });
         let patched = call("annotate the namespace", self.patch(&namespace.name, metadata)).await?;
         Ok(Namespace::from(&patched.metadata))
-    }
-
-    pub async fn annotation(&self, name: &str, key: &str) -> Result<Option<String>, ApiError> {
-        let found = call_with_retries("read the namespace", || self.0.get(name)).await?;
-        Ok(found.metadata.annotations.and_then(|mut all| all.remove(key)))
     }
 
     /// For labels and annotations other than the values, which only `assign` sets.

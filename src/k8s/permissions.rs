@@ -62,6 +62,9 @@ fn webhook_needs(home: &str, issues_certificates: bool) -> Vec<Need<'_>> {
     let (registration, follow_and_patch) = ("admissionregistration.k8s.io", &["list", "watch", "patch"]);
     let mut needs = vec![
         need(&["create"], "authorization.k8s.io", "subjectaccessreviews", None, None),
+        need(&["get"], "", "persistentvolumeclaims", None, None),
+        need(&["get", "list", "watch"], "", "persistentvolumes", None, None),
+        need(&["list", "watch"], "storage.k8s.io", "csidrivers", None, None),
         need(follow_and_patch, registration, "mutatingwebhookconfigurations", Some(WEBHOOKS_NAME), None),
         need(follow_and_patch, registration, "validatingwebhookconfigurations", Some(WEBHOOKS_NAME), None),
         need(&["list", "watch"], "", "secrets", Some(SECRET_NAME), Some(home)),
@@ -119,6 +122,10 @@ pub async fn check(client: &Client, home: &str, needs: &[Need<'_>]) -> Result<()
         (false, true) => Err(PermissionError::Missing(missing)),
         (false, false) => Err(PermissionError::DeniedWhileStarting(missing)),
     }
+}
+
+pub async fn may_create_namespaces(client: &Client) -> Result<bool, ApiError> {
+    Ok(lacking(client, need(&[], "", "namespaces", None, None), "create").await?.is_none())
 }
 
 async fn lacking(client: &Client, need: Need<'_>, verb: &str) -> Result<Option<String>, ApiError> {

@@ -10,12 +10,12 @@ use kube::{
 use serde::Deserialize;
 
 use super::api::{ApiError, for_each_listed};
-use crate::model::pods::{MIRROR_ANNOTATION, PodSpec, RealIds};
+use crate::model::pods::{self, MIRROR_ANNOTATION, PodSpec, RealIds};
 
 pub struct RunningPod<'a> {
     pub namespace: &'a str,
     pub name: &'a str,
-    pub spec: &'a PodSpec,
+    pub pod: pods::Pod,
     /// By container. Only a node that supports `supplementalGroupsPolicy` reports them.
     pub real_ids: BTreeMap<String, RealIds>,
 }
@@ -63,10 +63,12 @@ pub async fn for_each_running(
     let running = ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed");
     for_each_listed("list pods", &api, running, |pod| {
         if !pod.annotations().contains_key(MIRROR_ANNOTATION) {
+            let mut for_rules = pods::Pod::from(pod.spec.clone());
+            pod.annotations().iter().for_each(|(key, text)| for_rules.annotate(key, text));
             visit(&RunningPod {
                 namespace: pod.metadata.namespace.as_deref().unwrap_or_default(),
                 name: pod.metadata.name.as_deref().unwrap_or_default(),
-                spec: &pod.spec,
+                pod: for_rules,
                 real_ids: pod.status.as_ref().map(Status::real_ids).unwrap_or_default(),
             });
         }

@@ -1,28 +1,26 @@
 //! Lists, follows and marks PersistentVolumes.
 
-use std::{collections::BTreeMap, pin::pin};
+use std::collections::BTreeMap;
 
-use futures::StreamExt;
 use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::{
-    Api, Client, ResourceExt,
+    Api, Client,
     api::{ListParams, Patch, PatchParams},
-    runtime::watcher::{self, Event},
 };
 use serde_json::json;
 use tokio::sync::watch;
 
 use super::{
     FIELD_MANAGER,
-    api::{ApiError, call, for_each_listed, root_cause},
-    watch::RETRY_PAUSE,
+    api::{ApiError, call, for_each_listed},
+    watch::Digest,
 };
 use crate::{
     model::{
-        namespace::Name,
-        volumes::{Mark, NAMESPACE_ANNOTATION, RANGES_ANNOTATION, Volume},
+        allocation::volumes::{NAMESPACE_ANNOTATION, RANGES_ANNOTATION, Volume, VolumeMark},
+        values::namespace::Name,
     },
-    telemetry::metrics::{Category, Metrics},
+    telemetry::metrics::Metrics,
 };
 
 /// The volumes as a watch shows them, which may lag.
@@ -45,7 +43,7 @@ impl Volumes {
     }
 
     /// With a `version`, only if the volume is still at it.
-    pub async fn mark(&self, name: &str, version: Option<&str>, mark: &Mark) -> Result<(), ApiError> {
+    pub async fn mark(&self, name: &str, version: Option<&str>, mark: &VolumeMark) -> Result<(), ApiError> {
         let annotations = json!({NAMESPACE_ANNOTATION: mark.namespace, RANGES_ANNOTATION: mark.ranges});
         let mut metadata = json!({"annotations": annotations});
         if let Some(version) = version {
@@ -58,34 +56,17 @@ impl Volumes {
     }
 
     pub fn follow(&self, metrics: Metrics) -> KnownVolumes {
-        let (known, receiver) = watch::channel(BTreeMap::new());
-        let events = watcher::watcher(self.0.clone(), watcher::Config::default());
-        tokio::spawn(async move {
-            let (mut events, mut listed) = (pin!(events), BTreeMap::new());
-            while let Some(event) = events.next().await {
-                match event {
-                    Ok(Event::Init) => listed.clear(),
-                    Ok(Event::InitApply(volume)) => keep(&mut listed, &volume),
-                    Ok(Event::InitDone) => drop(known.send_replace(std::mem::take(&mut listed))),
-                    Ok(Event::Apply(volume)) => known.send_modify(|known| keep(known, &volume)),
-                    Ok(Event::Delete(volume)) => {
-                        known.send_modify(|known| drop(known.remove(&*volume.name_any())));
-                    }
-                    Err(error) => {
-                        metrics.error(
-                            Category::Watch,
-                            format_args!("cannot watch volumes: {}", root_cause(&error)),
-                        );
-                        tokio::time::sleep(RETRY_PAUSE).await;
-                    }
-                }
-            }
-        });
-        receiver
+        super::watch::all(self.0.clone(), metrics)
     }
 }
 
-fn keep(volumes: &mut BTreeMap<Name, Volume>, volume: &PersistentVolume) {
-    let volume = Volume::from(volume);
-    volumes.insert(volume.name.clone(), volume);
+impl Digest<PersistentVolume> for BTreeMap<Name, Volume> {
+    fn put(&mut self, volume: &PersistentVolume) {
+        let volume = Volume::from(volume);
+        self.insert(volume.name.clone(), volume);
+    }
+
+    fn forget(&mut self, name: &str) {
+        self.remove(name);
+    }
 }

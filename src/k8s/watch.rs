@@ -1,10 +1,14 @@
-//! Watches of single objects, which go on through errors.
+//! Watches, which go on through errors.
 
-use std::{fmt::Debug, time::Duration};
+use std::{fmt::Debug, pin::pin, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
-use kube::{Api, Resource, runtime::watcher};
+use kube::{
+    Api, Resource, ResourceExt,
+    runtime::watcher::{self, Event},
+};
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 
 use super::api::root_cause;
 use crate::telemetry::metrics::{Category, Metrics};
@@ -28,4 +32,39 @@ where
             tokio::time::sleep(RETRY_PAUSE).await;
         }
     }))
+}
+
+/// What is kept of all objects of one kind.
+pub trait Digest<K>: Default + Send + Sync + 'static {
+    fn put(&mut self, object: &K);
+    fn forget(&mut self, name: &str);
+}
+
+/// Starts following all objects of a kind. The digest is empty until its first change, which is the whole list.
+pub fn all<K, D: Digest<K>>(api: Api<K>, metrics: Metrics) -> watch::Receiver<D>
+where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+{
+    // A page is parsed whole, and a parsed volume takes kilobytes.
+    const PAGE_SIZE: u32 = 100;
+    let (known, receiver) = watch::channel(D::default());
+    let events = watcher::watcher(api, watcher::Config::default().page_size(PAGE_SIZE));
+    tokio::spawn(async move {
+        let (mut events, mut listed) = (pin!(events), D::default());
+        while let Some(event) = events.next().await {
+            match event {
+                Ok(Event::Init) => listed = D::default(),
+                Ok(Event::InitApply(object)) => listed.put(&object),
+                Ok(Event::InitDone) => drop(known.send_replace(std::mem::take(&mut listed))),
+                Ok(Event::Apply(object)) => known.send_modify(|known| known.put(&object)),
+                Ok(Event::Delete(object)) => known.send_modify(|known| known.forget(&object.name_any())),
+                Err(error) => {
+                    let (kind, cause) = (K::plural(&()), root_cause(&error));
+                    metrics.error(Category::Watch, format_args!("cannot watch {kind}: {cause}"));
+                    tokio::time::sleep(RETRY_PAUSE).await;
+                }
+            }
+        }
+    });
+    receiver
 }

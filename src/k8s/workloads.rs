@@ -1,58 +1,83 @@
-//! The objects of one namespace that `adopt` reads and changes, as plain JSON.
+//! The objects of one namespace that `adopt` reads and changes.
 
 use k8s_openapi::api::{
     apps::v1::Deployment,
-    autoscaling::v1::HorizontalPodAutoscaler,
-    core::v1::{Node, PersistentVolume, PersistentVolumeClaim, Pod},
+    core::v1::{
+        Capabilities, Container, Event, Pod, PodSecurityContext, PodSpec, ResourceRequirements,
+        SeccompProfile, SecurityContext,
+    },
 };
 use kube::{
     Api, Client,
     api::{
-        ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, LogParams, Patch,
+        ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, LogParams, ObjectMeta, Patch,
         PatchParams, PostParams,
     },
 };
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
     DEPLOYMENT_NAME, FIELD_MANAGER,
-    api::{ApiError, call, call_with_retries, list_as_json},
+    api::{ApiError, call, call_with_retries, list_all, unless_gone},
 };
-use crate::model::adoption::{Chown, Inventory, Kind, Workload};
+use crate::model::storage::adoption::{Workload, WorkloadKind};
+
+/// Of the pods that are only ever dry runs, so that one exception lets them all past a policy.
+const PROBE_PREFIX: &str = "nsalloc-probe-";
+
+pub async fn own_deployment(client: &Client, home: &str) -> Result<Deployment, ApiError> {
+    let deployments = Api::<Deployment>::namespaced(client.clone(), home);
+    call_with_retries("read nsalloc's Deployment", || deployments.get(DEPLOYMENT_NAME)).await
+}
 
 /// The image that nsalloc's Deployment names.
-pub async fn own_image(client: &Client, home: &str) -> Result<String, ApiError> {
-    let deployments = Api::<Deployment>::namespaced(client.clone(), home);
-    let deployment =
-        call_with_retries("read nsalloc's Deployment", || deployments.get(DEPLOYMENT_NAME)).await?;
+pub fn own_image(deployment: Deployment) -> String {
     let containers = deployment.spec.and_then(|spec| spec.template.spec).map(|pod| pod.containers);
     let own = containers.into_iter().flatten().find(|container| container.name == DEPLOYMENT_NAME);
-    Ok(own.and_then(|container| container.image).unwrap_or_default())
+    own.and_then(|container| container.image).unwrap_or_default()
 }
 
 /// For a dry run. It sets no ID, and passes Pod Security's `restricted`.
-pub fn probe_pod() -> Value {
-    let context = json!({
-        "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}, "runAsNonRoot": true,
-        "seccompProfile": {"type": "RuntimeDefault"},
-    });
-    json!({
-        "apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "nsalloc-probe-"},
-        "spec": {"containers": [{"name": "probe", "image": "probe", "resources": Chown::resources(), "securityContext": context}]},
-    })
+pub fn probe_pod(image: &str, resources: ResourceRequirements) -> Pod {
+    let context = SecurityContext {
+        allow_privilege_escalation: Some(false),
+        capabilities: Some(Capabilities { drop: Some(vec!["ALL".into()]), add: None }),
+        run_as_non_root: Some(true),
+        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
+        ..SecurityContext::default()
+    };
+    let container = Container {
+        name: "probe".into(),
+        image: Some(image.into()),
+        resources: Some(resources),
+        security_context: Some(context),
+        ..Container::default()
+    };
+    Pod {
+        metadata: ObjectMeta { generate_name: Some(PROBE_PREFIX.into()), ..ObjectMeta::default() },
+        spec: Some(PodSpec { containers: vec![container], ..PodSpec::default() }),
+        status: None,
+    }
+}
+
+/// The security context of a pod that the API server has admitted.
+pub fn security_context(pod: Pod) -> PodSecurityContext {
+    pod.spec.and_then(|spec| spec.security_context).unwrap_or_default()
 }
 
 pub struct Workloads {
-    client: Client,
-    namespace: String,
+    pub(super) client: Client,
+    pub(super) namespace: String,
 }
 
-fn resource(kind: Kind) -> ApiResource {
+fn resource(kind: WorkloadKind) -> ApiResource {
     ApiResource::from_gvk(&GroupVersionKind::gvk(kind.group(), "v1", kind.name()))
 }
 
-async fn list(action: &'static str, api: Api<DynamicObject>) -> Result<Vec<Value>, ApiError> {
-    list_as_json(action, &api, ListParams::default()).await
+fn read(kind: WorkloadKind, object: &impl Serialize) -> Result<Workload, ApiError> {
+    Workload::read(kind, &json!(object))
+        .map_err(|error| ApiError::new("read a workload", &kube::Error::SerdeError(error)))
 }
 
 impl Workloads {
@@ -70,28 +95,14 @@ impl Workloads {
 
     pub async fn list(&self) -> Result<Vec<Workload>, ApiError> {
         let mut workloads = Vec::new();
-        for kind in Kind::ALL {
-            let objects = list("list workloads", self.api(&resource(kind))).await?;
-            workloads.extend(objects.into_iter().map(|object| Workload { kind, object }));
+        for kind in WorkloadKind::ALL {
+            for object in
+                list_all("list workloads", &self.api(&resource(kind)), ListParams::default()).await?
+            {
+                workloads.push(read(kind, &object)?);
+            }
         }
         Ok(workloads)
-    }
-
-    pub async fn inventory(&self) -> Result<Inventory, ApiError> {
-        let volumes = Api::all_with(self.client.clone(), &ApiResource::erase::<PersistentVolume>(&()));
-        let (nodes, two) = (Api::<Node>::all(self.client.clone()), ListParams::default().limit(2));
-        Ok(Inventory {
-            has_several_nodes: call_with_retries("list nodes", || nodes.list(&two)).await?.items.len() > 1,
-            workloads: self.list().await?,
-            claims: list("list volume claims", self.api(&ApiResource::erase::<PersistentVolumeClaim>(&())))
-                .await?,
-            autoscalers: list(
-                "list autoscalers",
-                self.api(&ApiResource::erase::<HorizontalPodAutoscaler>(&())),
-            )
-            .await?,
-            volumes: list("list volumes", volumes).await?,
-        })
     }
 
     pub async fn patch(&self, workload: &Workload, patch: &Value) -> Result<(), ApiError> {
@@ -101,30 +112,55 @@ impl Workloads {
         Ok(())
     }
 
-    pub async fn create_pod(&self, pod: &Value, dry_run: bool) -> Result<Workload, ApiError> {
+    pub async fn create_pod(&self, pod: &Pod, dry_run: bool) -> Result<Pod, ApiError> {
+        call("create the pod", self.pods().create(&PostParams { dry_run, ..PostParams::default() }, pod))
+            .await
+    }
+
+    /// A dry run of a pod that has no name yet.
+    pub async fn try_template(&self, mut pod: Value) -> Result<(), ApiError> {
+        pod["metadata"]["generateName"] = PROBE_PREFIX.into();
+        let api = self.api(&resource(WorkloadKind::Pod));
+        let params = PostParams { dry_run: true, ..PostParams::default() };
         let create = async {
-            let pod: Pod = serde_json::from_value(pod.clone()).map_err(kube::Error::SerdeError)?;
-            self.pods().create(&PostParams { dry_run, ..PostParams::default() }, &pod).await
+            api.create(&params, &serde_json::from_value(pod).map_err(kube::Error::SerdeError)?).await
         };
-        Ok(Workload { kind: Kind::Pod, object: json!(call("create the pod", create).await?) })
+        call("create the pod", create).await.map(drop)
     }
 
     pub async fn pod(&self, name: &str) -> Result<Workload, ApiError> {
         let pods = self.pods();
-        Ok(Workload {
-            kind: Kind::Pod,
-            object: json!(call_with_retries("read the pod", || pods.get(name)).await?),
-        })
+        read(WorkloadKind::Pod, &call_with_retries("read the pod", || pods.get(name)).await?)
     }
 
-    pub async fn log(&self, pod: &str) -> Result<String, ApiError> {
-        call("read the pod's log", self.pods().logs(pod, &LogParams::default())).await
+    /// All of it, unless `last_lines` is given.
+    pub async fn log(
+        &self,
+        pod: &str,
+        container: Option<&str>,
+        last_lines: Option<i64>,
+    ) -> Result<String, ApiError> {
+        let params = LogParams {
+            container: container.map(Into::into),
+            tail_lines: last_lines,
+            ..LogParams::default()
+        };
+        let pods = self.pods();
+        call_with_retries("read the pod's log", || pods.logs(pod, &params)).await
+    }
+
+    /// Only an Event tells why a volume is not mounted, or why a controller has no pod.
+    pub async fn last_warning(&self, about: &Workload) -> Result<Option<String>, ApiError> {
+        let fields = format!("type=Warning,involvedObject.uid={}", about.uid().unwrap_or_default());
+        let api = Api::<Event>::namespaced(self.client.clone(), &self.namespace);
+        let events = list_all("list events", &api, ListParams::default().fields(&fields)).await?;
+        Ok(events
+            .into_iter()
+            .max_by_key(|event| event.last_timestamp.clone())
+            .and_then(|event| event.message))
     }
 
     pub async fn delete_pod(&self, name: &str) -> Result<(), ApiError> {
-        match call("delete the pod", self.pods().delete(name, &DeleteParams::default())).await {
-            Err(error) if error.code() != Some(404) => Err(error),
-            _ => Ok(()),
-        }
+        unless_gone(call("delete the pod", self.pods().delete(name, &DeleteParams::default())).await)
     }
 }

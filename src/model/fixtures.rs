@@ -4,8 +4,7 @@ use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 
 use super::{
     config::Config,
-    namespace::Namespace,
-    values::{Values, Written},
+    values::{Values, Written, namespace::Namespace},
 };
 
 pub fn seeded() -> ProptestConfig {

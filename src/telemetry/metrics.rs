@@ -7,7 +7,7 @@ use prometheus::{
     Registry, TextEncoder, core::Collector,
 };
 
-use crate::model::{
+use crate::model::allocation::{
     ledger::{Ledger, Share},
     problem::Problem,
     volumes::VolumeHolds,

@@ -77,14 +77,30 @@ impl Cluster {
         .await;
         let api_server = site.api_server();
         let admin = Admin::new(site.kubeconfig(ADMIN)).await;
-        let chart = std::env::var_os("NSALLOC_CHART").map_or_else(|| CHART.into(), PathBuf::from);
-        let mut cluster = Self { admin, chart, controller: None, api_server, etcd, site };
+        let mut cluster = Self { admin, chart: CHART.into(), controller: None, api_server, etcd, site };
         cluster.await_ready().await;
-        cluster.controller = options.namespace_controller.then(|| namespace_controller(&cluster.admin));
+        if options.namespace_controller {
+            cluster.run_controllers("namespace");
+        }
         cluster
     }
 
-    /// Installs from this chart, in place of the project's or `NSALLOC_CHART`.
+    /// Starts these of Kubernetes' own, separated by commas.
+    pub fn run_controllers(&mut self, names: &str) {
+        let kubeconfig = self.admin.kubeconfig().path();
+        self.controller = Some(Process::spawn(
+            server("kube-controller-manager", kubeconfig.parent().unwrap())
+                .args([
+                    &format!("--controllers={names}"),
+                    "--leader-elect=false",
+                    "--secure-port=0",
+                    "--kubeconfig",
+                ])
+                .arg(kubeconfig),
+        ));
+    }
+
+    /// Installs from this chart, in place of the project's.
     pub fn use_chart(&mut self, chart: PathBuf) {
         self.chart = chart;
     }
@@ -267,6 +283,8 @@ impl Site {
             // The API server dials a webhook's ClusterIP, and that must stay on loopback.
             "--service-cluster-ip-range=127.77.0.0/24",
             "--authorization-mode=Node,RBAC",
+            // As on nearly every cluster, so that refusing such pods is left to nsalloc.
+            "--allow-privileged",
             "--token-auth-file=tokens.csv",
             "--tls-cert-file=serving.crt",
             "--tls-private-key-file=serving.key",
@@ -284,13 +302,4 @@ fn server(program: &str, folder: &Path) -> Command {
     // Fewer garbage collections: every test pays for a start.
     command.env_clear().env("GOGC", "300").current_dir(folder);
     command
-}
-
-fn namespace_controller(admin: &Admin) -> Process {
-    let kubeconfig = admin.kubeconfig().path();
-    Process::spawn(
-        server("kube-controller-manager", kubeconfig.parent().unwrap())
-            .args(["--controllers=namespace", "--leader-elect=false", "--secure-port=0", "--kubeconfig"])
-            .arg(kubeconfig),
-    )
 }

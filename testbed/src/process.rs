@@ -88,6 +88,13 @@ pub struct Finished {
     pub stderr: String,
 }
 
+impl From<std::process::Output> for Finished {
+    fn from(output: std::process::Output) -> Self {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
+}
+
 impl Finished {
     pub(crate) async fn run(command: Command, input: &[u8]) -> Self {
         let shown = format!("{command:?}");
@@ -97,9 +104,7 @@ impl Finished {
         // A command that ends without reading its input says why on stderr.
         let _ = child.stdin.take().unwrap().write_all(input).await;
         let output = tokio::time::timeout(PATIENCE, child.wait_with_output()).await;
-        let output = output.unwrap_or_else(|_| panic!("{shown} did not end")).unwrap();
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        output.unwrap_or_else(|_| panic!("{shown} did not end")).unwrap().into()
     }
 
     /// Its standard output, provided that it succeeded.

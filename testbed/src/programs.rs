@@ -26,6 +26,12 @@ pub fn nsalloc() -> PathBuf {
     given.map_or_else(|| env::current_exe().unwrap().parent().unwrap().with_file_name("nsalloc"), Into::into)
 }
 
+/// A file of the last release, which `scripts/last-release.sh` builds.
+pub fn of_last_release(file: &str) -> PathBuf {
+    Path::new(&env::var_os("NSALLOC_RELEASE").expect("NSALLOC_RELEASE is set, as by `make test-upgrade`"))
+        .join(file)
+}
+
 /// The folders of nsalloc and kubectl, in the form of `PATH`.
 pub fn search_path() -> OsString {
     let folder = |program| std::path::absolute(program).unwrap().parent().unwrap().to_owned();

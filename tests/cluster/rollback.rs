@@ -133,7 +133,6 @@ async fn a_write_whose_reply_was_lost_is_not_rolled_back() {
 #[tokio::test]
 async fn a_block_that_may_have_been_written_is_released_only_by_a_sweep() {
     let (cluster, proxy, replica) = proxied(&[SHORT_WINDOW]).await;
-    // Any retry meets a definite 404, which must not erase the doubt about the first attempt.
     for (name, action) in
         [("broken", Action::DropReply), ("busy", Action::Answer(503)), ("late", Action::Answer(504))]
     {
@@ -145,6 +144,17 @@ async fn a_block_that_may_have_been_written_is_released_only_by_a_sweep() {
         cluster.create(name).await;
         raced.await;
     }
+    // The retry meets a definite 404, which must not erase the doubt about the first attempt.
+    let first = proxy.once(patch_of("doubted"), async { Action::Answer(503) });
+    cluster.create("doubted").await;
+    first.await;
+    let admin = cluster.admin();
+    let delete_first = async move {
+        admin.delete("doubted").await;
+        Action::Pass
+    };
+    proxy.once(patch_of("doubted"), delete_first).await;
+
     replica.await_metric_above("nsalloc_sweeps_total", 0.0).await;
     replica.await_blocks("taken", 5).await;
     // The watch has shown that none of the writes landed.

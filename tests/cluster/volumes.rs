@@ -14,19 +14,30 @@ async fn set_phase(cluster: &Cluster, volume: &str, phase: &str) {
     cluster.kubectl(&format!("patch pv {volume} --subresource=status --type=merge -p {patch}"), "").await;
 }
 
-pub async fn bind(cluster: &Cluster, volume: &str, namespace: &str, path: &str) {
-    let manifest = json!({
-        "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": volume, "annotations": {}},
-        "spec": {
-            "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "hostPath": {"path": path},
-            "claimRef": {"namespace": namespace, "name": "data"},
-        },
-    });
-    cluster.kubectl("create -f -", &manifest.to_string()).await;
-    set_phase(cluster, volume, "Bound").await;
+/// `spec` has its source.
+pub fn volume(name: &str, mut spec: Value) -> Value {
+    spec["accessModes"] = json!(["ReadWriteOnce"]);
+    spec["capacity"] = json!({"storage": "1Gi"});
+    json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": spec})
 }
 
-async fn await_mark(cluster: &Cluster, volume: &str, ranges: &str) {
+pub fn local(path: &str) -> Value {
+    let on_one_node = json!([{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["one"]}]}]);
+    json!({"local": {"path": path}, "nodeAffinity": {"required": {"nodeSelectorTerms": on_one_node}}})
+}
+
+/// To the claim `data`.
+pub async fn bind_source(cluster: &Cluster, name: &str, namespace: &str, mut spec: Value) {
+    spec["claimRef"] = json!({"namespace": namespace, "name": "data"});
+    cluster.kubectl("create -f -", &volume(name, spec).to_string()).await;
+    set_phase(cluster, name, "Bound").await;
+}
+
+pub async fn bind(cluster: &Cluster, name: &str, namespace: &str, host_path: &str) {
+    bind_source(cluster, name, namespace, json!({"hostPath": {"path": host_path}})).await;
+}
+
+pub async fn await_mark(cluster: &Cluster, volume: &str, ranges: &str) {
     let marked = async || {
         let volume: Value =
             serde_json::from_str(&cluster.kubectl(&format!("get pv {volume} -o json"), "").await).unwrap();
@@ -101,6 +112,15 @@ async fn after_a_reassign_a_volume_holds_both_ranges_and_an_unmarked_one_is_repo
     bind(&cluster, "orphan", "long-gone", "/orphan").await;
     set_phase(&cluster, "orphan", "Released").await;
     says(&cluster, &["audit"], 0, &["unmarked-volume long-gone"]).await;
+
+    // As when a marked volume is restored just before a new namespace gets its block.
+    let newcomer = cluster.allocate("newcomer").await;
+    let mark = format!("nsalloc.dev/namespace=long-gone nsalloc.dev/uid-range={}", newcomer.range);
+    let unreported = cluster.kubeconfig().nsalloc(&["audit"]).await.success();
+    assert!(!unreported.contains("foreign-volume"), "{unreported}");
+    cluster.kubectl(&format!("annotate pv orphan {mark}"), "").await;
+    says(&cluster, &["audit"], 0, &["foreign-volume newcomer: it has IDs of the files on volume \"orphan\""])
+        .await;
 }
 
 #[tokio::test]
@@ -117,5 +137,5 @@ async fn without_the_flag_it_needs_no_new_permission() {
     cluster.allocate("shop").await;
     cluster.delete("shop").await;
     replica.await_blocks("resting", 1).await;
-    assert!(cluster.config_maps().get_opt("nsalloc-history").await.unwrap().is_none());
+    assert_eq!(replica.metric("nsalloc_errors_total{category=history}").await, Some(0.0));
 }

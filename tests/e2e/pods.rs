@@ -7,9 +7,12 @@ use std::{
 };
 
 use serde_json::{Value, json};
-use testbed::{Values, eventually, eventually_eq};
+use testbed::{eventually, eventually_eq};
 
-use crate::node::Node;
+use crate::{
+    guest,
+    node::{DISKS, Node},
+};
 
 /// How a PersistentVolume offers its folder.
 #[derive(Clone, Copy)]
@@ -18,6 +21,19 @@ pub enum Source {
     HostPath,
     /// The kubelet gives its files to the pod's `fsGroup`.
     Local,
+    /// Likewise, and of the private class.
+    Disk,
+    /// A host path of the private class, as an administrator might make by mistake.
+    HostPathAsDisk,
+    /// From the guest's server.
+    Nfs,
+    NfsAsDisk,
+}
+
+impl Source {
+    fn class(self) -> &'static str {
+        if matches!(self, Self::Disk | Self::HostPathAsDisk | Self::NfsAsDisk) { DISKS } else { "" }
+    }
 }
 
 /// Makes a folder that everyone may write to.
@@ -49,13 +65,18 @@ pub fn script(image: &str, claim: Option<&str>, script: &str) -> Value {
 }
 
 impl Node {
-    /// Creates a namespace under `isolate` with the block at `offset`.
-    pub async fn open_tenant(&self, name: &str, offset: u32) {
-        self.create_with(name, &Values::block(offset)).await;
+    /// Creates a namespace under `isolate`, and gives its own UID.
+    pub async fn open_tenant(&self, name: &str) -> u32 {
+        self.create(name).await;
         self.set_mode(name, "isolate").await;
+        self.own_uid(name).await
     }
 
-    /// Waits until pods are admitted under the new mode: `off`, `enforce` or `isolate`.
+    pub async fn own_uid(&self, namespace: &str) -> u32 {
+        self.served(namespace).await.range.replace("/10000", "").parse().unwrap()
+    }
+
+    /// Waits until pods are admitted under the new mode: `off`, `enforce`, `isolate` or `contain`.
     pub async fn set_mode(&self, namespace: &str, mode: &str) {
         self.patch(namespace, json!({"labels": {"nsalloc.dev/pods": mode}})).await;
         let probe = ["run", "probe", "--image=none", "--dry-run=server", "-o=json", "-n", namespace];
@@ -63,7 +84,9 @@ impl Node {
             let pod: Value =
                 serde_json::from_str(&self.kubeconfig().kubectl(&probe, "").await.stdout).ok()?;
             let has = |field| !pod["spec"]["securityContext"][field].is_null();
-            Some(if has("runAsGroup") {
+            Some(if pod["spec"]["hostUsers"] == false {
+                "contain"
+            } else if has("runAsGroup") {
                 "isolate"
             } else if has("runAsUser") {
                 "enforce"
@@ -84,11 +107,13 @@ impl Node {
                 "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "Exists"}]}]}},
             },
         });
-        let key = match source {
-            Source::HostPath => "hostPath",
-            Source::Local => "local",
+        let (key, settings) = match source {
+            Source::HostPath | Source::HostPathAsDisk => ("hostPath", json!({"path": path})),
+            Source::Local | Source::Disk => ("local", json!({"path": path})),
+            Source::Nfs | Source::NfsAsDisk => ("nfs", json!({"server": guest::ADDRESS, "path": path})),
         };
-        volume["spec"][key] = json!({"path": path});
+        volume["spec"]["storageClassName"] = source.class().into();
+        volume["spec"][key] = settings;
         self.kubectl("create -f -", &volume.to_string()).await;
     }
 
@@ -96,6 +121,7 @@ impl Node {
     pub async fn claim_volume(&self, namespace: &str, name: &str, source: Source, path: &Path) {
         self.offer_volume(namespace, name, source, path).await;
         let mut claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": claim_spec()});
+        claim["spec"]["storageClassName"] = source.class().into();
         claim["spec"]["volumeName"] = format!("{namespace}-{name}").into();
         self.kubectl(&format!("create -n {namespace} -f -"), &claim.to_string()).await;
     }

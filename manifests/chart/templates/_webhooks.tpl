@@ -3,8 +3,8 @@ name: nsalloc
 labels:
   {{- include "nsalloc.labels" . | nindent 2 }}
 annotations:
-  # Tells nsalloc which of its features these configurations know.
-  nsalloc.dev/revision: "2"
+  # A replica is not ready while this is lower than it needs.
+  nsalloc.dev/revision: "4"
   # AKS would otherwise add a selector that lets any namespace labelled control-plane skip every webhook.
   admissions.enforcer/disabled: "true"
 {{- end }}
@@ -53,31 +53,32 @@ matchLabels:
   kubernetes.io/metadata.name: {{ .Release.Namespace | quote }}
 {{- end }}
 
-{{/* Selects the namespaces whose pod mode is one of those given. Takes the root and a list of modes. */}}
+{{/* Selects the namespaces whose pod mode is in one of the lists of modes.json. Takes the root and that list's name. */}}
 {{- define "nsalloc.inModes" -}}
 {{- $root := index . 0 -}}
-{{- $modes := index . 1 -}}
+{{- $lists := $root.Files.Get "modes.json" | fromJson -}}
+{{- $modes := index $lists (index . 1) -}}
 {{- $others := list -}}
-{{- range list "off" "warn" "fill" }}{{ if not (has . $modes) }}{{ $others = append $others . }}{{ end }}{{ end -}}
+{{- range $lists.all }}{{ if not (has . $modes) }}{{ $others = append $others . }}{{ end }}{{ end -}}
 {{- $isDefault := has $root.Values.pods.defaultMode $modes -}}
 matchExpressions:
   - key: kubernetes.io/metadata.name
     operator: NotIn
     values: {{ concat (include "nsalloc.exempt" $root | fromJsonArray) $root.Values.pods.offNamespaces | uniq | toJson }}
   {{- if has "enforce" $modes }}
-  {{- /* By exclusion, since an unknown mode counts as enforce. NotIn also selects those without the label. */}}
+  {{- /* By exclusion, so that a label that is no mode gets its pods refused. NotIn also selects those without the label. */}}
   - {key: nsalloc.dev/pods, operator: NotIn, values: {{ toJson $others }}}
   {{- if not $isDefault }}
   - {key: nsalloc.dev/pods, operator: Exists}
   {{- end }}
   {{- else if $isDefault }}
-  - {key: nsalloc.dev/pods, operator: NotIn, values: {{ concat $others (list "enforce" "isolate") | toJson }}}
+  - {key: nsalloc.dev/pods, operator: NotIn, values: {{ toJson $others }}}
   {{- else }}
   - {key: nsalloc.dev/pods, operator: In, values: {{ toJson $modes }}}
   {{- end }}
 {{- end }}
 
-{{/* Takes the root and a list of modes. It has no conditions: they would cost as much as the call. */}}
+{{/* Takes the root and the name of a list of modes. It has no conditions: they would cost as much as the call. */}}
 {{- define "nsalloc.pods" -}}
 rules:
   - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
@@ -98,16 +99,28 @@ namespaceSelector:
 {{- end }}
 
 {{/* Takes "object" or "oldObject". */}}
+{{- define "nsalloc.namedGroup" -}}
+{{ . }}.metadata.?annotations[?"nsalloc.dev/group"]
+{{- end }}
+
+{{/* Takes "object" or "oldObject". */}}
 {{- define "nsalloc.isFsGroupOff" -}}
 ({{ . }}.metadata.?labels[?"nsalloc.dev/fs-group"].orValue("") == "off")
 {{- end }}
 
-{{/* Takes an expression for a mode. An unknown one counts as enforce. */}}
-{{- define "nsalloc.strength" -}}
-{"off": 0, "warn": 1, "fill": 2, "isolate": 4}[?{{ . }}].orValue(3)
+{{/* Takes the root, and "object" or "oldObject". A label that is no mode gives "unknown". */}}
+{{- define "nsalloc.modeOf" -}}
+{{- $root := index . 0 -}}
+{{- $label := printf "%s.metadata.?labels[?\"nsalloc.dev/pods\"].orValue(%q)" (index . 1) $root.Values.pods.defaultMode -}}
+({{ $label }} in {{ ($root.Files.Get "modes.json" | fromJson).all | toJson }} ? {{ $label }} : "unknown")
 {{- end }}
 
-{{/* Takes the root, and "object" or "oldObject". */}}
-{{- define "nsalloc.strengthOf" -}}
-{{ include "nsalloc.strength" (printf "%s.metadata.?labels[?\"nsalloc.dev/pods\"].orValue(%q)" (index . 1) (index . 0).Values.pods.defaultMode) }}
+{{/* Whether the object's mode is weaker than another. Takes the root, and an expression for that other mode. */}}
+{{- define "nsalloc.isWeakerThan" -}}
+{{- $root := index . 0 -}}
+{{- $steps := list -}}
+{{- range $old, $weaker := ($root.Files.Get "modes.json" | fromJson).weakerThan -}}
+{{- range $weaker }}{{ $steps = append $steps (printf "%s to %s" $old .) }}{{ end -}}
+{{- end -}}
+({{ index . 1 }} + " to " + {{ include "nsalloc.modeOf" (list $root "object") }}) in {{ toJson $steps }}
 {{- end }}

@@ -14,9 +14,9 @@ webhooks:
         expression: >-
           (has(object.metadata.annotations)
           && ({{ include "nsalloc.keys" . }}.exists(key, key in object.metadata.annotations)
-          || {{ include "nsalloc.isShared" "object" }}))
+          || {{ include "nsalloc.isShared" "object" }} || {{ include "nsalloc.namedGroup" "object" }}.hasValue()))
           {{- if ne .Values.pods.defaultMode "off" }}
-          || {{ include "nsalloc.strengthOf" (list . "object") }} < {{ include "nsalloc.strength" (quote .Values.pods.defaultMode) }}
+          || {{ include "nsalloc.isWeakerThan" (list . (quote .Values.pods.defaultMode)) }}
           {{- end }}
   {{- if .Values.webhooks.birth }}
   {{- include "nsalloc.webhook" (list . "birth" "/namespaces/birth" "Ignore" "NoneOnDryRun") | nindent 2 }}
@@ -37,7 +37,7 @@ webhooks:
           {{ include "nsalloc.keys" . }}.exists(key,
           oldObject.metadata.?annotations[?key].hasValue() && !object.metadata.?annotations[?key].hasValue())
   {{- include "nsalloc.webhook" (list . "fill-pods" "/pods/fill" .Values.pods.failurePolicy "None") | nindent 2 }}
-    {{- include "nsalloc.pods" (list . (list "fill" "enforce" "isolate")) | nindent 4 }}
+    {{- include "nsalloc.pods" (list . "change") | nindent 4 }}
     # A later webhook may inject a container, which needs the same.
     reinvocationPolicy: IfNeeded
 {{- end }}

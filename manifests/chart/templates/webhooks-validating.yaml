@@ -15,10 +15,23 @@ webhooks:
           {{ include "nsalloc.keys" . }}.exists(key,
           oldObject.metadata.?annotations[?key] != object.metadata.?annotations[?key])
           || {{ include "nsalloc.isShared" "oldObject" }} != {{ include "nsalloc.isShared" "object" }}
-          || (({{ include "nsalloc.strengthOf" (list . "object") }}
-          < {{ include "nsalloc.strengthOf" (list . "oldObject") }}
+          || {{ include "nsalloc.namedGroup" "oldObject" }} != {{ include "nsalloc.namedGroup" "object" }}
+          || (({{ include "nsalloc.isWeakerThan" (list . (include "nsalloc.modeOf" (list . "oldObject"))) }}
           || ({{ include "nsalloc.isFsGroupOff" "oldObject" }} && !{{ include "nsalloc.isFsGroupOff" "object" }}))
           && !authorizer.group("nsalloc.dev").resource("allocations").name(request.name).check("assign").allowed())
+  {{- include "nsalloc.webhook" (list . "mode" "/namespaces/mode" "Ignore" "None") | nindent 2 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [namespaces]}
+      {{- include "nsalloc.namespaceUpdates" . | nindent 6 }}
+    objectSelector:
+      matchExpressions:
+        - {key: nsalloc.dev/pods, operator: Exists}
+    matchConditions:
+      {{- include "nsalloc.guarded" . | nindent 6 }}
+      - name: changes-the-label
+        expression: >-
+          oldObject == null
+          || oldObject.metadata.?labels[?"nsalloc.dev/pods"] != object.metadata.?labels[?"nsalloc.dev/pods"]
   {{- include "nsalloc.webhook" (list . "config" "/config" "Ignore" "None") | nindent 2 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [configmaps]}
@@ -40,9 +53,18 @@ webhooks:
       - name: is-the-ledger
         expression: oldObject.metadata.name == "nsalloc-ledger"
   {{- include "nsalloc.webhook" (list . "enforce-pods" "/pods/enforce" .Values.pods.failurePolicy "NoneOnDryRun") | nindent 2 }}
-    {{- include "nsalloc.pods" (list . (list "enforce" "isolate")) | nindent 4 }}
+    {{- include "nsalloc.pods" (list . "refuse") | nindent 4 }}
   {{- include "nsalloc.webhook" (list . "warn-pods" "/pods/warn" "Ignore" "NoneOnDryRun") | nindent 2 }}
-    {{- include "nsalloc.pods" (list . (list "warn")) | nindent 4 }}
+    {{- include "nsalloc.pods" (list . "warn") | nindent 4 }}
+  {{- include "nsalloc.webhook" (list . "volume-claims" "/volume-claims" "Fail" "None") | nindent 2 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [persistentvolumeclaims]}
+    namespaceSelector:
+      {{- include "nsalloc.inModes" (list . "privateClaims") | nindent 6 }}
+    # No other update comes here, so claims can be resized and deleted while nsalloc is down.
+    matchConditions:
+      - name: new-or-being-bound
+        expression: oldObject == null || oldObject.spec.?volumeName != object.spec.?volumeName
   {{- include "nsalloc.webhook" (list . "adopt-pods" "/pods/adopt" "Fail" "None") | nindent 2 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, pods/ephemeralcontainers]}
@@ -56,7 +78,7 @@ webhooks:
       - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [deployments, statefulsets, daemonsets]}
       - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [jobs, cronjobs]}
     namespaceSelector:
-      {{- include "nsalloc.inModes" (list . (list "warn" "fill" "enforce" "isolate")) | nindent 6 }}
+      {{- include "nsalloc.inModes" (list . "on") | nindent 6 }}
     matchConditions:
       - name: new-or-changed
         expression: oldObject == null || oldObject.spec != object.spec

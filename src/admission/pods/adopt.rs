@@ -13,8 +13,8 @@ use crate::{
         review::{Admission, Object, Request, Verdict},
     },
     allocator::Allocator,
-    k8s::workloads::own_image,
-    model::adoption::{Chown, POD_PREFIX},
+    k8s::workloads::{own_deployment, own_image},
+    model::storage::adoption::{POD_PREFIX, RootPod},
 };
 
 /// Whether a request would create such a pod, or one that passes for it. A mutating webhook may see no name yet.
@@ -34,20 +34,16 @@ pub struct AdoptPods {
 
 impl AdoptPods {
     /// Takes the place of the pod rules. `assign` is not enough, since backup and GitOps tools hold it too.
-    ///
-    /// Only manifests that have the webhook for `review_use` let nsalloc read its Deployment. So under older ones no
-    /// such pod is admitted.
     pub async fn review_create(&self, request: &Request) -> Verdict {
         let name = request.namespace.as_str();
         self.access
             .require_assign(request, &name.into(), vec![format!("a pod named {POD_PREFIX}...")])
             .await?;
         let namespace = self.namespaces.read(name).await?.ok_or_else(|| Denial::NoNamespace(name.into()))?;
-        // A denial, since with the failure policy Ignore an error would admit the pod.
-        let image = own_image(&self.client, &self.home).await.map_err(Denial::UnknownImage)?;
+        let image = own_image(own_deployment(&self.client, &self.home).await.map_err(Denial::UnknownImage)?);
         self.allocator.ready()?;
         let spec: Value = request.object_part("/spec")?.unwrap_or_default();
-        Chown::check(&spec, &image, &namespace, &self.allocator.holdings()).map_err(Denial::NotAdoptPod)?;
+        RootPod::check(&spec, &image, &namespace, &self.allocator.holdings()).map_err(Denial::NotAdoptPod)?;
         Ok(Admission::default())
     }
 }
@@ -58,6 +54,6 @@ pub fn review_use(request: &Request) -> Verdict {
         return Err(Denial::EnterAdoptPod.into());
     }
     let (pod, before) = (request.object::<Value>()?, request.old_object::<Value>()?);
-    Chown::check_update(&pod["spec"], &before["spec"]).map_err(Denial::NotAdoptPod)?;
+    RootPod::check_update(&pod["spec"], &before["spec"]).map_err(Denial::NotAdoptPod)?;
     Ok(Admission::default())
 }

@@ -1,49 +1,41 @@
-//! Validating, under `warn`, `enforce` and `isolate`: judges the final pod, after every mutating webhook.
-
-use std::ops::RangeInclusive;
+//! Validating: judges the final pod, after every mutating webhook.
 
 use k8s_openapi::api::core::v1::ObjectReference;
 
-use super::{PodAdmission, ReviewedPod, is_mirror_pod};
+use super::{PodAdmission, is_mirror_pod, submission};
 use crate::{
     admission::{
-        rejection::MalformedReview,
+        rejection::{MalformedReview, Rejection},
         review::{Admission, Object, Request, Verdict},
     },
-    model::{pod_mode::PodMode, pods::Rules, text::joined},
+    model::{pods::Stage, text::joined, values::pod_mode::PodMode},
 };
 
-/// `called_for` are the modes for which the API server makes this call.
+/// `is_called_for` tells the modes for which the API server makes this call.
 pub async fn review(
     admission: &PodAdmission,
     request: &Request,
-    called_for: RangeInclusive<PodMode>,
+    is_called_for: fn(PodMode) -> bool,
 ) -> Verdict {
     if is_mirror_pod(request)? {
         return Ok(Admission::default());
     }
-    let faults = |mode, rules: &Rules<'_>| {
-        let ReviewedPod { pod, before } = ReviewedPod::of(request)?;
-        Ok(match mode {
-            PodMode::Isolate => rules.check_isolated(&pod, before.as_ref()),
-            PodMode::Enforce => rules.check(&pod, before.as_ref()),
-            _ => rules.preview(&pod, before.as_ref()),
-        })
-    };
-    let (tenant, complaints) = admission.judge(request, called_for, faults).await?;
+    let ruling = admission.rule_on(request, is_called_for, || submission(request, Stage::Final)).await?;
+    let ruling = admission.check_claims(request, ruling).await.map_err(Rejection::into_denial)?;
+    let complaints = ruling.complaints();
     if complaints.is_empty() {
-        admission.count(tenant.mode, "passed");
+        admission.count(ruling.mode, "passed");
         return Ok(Admission::default());
     }
-    if tenant.mode != PodMode::Warn {
-        return Err(admission.refuse(&tenant, complaints));
+    if !ruling.mode.only_warns() {
+        return Err(admission.refuse(&ruling));
     }
-    admission.count(tenant.mode, "warned");
+    admission.count(ruling.mode, "warned");
     if !request.dry_run {
-        let note = format!("{}: {}", tenant.warning_heading(), joined(&complaints, ". "));
+        let note = format!("{}: {}", ruling.warning_heading(), joined(&complaints, ". "));
         admission.events.publish_unless_recent(owner(request)?, "PodWouldBeRefused", note);
     }
-    Ok(tenant.admit_with_warnings(&complaints))
+    Ok(Admission { patch: Vec::new(), warnings: ruling.complaints_as_warnings() })
 }
 
 /// The pod's controller, where its people will look, or else the pod.

@@ -7,55 +7,42 @@ pub mod adopt;
 pub mod check;
 pub mod fill;
 mod recent_events;
+pub mod volume_claims;
 pub mod workloads;
 
-use std::{ops::RangeInclusive, sync::Arc};
+use std::sync::Arc;
 
 use recent_events::RecentEvents;
-use serde::Deserialize;
 
 use super::{
     fresh_namespaces::FreshNamespaces,
     rejection::{Denial, MalformedReview, Rejection},
-    review::{Admission, Object, Request},
+    review::{Object, Request},
 };
 use crate::{
     allocator::Allocator,
-    k8s::events::Events,
+    k8s::{claims::Claims, events::Events, storage::KnownStorage},
     model::{
-        config::Config,
-        namespace::Namespace,
-        pod_mode::PodMode,
-        pods::{Fault, Isolation, MIRROR_ANNOTATION, NoValues, PodSpec, Rules},
+        pods::{Judgement, MIRROR_ANNOTATION, NoValues, Pod, Stage, Submission, Tenant},
+        values::{
+            namespace::{Name, Namespace},
+            pod_mode::PodMode,
+        },
     },
     telemetry::metrics::Metrics,
 };
 
 /// The pod in a request.
-struct ReviewedPod {
-    pod: PodSpec,
-    /// The same pod as it runs, if the request adds ephemeral containers to it.
-    before: Option<PodSpec>,
-}
-
-impl ReviewedPod {
-    fn of(request: &Request) -> Result<Self, MalformedReview> {
-        #[derive(Deserialize)]
-        struct Pod {
-            spec: PodSpec,
-        }
-
-        let before =
-            if request.is_create() { None } else { Some(within_limits(request.old_object::<Pod>()?.spec)?) };
-        Ok(Self { pod: within_limits(request.object::<Pod>()?.spec)?, before })
-    }
+fn submission(request: &Request, stage: Stage) -> Result<Submission, MalformedReview> {
+    let running = if request.is_create() { None } else { Some(within_limits(request.old_object()?)?.spec) };
+    Ok(Submission { pod: within_limits(request.object()?)?, running, stage, shared_files: None })
 }
 
 /// No node runs such a pod, and each container adds to the work and to the answer.
-fn within_limits(pod: PodSpec) -> Result<PodSpec, MalformedReview> {
+fn within_limits(pod: Pod) -> Result<Pod, MalformedReview> {
     const MOST_CONTAINERS: usize = 1000;
     const MOST_ENTRIES: usize = 20_000;
-    if pod.container_count() > MOST_CONTAINERS || pod.entry_count() > MOST_ENTRIES {
+    if pod.spec.container_count() > MOST_CONTAINERS || pod.spec.entry_count() > MOST_ENTRIES {
         return Err(MalformedReview::PodTooLarge { containers: MOST_CONTAINERS, entries: MOST_ENTRIES });
     }
     Ok(pod)
@@ -68,51 +55,62 @@ fn is_mirror_pod(request: &Request) -> Result<bool, MalformedReview> {
         && request.object::<Object>()?.metadata.annotation(MIRROR_ANNOTATION).is_some())
 }
 
-/// A pod's namespace, with its mode and what its rules are made from.
-struct Tenant {
-    mode: PodMode,
-    namespace: Namespace,
-    config: Arc<Config>,
+/// Keeps an answer short, however much there is to say.
+fn first_few(remarks: &[impl ToString]) -> Vec<String> {
+    const MOST: usize = 50;
+    let mut texts: Vec<String> = remarks.iter().take(MOST).map(ToString::to_string).collect();
+    if remarks.len() > MOST {
+        texts.push(format!("`nsalloc check` lists {} more", remarks.len() - MOST));
+    }
+    texts
 }
 
-impl Tenant {
-    fn rules(&self) -> Result<Rules<'_>, NoValues> {
-        Rules::new(&self.namespace, &self.config)
-    }
+/// What a namespace makes of a pod.
+struct Ruling {
+    namespace: Name,
+    mode: PodMode,
+    /// None if the namespace has no values yet.
+    judgement: Option<Judgement>,
+    /// Empty until `PodAdmission::check_claims` has read them.
+    claim_faults: Vec<String>,
+}
 
-    /// The faults, if this mode looks for them.
-    fn complaints(
-        &self,
-        faults: impl FnOnce(&Rules<'_>) -> Result<Vec<Fault>, MalformedReview>,
-    ) -> Result<Vec<String>, MalformedReview> {
-        Ok(match (self.mode, self.rules()) {
-            (PodMode::Off, _) | (PodMode::Fill, Ok(_)) => Vec::new(),
-            (_, Ok(rules)) => faults(&rules)?.iter().map(ToString::to_string).collect(),
-            (_, Err(no_values)) => vec![no_values.to_string()],
-        })
+impl Ruling {
+    fn complaints(&self) -> Vec<String> {
+        match &self.judgement {
+            Some(judgement) => {
+                let advice = judgement.advice.into_iter().map(Into::into).collect();
+                [first_few(&judgement.faults), first_few(&self.claim_faults), advice].concat()
+            }
+            None => vec![NoValues.to_string()],
+        }
     }
 
     fn warning_heading(&self) -> String {
-        let mode = if self.mode == PodMode::Warn { PodMode::Enforce } else { self.mode };
-        format!("namespace {:?} would refuse the pod under {mode}", self.namespace.name)
+        let mode = if self.mode.only_warns() { PodMode::Enforce } else { self.mode };
+        format!("namespace {:?} would refuse the pod under {mode}", self.namespace)
     }
 
-    fn replacement_warnings(&self, isolation: &Isolation) -> Vec<String> {
-        isolation
-            .replaced()
-            .map(|change| format!("namespace {:?} isolates its pods: {change}", self.namespace.name))
+    fn complaints_as_warnings(&self) -> Vec<String> {
+        self.complaints().iter().map(|complaint| format!("{}: {complaint}", self.warning_heading())).collect()
+    }
+
+    /// What the pod gets that it did not ask for.
+    fn surprises(&self) -> Vec<String> {
+        let Some(judgement) = &self.judgement else { return Vec::new() };
+        let all =
+            [first_few(&judgement.replaced().collect::<Vec<_>>()), first_few(&judgement.warnings)].concat();
+        all.iter()
+            .map(|text| format!("namespace {:?} {}s its pods: {text}", self.namespace, self.mode))
             .collect()
-    }
-
-    fn admit_with_warnings(&self, complaints: &[String]) -> Admission {
-        let warnings = complaints.iter().map(|complaint| format!("{}: {complaint}", self.warning_heading()));
-        Admission { patch: Vec::new(), warnings: warnings.collect() }
     }
 }
 
 pub struct PodAdmission {
     allocator: Arc<Allocator>,
     namespaces: Arc<FreshNamespaces>,
+    claims: Claims,
+    storage: KnownStorage,
     default_mode: PodMode,
     events: RecentEvents,
     metrics: Metrics,
@@ -122,47 +120,92 @@ impl PodAdmission {
     pub fn new(
         allocator: Arc<Allocator>,
         namespaces: Arc<FreshNamespaces>,
+        claims: Claims,
+        storage: KnownStorage,
         default_mode: PodMode,
         events: Events,
         metrics: Metrics,
     ) -> Self {
-        Self { allocator, namespaces, default_mode, events: RecentEvents::new(events), metrics }
+        Self {
+            allocator,
+            namespaces,
+            claims,
+            storage,
+            default_mode,
+            events: RecentEvents::new(events),
+            metrics,
+        }
     }
 
-    /// Finds the complaints about a request. `faults` parses the pod each time, so that none is kept during a wait.
+    /// `read_pod` parses the pod each time, so that none is kept during a wait.
     ///
     /// A recent read of the namespace is enough in the usual case. It is read again when its mode is not one for
     /// which the API server makes this call, and before any complaint.
-    async fn judge(
+    async fn rule_on(
         &self,
         request: &Request,
-        called_for: RangeInclusive<PodMode>,
-        faults: impl Fn(PodMode, &Rules<'_>) -> Result<Vec<Fault>, MalformedReview>,
-    ) -> Result<(Tenant, Vec<String>), Rejection> {
-        let judged = |namespace: Namespace| {
-            let mode = namespace.pods.unwrap_or(self.default_mode);
-            let tenant = Tenant { mode, namespace, config: self.allocator.config()? };
-            let complaints = tenant.complaints(|rules| faults(mode, rules))?;
-            Ok::<_, Rejection>((tenant, complaints))
+        is_called_for: fn(PodMode) -> bool,
+        read_pod: impl Fn() -> Result<Submission, MalformedReview>,
+    ) -> Result<Ruling, Rejection> {
+        let rule_in = |namespace: Namespace, mode: PodMode| {
+            let config = self.allocator.config()?;
+            let judgement = match Tenant::new(&namespace, &config) {
+                _ if !mode.is_on() => Some(Judgement::default()),
+                Ok(tenant) => {
+                    let sent = read_pod()?;
+                    let shared_files = self.storage.shared_files_of(&sent.pod.spec, &namespace.name);
+                    Some(tenant.judge(Submission { shared_files, ..sent }, mode))
+                }
+                Err(NoValues) => None,
+            };
+            Ok::<_, Rejection>(Ruling {
+                namespace: namespace.name,
+                mode,
+                judgement,
+                claim_faults: Vec::new(),
+            })
         };
-        if let Some(namespace) = self.namespaces.vouched_for(&request.namespace) {
-            let (tenant, complaints) = judged(namespace)?;
-            if called_for.contains(&tenant.mode) && complaints.is_empty() {
-                return Ok((tenant, complaints));
+        if let Some(namespace) = self.namespaces.vouched_for(&request.namespace)
+            && let Ok(mode) = namespace.mode(self.default_mode)
+            && is_called_for(mode)
+        {
+            let ruling = rule_in(namespace, mode)?;
+            if ruling.complaints().is_empty() {
+                return Ok(ruling);
             }
         }
-        match self.namespaces.read(&request.namespace).await? {
-            Some(namespace) => judged(namespace),
-            None => Err(Denial::NoNamespace(request.namespace.as_str().into()).into()),
+        let Some(namespace) = self.namespaces.read(&request.namespace).await? else {
+            return Err(Denial::NoNamespace(request.namespace.as_str().into()).into());
+        };
+        match namespace.mode(self.default_mode) {
+            Ok(mode) => rule_in(namespace, mode),
+            Err(cause) => Err(Denial::NoSuchMode { name: namespace.name, cause }.into()),
         }
+    }
+
+    /// Reads the claims that the pod names, where they matter, since they may be from before the label.
+    async fn check_claims(&self, request: &Request, mut ruling: Ruling) -> Result<Ruling, Rejection> {
+        let Some(judgement) = &mut ruling.judgement else { return Ok(ruling) };
+        let pod_name = request.object::<Object>()?.metadata.name.unwrap_or_default();
+        let (names, config) = (judgement.claims_to_check(&pod_name), self.allocator.config()?);
+        judgement.forget_pod();
+        for name in names {
+            // One that comes later is judged when it is created.
+            if let Some(claim) = self.claims.get(&request.namespace, &name).await?
+                && let Some(fault) = self.claims.fault_of(&claim, &config.pods).await?
+            {
+                ruling.claim_faults.push(fault.of_claim(&name));
+            }
+        }
+        Ok(ruling)
     }
 
     fn count(&self, mode: PodMode, result: &str) {
         self.metrics.pods.with_label_values(&[mode.name(), result]).inc();
     }
 
-    fn refuse(&self, tenant: &Tenant, complaints: Vec<String>) -> Rejection {
-        self.count(tenant.mode, "refused");
-        Denial::Pod { name: tenant.namespace.name.clone(), complaints }.into()
+    fn refuse(&self, ruling: &Ruling) -> Rejection {
+        self.count(ruling.mode, "refused");
+        Denial::Workload { name: ruling.namespace.clone(), complaints: ruling.complaints() }.into()
     }
 }

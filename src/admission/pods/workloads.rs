@@ -1,5 +1,5 @@
 //! Validating: warns of a workload whose pods would be refused, since their own errors would hide in the Events of
-//! its controller. It also says what `isolate` will replace. It never refuses.
+//! its controller. It also says what will be replaced. It never refuses.
 
 use super::{PodAdmission, within_limits};
 use crate::{
@@ -8,40 +8,34 @@ use crate::{
         review::{Admission, Request, Verdict},
     },
     model::{
-        pod_mode::PodMode,
-        pods::{ClaimTemplate, PodSpec, Rules, template_pointer},
+        pods::{Claim, Pod, Submission, template_pointer},
+        values::pod_mode::PodMode,
     },
 };
 
 pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
-    let faults = |mode, rules: &Rules<'_>| {
-        let mut pod = template(request)?;
-        Ok(if mode == PodMode::Isolate {
-            rules.isolate(&mut pod, None).faults
-        } else {
-            rules.preview(&pod, None)
-        })
+    let ruling = async {
+        let ruling = admission.rule_on(request, PodMode::is_on, || template(request)).await?;
+        admission.check_claims(request, ruling).await
     };
-    let (tenant, complaints) = match admission.judge(request, PodMode::Warn..=PodMode::Isolate, faults).await
-    {
-        Ok(judged) => judged,
-        Err(Rejection::Denied(_)) => return Ok(Admission::default()),
-        Err(no_verdict) => return Err(no_verdict),
-    };
-    let mut admitted = tenant.admit_with_warnings(&complaints);
-    if tenant.mode == PodMode::Isolate
-        && let Ok(rules) = tenant.rules()
-    {
-        admitted.warnings.extend(tenant.replacement_warnings(&rules.isolate(&mut template(request)?, None)));
+    match ruling.await {
+        Ok(ruling) => {
+            let warnings = [ruling.complaints_as_warnings(), ruling.surprises()].concat();
+            Ok(Admission { patch: Vec::new(), warnings })
+        }
+        Err(Rejection::Denied(denial)) => Ok(Admission {
+            patch: Vec::new(),
+            warnings: vec![format!("its pods would be refused: {denial}")],
+        }),
+        Err(no_verdict) => Err(no_verdict),
     }
-    Ok(admitted)
 }
 
-fn template(request: &Request) -> Result<PodSpec, MalformedReview> {
+fn template(request: &Request) -> Result<Submission, MalformedReview> {
     let no_template = || MalformedReview::NoTemplate { kind: request.kind.kind.clone() };
     let pointer = template_pointer(&request.kind.kind).ok_or_else(no_template)?;
-    let mut pod: PodSpec = request.object_part(pointer)?.ok_or_else(no_template)?;
-    let claims: Option<Vec<ClaimTemplate>> = request.object_part("/spec/volumeClaimTemplates")?.flatten();
-    pod.add_claim_templates(&claims.unwrap_or_default());
-    within_limits(pod)
+    let mut pod: Pod = request.object_part(pointer)?.ok_or_else(no_template)?;
+    let claims: Option<Vec<Claim>> = request.object_part("/spec/volumeClaimTemplates")?.flatten();
+    pod.spec.add_claim_templates(&claims.unwrap_or_default());
+    Ok(Submission::draft(within_limits(pod)?))
 }

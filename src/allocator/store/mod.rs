@@ -18,7 +18,7 @@ use crate::{
         LEDGER_NAME,
         api::{ApiError, call},
     },
-    model::{
+    model::allocation::{
         holdings::Holdings,
         ledger::{DecodeError, Encoded, Ledger, Ticket},
     },

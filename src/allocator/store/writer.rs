@@ -21,8 +21,8 @@ use crate::{
         api::{ApiError, call},
     },
     model::{
-        ledger::{DecodeError, Encoded, Ledger, Ticket},
-        namespace::is_newer,
+        allocation::ledger::{DecodeError, Encoded, Ledger, Ticket},
+        values::namespace::is_newer,
     },
     telemetry::metrics::{Category, Metrics},
 };

@@ -1,45 +1,67 @@
-//! `nsalloc adopt`: the plan, and the question. `steps` does the work.
+//! `nsalloc adopt`: one plan and one question, and then each tenant in turn.
 
+mod adoption;
 mod rehearsal;
+mod report;
+mod root_pod;
 mod steps;
+mod waiting;
 
-use std::{
-    io::{self, Write},
-    time::Duration,
-};
+use std::{collections::BTreeSet, time::Duration};
 
-use serde::Serialize;
-use steps::Adoption;
+use adoption::{Adoption, Setting};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use report::{MoveResult, Moves, TenantMove};
 
 use super::{
     Outcome, Result,
     connect::Connection,
-    output::{BAD, Consent, GOOD, ODD, Output, Report, confirm},
-    table,
+    output::{Consent, Output, Report, confirm, note},
     view::{Pools, View},
 };
 use crate::{
-    k8s::workloads::{Workloads, own_image},
+    k8s::{move_lock::MoveLock, namespaces::Namespaces},
     model::{
-        adoption::{Plan, Tenant, ids_of_no_other_tenant},
-        holdings::Holdings,
-        pods::Rules,
-        text::{escaped, quoted},
+        storage::adoption::{Goal, MoveObstacle, Wishes},
+        text::quoted,
+        values::ids::Ids,
     },
 };
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "The workloads are down while the files change. If it is interrupted, run it again.\n\n\
-                        Exit status: 0 if it is done or could be, 1 for an obstacle or if you decline, 2 for an error."
+    after_help = "The workloads are down while the files change. A tenant that does not get ready again is moved \
+                  back. If it is interrupted, run it again.\n\n\
+                  Exit status: 0 if it is done or could be, 1 for an obstacle or if you decline, 2 for an error."
 )]
 pub struct Args {
-    /// The tenant to move
-    #[arg(value_name = "NAMESPACE")]
-    name: String,
+    /// The tenants to move
+    #[arg(value_name = "NAMESPACE", required_unless_present = "selector")]
+    names: Vec<String>,
+    /// Move the namespaces with these labels too
+    #[arg(long, short = 'l', value_name = "LABELS")]
+    selector: Option<String>,
+    /// The mode to move to
+    #[arg(long, value_name = "MODE", value_parser = goal(), default_value = "isolate")]
+    mode: Goal,
+    /// Give the files back to their former owners, and restore the label
+    #[arg(long, conflicts_with_all = ["mode", "keep_open"])]
+    undo: bool,
+    /// After a failure, leave the tenant as it is then
+    #[arg(long)]
+    no_rollback: bool,
     /// Leave this claim's files as they are. It may be given several times
     #[arg(long, value_name = "CLAIM")]
     skip_claim: Vec<String>,
+    /// Let this claim's several owners become one. It may be given several times
+    #[arg(long, value_name = "CLAIM")]
+    merge_owners: Vec<String>,
+    /// With --undo or --mode contain, who gets the tenant's files on this claim. It may be given several times
+    #[arg(long, value_name = "CLAIM=UID:GID", value_parser = claim_and_owner)]
+    owner: Vec<(String, Ids)>,
+    /// Leave everyone else's access to the top folder of each volume as it is
+    #[arg(long)]
+    keep_open: bool,
     /// How long to wait for pods to stop or start. Re-owning the files takes as long as it takes
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = humantime::parse_duration)]
     timeout: Duration,
@@ -49,92 +71,144 @@ pub struct Args {
     output: Output,
 }
 
-#[derive(Serialize)]
-struct Adopt {
-    namespace: String,
-    range: String,
-    #[serde(flatten)]
-    plan: Plan,
-    applied: bool,
+fn goal() -> impl TypedValueParser<Value = Goal> {
+    PossibleValuesParser::new(["isolate", "contain"])
+        .map(|name| if name == "contain" { Goal::Contain } else { Goal::Isolate })
 }
 
-impl Report for Adopt {
-    fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        let Self { namespace, range, plan, applied } = self;
-        if *applied {
-            return writeln!(out, "{GOOD}Namespace {namespace:?} runs under isolate, with {range}.{GOOD:#}");
+fn claim_and_owner(text: &str) -> std::result::Result<(String, Ids), &'static str> {
+    let (claim, ids) = text.split_once('=').ok_or("expected CLAIM=UID:GID, such as data=999:999")?;
+    Ok((claim.into(), ids.parse()?))
+}
+
+impl Args {
+    fn wishes(&self) -> Result<Wishes> {
+        let goal = if self.undo { Goal::Undo } else { self.mode };
+        if goal == Goal::Isolate && !self.owner.is_empty() {
+            return Err(
+                "--owner goes with --undo or --mode contain; under isolate the files become the tenant's"
+                    .into(),
+            );
         }
-        let workloads = plan.workloads.iter().map(|workload| {
-            let replicas = workload.replicas.map(|count| count.to_string()).unwrap_or_default();
-            [workload.name.clone(), replicas, workload.replaced.join("; ")]
-        });
-        table::write(out, ["TO RESTART", "REPLICAS", "REPLACED"], workloads)?;
-        writeln!(out)?;
-        let claims =
-            plan.claims.iter().map(|claim| [claim.name.clone(), claim.volume.clone(), range.clone()]);
-        table::write(out, ["TO RE-OWN", "VOLUME", "NEW OWNER"], claims)?;
-        writeln!(out)?;
-        for warning in &plan.warnings {
-            writeln!(out, "{ODD}warning:{ODD:#} {}", escaped(warning))?;
+        Ok(Wishes {
+            goal,
+            skipped: self.skip_claim.clone(),
+            merged: self.merge_owners.clone(),
+            owners: self.owner.iter().cloned().collect(),
+            keep_open: self.keep_open,
+            no_rollback: self.no_rollback,
+        })
+    }
+
+    /// In the order in which they were given, and each once.
+    async fn tenants(&self, view: &View) -> Result<Vec<String>> {
+        let mut names = self.names.clone();
+        if let Some(selector) = &self.selector {
+            // An unset variable of a shell would otherwise stop every namespace.
+            if selector.trim().is_empty() {
+                return Err("--selector is empty; name a label".into());
+            }
+            names.extend(Namespaces::new(&view.client).names_matching(selector).await?);
+            if names.is_empty() {
+                return Err(format!("no namespace has the labels {}", quoted(selector)).into());
+            }
         }
-        for obstacle in &plan.obstacles {
-            writeln!(out, "{BAD}obstacle:{BAD:#} {}", escaped(obstacle))?;
-        }
-        writeln!(out, "Namespace {namespace:?} is not changed yet.")
+        let mut seen = BTreeSet::new();
+        names.retain(|name| seen.insert(name.clone()));
+        Ok(names)
     }
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
+    let wishes = args.wishes()?;
     let view = View::read(connection, &Pools::default()).await?;
-    let namespace = view.tenant(&args.name)?;
-    let blame = |cause: &dyn std::fmt::Display| format!("namespace {}: {cause}", quoted(&args.name));
-    let rules = Rules::new(namespace, &view.config).map_err(|error| blame(&error))?;
-    let own = rules.own_ids().map_err(|error| blame(&error))?;
-    let holdings: Holdings = view.namespaces.iter().cloned().collect();
-    let adoption = Adoption {
-        client: &view.client,
-        workloads: Workloads::new(&view.client, &args.name),
-        namespace,
-        config: &view.config,
-        image: own_image(&view.client, &connection.namespace).await?,
-        range: rules.range(),
-        own,
-        from: ids_of_no_other_tenant(&namespace.name, &holdings),
-        timeout: args.timeout,
-    };
+    let names = args.tenants(&view).await?;
+    let setting = Setting::read(&view.client, &connection.namespace, wishes, args.timeout).await?;
+    let tenants = plan_all(&names, &view, &setting).await?;
+    let mut moves =
+        Moves { tenants, is_list: args.selector.is_some() || args.names.len() > 1, shows_plans: true };
 
-    let fs_group = if namespace.fs_group_off { None } else { Some(own.gid) };
-    let tenant = Tenant { rules: &rules, fs_group, may_take: &adoption.from };
-    let mut plan = Plan::new(&adoption.workloads.inventory().await?, &tenant, &args.skip_claim);
-    let has_files_left = !adoption.has_reowned().await?;
-    if has_files_left {
-        plan.obstacles.extend(adoption.rehearse(&plan.claims).await?);
-    } else {
-        plan.resume();
-    }
-    let is_blocked = !plan.obstacles.is_empty();
-    let mut report =
-        Adopt { namespace: args.name.clone(), range: rules.range().to_string(), plan, applied: false };
-    if args.consent.dry_run || is_blocked {
-        args.output.print(&report)?;
-        return Ok(Outcome::bad_if(is_blocked));
+    let can_move_any = moves.has(MoveResult::Planned);
+    if args.consent.dry_run || !can_move_any {
+        args.output.print(&moves)?;
+        return Ok(Outcome::bad_if(moves.has(MoveResult::Blocked)));
     }
     if args.consent.yes {
-        report.write_text(&mut anstream::stderr())?;
-    } else if !confirm(&report, "Stop its workloads and adopt it?").await? {
+        moves.write_text(&mut anstream::stderr())?;
+    } else if !confirm(&moves, "Stop the workloads and move?").await? {
         return Ok(Outcome::Bad);
     }
 
-    let finish = async {
-        if has_files_left {
-            adoption.stop_and_reown(&report.plan.claims).await?;
+    let mut outcome = Ok(());
+    for tenant in moves.tenants.iter_mut().filter(|tenant| tenant.result == MoveResult::Planned) {
+        outcome =
+            move_alone(tenant, connection, &setting).await.map_err(|error| blame(&tenant.namespace, &*error));
+        if outcome.is_err() {
+            break;
         }
-        adoption.start().await
+    }
+    moves.shows_plans = false;
+    args.output.print(&moves)?;
+    outcome?;
+    Ok(Outcome::bad_if(moves.has(MoveResult::Blocked)))
+}
+
+fn blame(namespace: &str, cause: &dyn std::fmt::Display) -> String {
+    format!("namespace {}: {cause}", quoted(namespace))
+}
+
+async fn plan_all(names: &[String], view: &View, setting: &Setting) -> Result<Vec<TenantMove>> {
+    let (mut tenants, mut claims) = (Vec::new(), BTreeSet::new());
+    for name in names {
+        let adoption =
+            Adoption::plan(view.tenant(name)?, view, setting).await.map_err(|error| blame(name, &*error))?;
+        claims.extend(adoption.moving.wishes.named_claims().map(|(_, claim)| claim.clone()));
+        tenants.push(TenantMove::planned(adoption));
+    }
+    // Such a typo may be meant to spare a claim of any of them.
+    for (flag, claim) in setting.wishes.named_claims().filter(|(_, claim)| !claims.contains(*claim)) {
+        for tenant in &mut tenants {
+            tenant.block(vec![MoveObstacle::NoSuchClaim { flag, claim: claim.clone() }]);
+        }
+    }
+    Ok(tenants)
+}
+
+/// While no other run works on this tenant.
+async fn move_alone(shown: &mut TenantMove, connection: &Connection, setting: &Setting) -> Result<()> {
+    let namespace =
+        Namespaces::new(&setting.client).get(&shown.namespace).await?.ok_or("it does not exist")?;
+    let lock = MoveLock::take(&setting.client, &setting.home, &namespace).await?;
+    let lost = tokio::select! {
+        biased;
+        lost = lock.keep() => lost,
+        outcome = Box::pin(plan_again_and_move(shown, connection, setting)) => {
+            lock.release().await.unwrap_or_else(note);
+            return outcome;
+        }
     };
-    finish.await.map_err(|error| {
-        format!("{error}\nWorkloads may be stopped. Mend this and run the command again.")
-    })?;
-    report.applied = true;
-    args.output.print(&report)?;
-    Ok(Outcome::Good)
+    shown.conclude(MoveResult::Unfinished);
+    Err(format!("{lost}\nIts workloads may be stopped. Finish with the same command, or undo with --undo.")
+        .into())
+}
+
+/// The question, and the tenants before this one, may have taken hours.
+async fn plan_again_and_move(
+    shown: &mut TenantMove,
+    connection: &Connection,
+    setting: &Setting,
+) -> Result<()> {
+    let view = View::read(connection, &Pools::default()).await?;
+    let mut adoption = Adoption::plan(view.tenant(&shown.namespace)?, &view, setting).await?;
+    let mut obstacles = std::mem::take(&mut adoption.plan.obstacles);
+    for claim in &adoption.plan.claims {
+        if !shown.plan.claims.iter().any(|known| known.is_same_as(claim)) {
+            obstacles.push(MoveObstacle::Swapped { claim: claim.name.clone() });
+        }
+    }
+    if !obstacles.is_empty() {
+        shown.block(obstacles);
+        return Ok(());
+    }
+    Box::pin(adoption.carry_out(shown)).await
 }

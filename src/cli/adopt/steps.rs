@@ -1,182 +1,210 @@
-//! The steps of `adopt`. Each can be taken twice, and what a later run needs to know is kept in the cluster.
+//! The steps of a move. Each can be taken twice, and what a later run needs to know is stored before it matters.
 
-use std::time::Duration;
+use std::{error::Error, fmt};
 
-use indicatif::ProgressBar;
-use kube::Client;
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
 
+use super::{adoption::Adoption, root_pod::Surveyed};
 use crate::{
     cli::Result,
-    k8s::{
-        api::ApiError,
-        namespaces::Namespaces,
-        volumes::Volumes,
-        workloads::{Workloads, probe_pod},
-    },
+    k8s::{FIELD_MANAGER, api::ApiError, namespaces::Namespaces},
     model::{
-        adoption::{Chown, ClaimPlan, Inventory, RESUME_ANNOTATION, Workload, ids_of_no_other_tenant},
-        config::Config,
-        files::Ids,
-        ids::{IdRange, IdSet},
-        namespace::Namespace,
-        pod_mode::{PODS_LABEL, PodMode},
+        storage::adoption::{
+            ClaimChange, ClaimPlan, Inventory, Labelling, MoveObstacle, MoveStage, MoveStep, Position,
+            Workload,
+        },
         text::{escaped, joined},
-        volumes::{Mark, ranges_to_mark},
+        values::pod_mode::{PODS_LABEL, PodMode},
     },
 };
 
-const POLL: Duration = Duration::from_millis(500);
+/// Release 0.1.0 noted a move's progress there, where a tenant could forge it.
+const FORMER_NOTE: &str = "nsalloc.dev/adopted-range";
 
-pub struct Adoption<'a> {
-    pub client: &'a Client,
-    pub workloads: Workloads,
-    pub namespace: &'a Namespace,
-    pub config: &'a Config,
-    pub image: String,
-    pub range: IdRange,
-    pub own: Ids,
-    /// The IDs that may be taken from files, as they were when the plan was made.
-    pub from: IdSet,
-    pub timeout: Duration,
+pub enum Failure {
+    Obstacles(Vec<MoveObstacle>),
+    Error(Box<dyn Error>),
+}
+
+type Taken<T = ()> = std::result::Result<T, Failure>;
+
+/// A claim that has been read, in the order of the plan.
+pub struct Reading {
+    surveyed: Surveyed,
+    change: ClaimChange,
 }
 
 impl Adoption<'_> {
-    fn pod_for(&self, claim: &ClaimPlan, from: &IdSet) -> Value {
-        let (to, group, from) = (self.range, self.own.gid, from.ranges().into());
-        let chown = Chown { claim: claim.name.clone(), to, group, fs_group: claim.fs_group, from };
-        let mut pod = chown.pod(&self.image, self.namespace);
-        for key in ["nodeName", "nodeSelector", "tolerations", "imagePullSecrets"] {
-            pod["spec"][key] = claim.user[key].clone();
-        }
-        pod["spec"]["affinity"] = json!({"nodeAffinity": claim.user["affinity"]["nodeAffinity"]});
-        pod
-    }
-
-    /// The webhook refuses the pod if a namespace has got some of its `--from` meanwhile. Then it is made anew.
-    pub(super) async fn create_pod_for(
-        &self,
-        claim: &ClaimPlan,
-        dry_run: bool,
-    ) -> std::result::Result<Workload, ApiError> {
-        let (began, mut from) = (Instant::now(), self.from.clone());
-        loop {
-            let refusal = match self.workloads.create_pod(&self.pod_for(claim, &from), dry_run).await {
-                Err(error) if error.is_refusal() && error.cause().contains("its --from") => error,
-                outcome => return outcome,
-            };
-            let mut namespaces = Vec::new();
-            Namespaces::new(self.client).for_each(|namespace| namespaces.push(namespace)).await?;
-            let now = ids_of_no_other_tenant(&self.namespace.name, &namespaces.into_iter().collect());
-            if now == from || began.elapsed() > self.timeout {
-                return Err(refusal);
+    pub async fn take(&mut self, position: Position) -> Taken {
+        let (Position::Forward(step) | Position::Back(step)) = position;
+        let is_forward = position == Position::Forward(step);
+        match step {
+            MoveStep::Stop => Ok(self.stop(is_forward).await?),
+            MoveStep::Read => {
+                self.readings = self.read(&self.plan.claims, false).await?;
+                Ok(())
             }
-            from = now;
+            MoveStep::Change if is_forward => Ok(self.change().await?),
+            MoveStep::Change => self.change_back().await,
+            MoveStep::Label if is_forward => {
+                self.label(self.moving.journal.run.to).await?;
+                self.moving.journal.run.stage = MoveStage::Labelled;
+                Ok(self.save_journal().await?)
+            }
+            MoveStep::Label => {
+                let former = self
+                    .moving
+                    .journal
+                    .way_back()
+                    .ok_or_else(|| Failure::Error("it has no way back".into()))?;
+                Ok(self.label(former).await?)
+            }
+            MoveStep::Start => Ok(self.start().await?),
+            MoveStep::Await => {
+                self.announce("Waiting for the workloads");
+                Ok(self.await_readiness().await?)
+            }
         }
     }
 
-    pub(super) fn probe(&self) -> Value {
-        let mut probe = probe_pod();
-        // A policy may demand a certain registry.
-        probe["spec"]["containers"][0]["image"] = self.image.as_str().into();
-        probe
+    /// Whether a tenant that has its mode already has no file to change either. It runs on meanwhile.
+    pub async fn needs_nothing(&self) -> Taken<bool> {
+        let Some(in_place) = &self.plan.in_place else { return Ok(false) };
+        self.delete_root_pods().await?;
+        let readings = self.read(&in_place.claims_to_read, true).await?;
+        Ok(!readings.iter().any(|reading| reading.change.is_worth_a_stop))
     }
 
-    /// Whether an earlier run got as far as the label.
-    pub async fn has_reowned(&self) -> Result<bool> {
-        let recorded =
-            Namespaces::new(self.client).annotation(&self.namespace.name, RESUME_ANNOTATION).await?;
-        Ok(recorded == Some(self.range.to_string()) && self.namespace.pods == Some(PodMode::Isolate))
+    pub fn announce(&self, step: impl fmt::Display) {
+        eprintln!("{}: {step}", self.namespace.name);
     }
 
-    pub async fn stop_and_reown(&self, claims: &[ClaimPlan]) -> Result<()> {
-        eprintln!("Stopping the workloads");
-        for left_over in self.workloads.list().await?.iter().filter(|workload| workload.is_adopt_pod()) {
-            self.workloads.delete_pod(left_over.name()).await?;
-        }
+    async fn stop(&self, is_forward: bool) -> Result<()> {
+        self.announce(if is_forward { "Stopping the workloads" } else { "Rolling back" });
+        self.delete_root_pods().await?;
         self.patch_all(|workload| Some(workload.stop_patch())).await?;
-        self.wait("to stop", async || self.running(claims).await).await?;
+        for pod in self.workloads_only().await?.pods_that_hold_up_a_stop() {
+            self.workloads.delete_pod(pod.name()).await?;
+        }
+        self.wait("to stop", async || self.still_running().await).await
+    }
 
+    async fn read(&self, claims: &[ClaimPlan], is_in_use: bool) -> Taken<Vec<Reading>> {
+        let surveys = self.survey_all(claims, is_in_use).await?;
+        let found: Vec<_> = claims.iter().zip(surveys.iter().map(|surveyed| &surveyed.found)).collect();
+        let changes = self.moving.changes(&found, is_in_use).map_err(Failure::Obstacles)?;
+        Ok(surveys.into_iter().zip(changes).map(|(surveyed, change)| Reading { surveyed, change }).collect())
+    }
+
+    async fn survey_all(&self, claims: &[ClaimPlan], is_in_use: bool) -> Taken<Vec<Surveyed>> {
+        if claims.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.confirm(claims.iter().map(|claim| (claim, None))).await?;
+        let mut surveys = Vec::new();
         for claim in claims {
-            eprintln!("Re-owning claim {}", claim.name);
-            self.reown(claim).await?;
+            surveys.push(self.survey(claim, is_in_use).await?);
         }
-        let started = self.running(claims).await?;
-        if !started.is_empty() {
-            return Err(format!("something has started {} meanwhile; pause it", started.join(", ")).into());
-        }
-
-        eprintln!("Labelling the namespace");
-        let (labels, record) = (json!({PODS_LABEL: PodMode::Isolate.name()}), self.range.to_string());
-        let metadata = json!({"labels": labels, "annotations": {RESUME_ANNOTATION: record}});
-        Ok(Namespaces::new(self.client).change(&self.namespace.name, metadata).await?)
+        self.confirm(claims.iter().zip(surveys.iter().map(|surveyed| surveyed.node.as_deref()))).await?;
+        Ok(surveys)
     }
 
-    pub async fn start(&self) -> Result<()> {
-        self.wait("to take effect", async || self.unless_isolating().await).await?;
-        eprintln!("Starting the workloads");
+    async fn confirm(&self, claims_and_nodes: impl Iterator<Item = (&ClaimPlan, Option<&str>)>) -> Taken {
+        let inventory = self.workloads.inventory().await?;
+        let judged = claims_and_nodes.map(|(claim, node)| claim.confirm(node, &inventory, &self.moving));
+        let obstacles: Vec<MoveObstacle> = judged.filter_map(std::result::Result::err).collect();
+        if obstacles.is_empty() { Ok(()) } else { Err(Failure::Obstacles(obstacles)) }
+    }
+
+    async fn change(&mut self) -> Result<()> {
+        self.check_still_stopped().await?;
+        for (claim, Reading { surveyed, change }) in self.plan.claims.iter().zip(&self.readings) {
+            self.moving.journal.note(&claim.volume, change);
+            self.save_journal().await?;
+            if !change.declining.is_empty() {
+                self.announce(format_args!(
+                    "Claim {} has a closed top folder, so the pods of {} get the annotation nsalloc.dev/fs-group=off",
+                    claim.name,
+                    joined(&change.declining, ", ")
+                ));
+                let is_named = |workload: &Workload| change.declining.contains(&workload.to_string());
+                self.patch_all(|workload| workload.decline_fs_group_patch().filter(|_| is_named(workload)))
+                    .await?;
+            }
+            if let Some(chown) = &change.chown {
+                self.reown(claim, surveyed, chown).await?;
+            }
+        }
+        self.check_still_stopped().await?;
+        self.moving.journal.run.stage = MoveStage::Changing;
+        self.save_journal().await
+    }
+
+    async fn change_back(&mut self) -> Taken {
+        for (volume, way_back) in &self.moving.journal.run.volumes {
+            let Some(chown) = way_back else { continue };
+            let Some(claim) = self.plan.claims.iter().find(|claim| claim.volume == *volume) else {
+                return Err(Failure::Error(
+                    format!("volume {volume} was changed, and no claim of the plan has it").into(),
+                ));
+            };
+            for surveyed in self.survey_all(std::slice::from_ref(claim), false).await? {
+                self.reown(claim, &surveyed, chown).await?;
+            }
+        }
+        self.caveats = self.moving.losses_of_a_rollback(&self.plan.claims);
+        self.moving.journal.note_rolled_back();
+        Ok(self.save_journal().await?)
+    }
+
+    async fn label(&self, labelling: Labelling) -> Result<()> {
+        self.announce(format_args!("Labelling the namespace for the mode {}", labelling.mode));
+        self.patch_all(|workload| workload.fs_group_patch_for(labelling.mode)).await?;
+        let label = labelling.label(self.setting.default_mode).map(PodMode::name);
+        let metadata = json!({"labels": {PODS_LABEL: label}, "annotations": {FORMER_NOTE: null}});
+        Namespaces::new(&self.setting.client).change(&self.namespace.name, metadata).await?;
+        self.await_mode(labelling.mode).await
+    }
+
+    async fn start(&self) -> Result<()> {
+        self.announce("Starting the workloads");
+        self.delete_root_pods().await?;
         self.patch_all(Workload::start_patch).await?;
-        // Nothing is left to resume, even if a workload never gets ready.
-        let metadata = json!({"annotations": {RESUME_ANNOTATION: null}});
-        Namespaces::new(self.client).change(&self.namespace.name, metadata).await?;
-        eprintln!("Waiting for the workloads");
-        let unready = async || {
-            let workloads = self.workloads.list().await?;
-            Ok(names(workloads.iter().filter(|workload| workload.can_be_stopped() && !workload.is_ready())))
-        };
-        self.wait("to be ready", unready).await
+        self.release_fields().await
     }
 
-    async fn running(&self, claims: &[ClaimPlan]) -> Result<Vec<String>> {
-        let inventory = Inventory { workloads: self.workloads.list().await?, ..Inventory::default() };
-        Ok(names(inventory.pods_to_outwait(claims)))
+    /// When nothing is to be rolled back any more.
+    pub async fn tidy_workloads(&self) -> Result<()> {
+        self.patch_all(Workload::forget_fs_group_patch).await?;
+        self.release_fields().await
     }
 
-    /// The API server and the webhooks learn of the label a moment late. A pod that started before that would keep
-    /// its old IDs, so a dry run must show that one is isolated.
-    async fn unless_isolating(&self) -> Result<Vec<String>> {
-        Ok(match self.workloads.create_pod(&self.probe(), true).await {
-            Ok(pod) if pod.object["spec"]["securityContext"]["runAsGroup"] == self.own.gid => Vec::new(),
-            Ok(_) => vec![format!("the label {PODS_LABEL}")],
-            Err(error) => vec![format!("the label {PODS_LABEL} ({error})")],
-        })
+    async fn release_fields(&self) -> Result<()> {
+        self.patch_all(|workload| workload.release_patch(FIELD_MANAGER)).await
     }
 
-    async fn reown(&self, claim: &ClaimPlan) -> Result<()> {
-        let name = self.create_pod_for(claim, false).await?.name().to_owned();
-        let phase = async || {
-            Ok::<_, Box<dyn std::error::Error>>(
-                self.workloads.pod(&name).await?.object["status"]["phase"].take(),
-            )
-        };
-        let pending =
-            async || Ok(if phase().await? == "Pending" { vec![format!("Pod/{name}")] } else { Vec::new() });
-        self.wait("to start", pending).await?;
-        let spinner = ProgressBar::new_spinner().with_message(format!("waiting for Pod/{name}"));
-        while !self.workloads.pod(&name).await?.has_ended() {
-            spinner.tick();
-            sleep(POLL).await;
+    /// The rest of an inventory is left empty.
+    pub async fn workloads_only(&self) -> Result<Inventory> {
+        Ok(Inventory { workloads: self.workloads.list().await?, ..Inventory::default() })
+    }
+
+    async fn still_running(&self) -> Result<Vec<String>> {
+        Ok(self.workloads_only().await?.pods_to_outwait(&self.plan.claims).map(ToString::to_string).collect())
+    }
+
+    async fn check_still_stopped(&self) -> Result<()> {
+        let started = self.still_running().await?;
+        if started.is_empty() {
+            return Ok(());
         }
-        spinner.finish_and_clear();
-
-        let log = self.workloads.log(&name).await.unwrap_or_else(|error| error.to_string());
-        log.lines().for_each(|line| eprintln!("  {}", escaped(line)));
-        if phase().await? != "Succeeded" {
-            return Err(format!("Pod/{name} could not re-own claim {}", claim.name).into());
-        }
-        self.workloads.delete_pod(&name).await?;
-        // Its files carry no earlier range any more.
-        let ranges = ranges_to_mark(&self.namespace.written.values(), &self.config.geometry);
-        let mark = Mark { namespace: self.namespace.name.to_string(), ranges: joined(ranges, ",") };
-        Ok(Volumes::new(self.client).mark(&claim.volume, None, &mark).await?)
+        Err(format!("something has started {} meanwhile; pause it", started.join(", ")).into())
     }
 
     /// Starts over if a workload has changed since it was read.
     async fn patch_all(&self, patch_for: impl Fn(&Workload) -> Option<Value>) -> Result<()> {
         let changed_meanwhile = async || {
             let mut outdated = Vec::new();
-            for workload in self.workloads.list().await?.iter().filter(|workload| workload.can_be_stopped()) {
+            for workload in self.workloads_only().await?.stoppable() {
                 let Some(patch) = patch_for(workload) else { continue };
                 match self.workloads.patch(workload, &patch).await {
                     Err(error) if error.is_outdated() => outdated.push(workload.to_string()),
@@ -187,26 +215,27 @@ impl Adoption<'_> {
         };
         self.wait("to hold still", changed_meanwhile).await
     }
+}
 
-    /// Until `awaited` names nothing.
-    async fn wait(&self, for_what: &str, awaited: impl AsyncFn() -> Result<Vec<String>>) -> Result<()> {
-        let (began, spinner) = (Instant::now(), ProgressBar::new_spinner());
-        loop {
-            let awaited = awaited().await?;
-            if awaited.is_empty() {
-                spinner.finish_and_clear();
-                return Ok(());
-            }
-            let what = format!("{} {for_what}", joined(awaited, ", "));
-            if began.elapsed() > self.timeout {
-                return Err(format!("waited {} for {what}", humantime::format_duration(self.timeout)).into());
-            }
-            spinner.set_message(format!("waiting for {what}"));
-            sleep(POLL).await;
-        }
+impl From<Box<dyn Error>> for Failure {
+    fn from(error: Box<dyn Error>) -> Self {
+        Self::Error(error)
     }
 }
 
-fn names<'a>(workloads: impl Iterator<Item = &'a Workload>) -> Vec<String> {
-    workloads.map(ToString::to_string).collect()
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        Self::Error(error.into())
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Obstacles(all) => {
+                f.write_str(&joined(all.iter().map(|one| escaped(&one.to_string())), "\n"))
+            }
+            Self::Error(error) => error.fmt(f),
+        }
+    }
 }

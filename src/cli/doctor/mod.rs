@@ -1,4 +1,4 @@
-//! `nsalloc doctor`. The reading is in `examination`, and the judging in `model::doctor`.
+//! `nsalloc doctor`. The reading is in `examination`, and the judging in `model::reports::doctor`.
 
 mod examination;
 
@@ -14,7 +14,7 @@ use super::{
     output::{BAD, GOOD, ODD, Output, Report},
 };
 use crate::model::{
-    doctor::{Status, Verdict},
+    reports::doctor::{CheckStatus, Diagnosis},
     text::escaped,
 };
 
@@ -31,7 +31,7 @@ pub struct Args {
 struct Check {
     name: &'static str,
     #[serde(flatten)]
-    verdict: Verdict,
+    verdict: Diagnosis,
 }
 
 #[derive(Serialize)]
@@ -45,11 +45,11 @@ impl Report for Doctor {
     fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
         for Check { name, verdict } in &self.checks {
             let (style, word) = match verdict.status {
-                Status::Passed => (GOOD, "passed"),
-                Status::Warning => (ODD, "warning"),
-                Status::Failed => (BAD, "failed"),
-                Status::Skipped => (ODD, "skipped"),
-                Status::Unknown => (Style::new(), "unknown"),
+                CheckStatus::Passed => (GOOD, "passed"),
+                CheckStatus::Warning => (ODD, "warning"),
+                CheckStatus::Failed => (BAD, "failed"),
+                CheckStatus::Skipped => (ODD, "skipped"),
+                CheckStatus::Unknown => (Style::new(), "unknown"),
             };
             writeln!(out, "{style}{word:7}{style:#}  {name}: {}", escaped(&verdict.message))?;
             if let Some(way_out) = verdict.way_out {
@@ -63,7 +63,7 @@ impl Report for Doctor {
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let verdicts = Examination::begin(connection).await?.verdicts().await;
     let checks: Vec<Check> = verdicts.into_iter().map(|(name, verdict)| Check { name, verdict }).collect();
-    let [failed, skipped] = [Status::Failed, Status::Skipped]
+    let [failed, skipped] = [CheckStatus::Failed, CheckStatus::Skipped]
         .map(|status| checks.iter().filter(|check| check.verdict.status == status).count());
     args.output.print(&Doctor { checks, failed, skipped })?;
     Ok(Outcome::bad_if(failed > 0))

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{blame, documents::FromObject, for_each_found};
 use crate::{
     cli::Result,
-    model::{namespace::Namespace, text::quoted},
+    model::{text::quoted, values::namespace::Namespace},
 };
 
 /// Each once, although a Velero backup has them twice, and a Project repeats its Namespace.

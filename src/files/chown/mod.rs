@@ -1,6 +1,10 @@
 //! Gives a tree to a tenant in two passes: one that counts, and one that changes.
 
-use std::{collections::BTreeMap, os::fd::BorrowedFd, time::UNIX_EPOCH};
+use std::{
+    collections::{BTreeMap, HashMap},
+    os::fd::BorrowedFd,
+    time::UNIX_EPOCH,
+};
 
 use parking_lot::Mutex;
 use rustix::{
@@ -11,13 +15,14 @@ use rustix::{
 use super::{
     Findings, Gaps, Tree,
     hard_links::HardLinks,
-    walk::{Entry, Status, Trouble, Visitor},
+    walk::{Entry, FileStatus, Inode, Trouble, Visitor},
 };
-use crate::model::files::{Handover, Ids};
+use crate::model::{
+    storage::files::{Handover, TopFolder},
+    values::ids::Ids,
+};
 
 const SET_ID_BITS: u32 = 0o6000;
-/// What the kubelet looks for under `OnRootMismatch`: set-group-ID, and everything for the owner and the group.
-const VOLUME_ROOT_BITS: u32 = 0o2770;
 
 /// What the first pass found.
 pub struct FirstPass<'a> {
@@ -27,6 +32,8 @@ pub struct FirstPass<'a> {
     hard_links: HardLinks,
     /// A file that has changed since this pass began has this time or a later one.
     began_at: i64,
+    /// When a name last came or went in each folder.
+    folder_times: HashMap<Inode, i64>,
     tree: &'a Tree,
     handover: &'a Handover,
 }
@@ -42,11 +49,15 @@ pub struct Changes {
 
 pub fn first_pass<'a>(tree: &'a Tree, handover: &'a Handover) -> FirstPass<'a> {
     let (now, hard_links) = (nanoseconds_now(), Mutex::default());
-    let (Counter { by_ids, last_change, .. }, gaps) =
-        tree.walk(|| Counter { by_ids: BTreeMap::new(), last_change: 0, hard_links: &hard_links });
+    let (Counter { by_ids, last_change, folder_times, .. }, gaps) = tree.walk(|| Counter {
+        by_ids: BTreeMap::new(),
+        last_change: 0,
+        folder_times: HashMap::new(),
+        hard_links: &hard_links,
+    });
     // The earlier of the two, since a file server's clock may be behind ours, and a file may be dated in the future.
     let began_at = last_change.min(now);
-    FirstPass { by_ids, gaps, hard_links: hard_links.into_inner(), began_at, tree, handover }
+    FirstPass { by_ids, gaps, hard_links: hard_links.into_inner(), began_at, folder_times, tree, handover }
 }
 
 fn nanoseconds_now() -> i64 {
@@ -75,6 +86,7 @@ impl FirstPass<'_> {
 struct Counter<'a> {
     by_ids: BTreeMap<(u32, u32), u64>,
     last_change: i64,
+    folder_times: HashMap<Inode, i64>,
     hard_links: &'a Mutex<HardLinks>,
 }
 
@@ -82,6 +94,9 @@ impl Visitor for Counter<'_> {
     fn visit(&mut self, Entry { status, .. }: &Entry<'_>) -> Result<(), Trouble> {
         *self.by_ids.entry((status.file.ids.uid, status.file.ids.gid)).or_default() += 1;
         self.last_change = self.last_change.max(status.changed_at);
+        if status.is_folder() {
+            self.folder_times.insert(status.inode, status.modified_at);
+        }
         if HardLinks::has_several(status) {
             self.hard_links.lock().note(status);
         }
@@ -90,6 +105,7 @@ impl Visitor for Counter<'_> {
 
     fn merge(&mut self, other: Self) {
         self.last_change = self.last_change.max(other.last_change);
+        self.folder_times.extend(other.folder_times);
         for (ids, count) in other.by_ids {
             *self.by_ids.entry(ids).or_default() += count;
         }
@@ -112,12 +128,12 @@ impl Visitor for Changer<'_> {
             return self.change(entry, pin);
         }
         let _turn = HardLinks::has_several(&entry.status).then(|| self.one_at_a_time.lock());
-        let status = Status::read(pin, c"")?;
+        let status = FileStatus::read(pin, c"")?;
         if self.first_pass.handover.apply(status.file.ids) == status.file.ids {
             return Ok(());
         }
         // After the links were counted, so that the one in the tree was among them.
-        match Status::read(entry.folder, entry.name) {
+        match FileStatus::read(entry.folder, entry.name) {
             Ok(named) if named == status => {}
             Err(Errno::NOENT) if status.links == 0 => return Ok(()),
             Ok(_) | Err(Errno::NOENT) => return Err(Trouble::Changed),
@@ -126,6 +142,15 @@ impl Visitor for Changer<'_> {
         let mut fresh = *entry;
         fresh.status = status;
         self.change(&fresh, pin)
+    }
+
+    /// What is renamed during a listing, or is moved to where the walk has been, is never seen. Its folder shows it.
+    fn leave(&mut self, folder: &Entry<'_>) -> Result<(), Trouble> {
+        let now = FileStatus::read(folder.folder, c"")?;
+        if self.first_pass.folder_times.get(&now.inode) != Some(&now.modified_at) {
+            return Err(Trouble::Changed);
+        }
+        Ok(())
     }
 
     fn merge(&mut self, Self { changes, .. }: Self) {
@@ -163,7 +188,7 @@ impl Changer<'_> {
 
         let mode = status.file.mode;
         if mode & SET_ID_BITS != 0 {
-            let now = Status::read(pin, c"")?.file.mode;
+            let now = FileStatus::read(pin, c"")?.file.mode;
             if now != mode {
                 self.changes.lost_set_id.add(|| (entry.path(), format!("mode {mode:04o} became {now:04o}")));
             }
@@ -179,16 +204,20 @@ fn set_owner(file: BorrowedFd<'_>, Ids { uid, gid }: Ids) -> rustix::io::Result<
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot give the top folder its group and mode: {}", .0.explain())]
-pub struct VolumeRootError(Trouble);
+pub struct TopFolderError(Trouble);
 
-/// Leaves the top folder as the kubelet would for `fs_group`, so that it finds no reason to touch the rest.
-pub fn prepare_volume_root(tree: &Tree, fs_group: u32) -> Result<(), VolumeRootError> {
-    let prepare = || {
-        let top = Status::read(tree.top(), c"")?.file;
-        set_owner(tree.top(), Ids { gid: fs_group, ..top.ids })?;
-        fchmod(tree.top(), Mode::from_raw_mode(top.mode | VOLUME_ROOT_BITS))
+/// `rule` gives what the top folder should be, from what it is now.
+pub fn change_top_folder(tree: &Tree, rule: impl Fn(TopFolder) -> TopFolder) -> Result<(), TopFolderError> {
+    let change = || {
+        let top = FileStatus::read(tree.top(), c"")?.file.into();
+        let wanted = rule(top);
+        if wanted == top {
+            return Ok(());
+        }
+        set_owner(tree.top(), wanted.ids)?;
+        fchmod(tree.top(), Mode::from_raw_mode(wanted.mode))
     };
-    prepare().map_err(|error| VolumeRootError(error.into()))
+    change().map_err(|error| TopFolderError(error.into()))
 }
 
 #[cfg(test)]

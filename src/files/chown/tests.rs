@@ -9,7 +9,7 @@ use std::{
 use tempfile::TempDir;
 
 use super::*;
-use crate::model::ids::IdRange;
+use crate::model::values::ids::IdRange;
 
 /// What is left to show that the link was removed.
 #[derive(Clone, Copy)]
@@ -39,7 +39,7 @@ impl Visitor for Meddler<'_> {
             return Ok(());
         }
         (self.meddle)(&entry.path());
-        let now = Status::read(entry.pin.unwrap(), c"")?;
+        let now = FileStatus::read(entry.pin.unwrap(), c"")?;
 
         let mut shown = *entry;
         (shown.folder_was_quiet, shown.status.changed_at, shown.status.links) = (true, 0, now.links);
@@ -128,4 +128,22 @@ fn a_file_that_is_renamed_meanwhile_is_reported_and_a_deleted_one_is_not() {
     let rename: fn(&Path) = |path| fs::rename(path, path.with_extension("old")).unwrap();
     assert_eq!(errors_after(rename), [Trouble::Changed.explain()]);
     assert!(errors_after(|path| fs::remove_file(path).unwrap()).is_empty());
+}
+
+#[test]
+fn a_folder_that_is_renamed_meanwhile_is_never_skipped_in_silence() {
+    let scene = Scene::new();
+    let (here, there) = (scene.bait.with_file_name("here"), scene.bait.with_file_name("there"));
+    fs::create_dir(&here).unwrap();
+    // Nothing is to change, so that this needs no root.
+    let everyone = IdRange::between(0, u32::MAX);
+    let handover = Handover::new(everyone, &[everyone], 0, &[]);
+    let first_pass = first_pass(&scene.tree, &handover);
+    assert_eq!(first_pass.apply().1.errors.count, 0);
+
+    // Longer than a tick of the clock that older kernels date files by.
+    std::thread::sleep(std::time::Duration::from_millis(20));
+    fs::rename(&here, &there).unwrap();
+    fs::rename(&there, &here).unwrap();
+    assert_eq!(first_pass.apply().1.errors.examples[0].detail, Trouble::Changed.explain());
 }

@@ -7,7 +7,7 @@ use std::{
 
 use rustix::fs::{Mode, OFlags, openat};
 
-use super::{Entry, Status};
+use super::{Entry, FileStatus};
 
 /// How many files are pinned before any is visited or closed. The threads share one table of open files, and slow
 /// each other down if they take turns at it for every file.
@@ -15,7 +15,7 @@ const SIZE: usize = 64;
 
 /// What a name led to.
 pub struct Listed {
-    pub status: Status,
+    pub status: FileStatus,
     name: CString,
     pin: Option<OwnedFd>,
 }
@@ -24,7 +24,7 @@ pub struct Batch<'a> {
     parent: Entry<'a>,
     needs_pins: bool,
     /// The folder just before the first of `files` was pinned.
-    folder_before: Option<Status>,
+    folder_before: Option<FileStatus>,
     files: Vec<Listed>,
 }
 
@@ -41,13 +41,13 @@ impl<'a> Batch<'a> {
     pub fn look_at(&mut self, name: &CStr) -> rustix::io::Result<Listed> {
         let folder = self.parent.folder;
         if !self.needs_pins {
-            return Ok(Listed { status: Status::read(folder, name)?, name: name.into(), pin: None });
+            return Ok(Listed { status: FileStatus::read(folder, name)?, name: name.into(), pin: None });
         }
         if self.folder_before.is_none() {
-            self.folder_before = Some(Status::read(folder, c"")?);
+            self.folder_before = Some(FileStatus::read(folder, c"")?);
         }
         let pin = openat(folder, name, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty())?;
-        Ok(Listed { status: Status::read(pin.as_fd(), c"")?, name: name.into(), pin: Some(pin) })
+        Ok(Listed { status: FileStatus::read(pin.as_fd(), c"")?, name: name.into(), pin: Some(pin) })
     }
 
     pub fn push(&mut self, file: Listed) {
@@ -61,7 +61,7 @@ impl<'a> Batch<'a> {
     pub fn entries(&self) -> impl ExactSizeIterator<Item = Entry<'_>> {
         let is_reachable = self.files_are_reachable();
         let folder_was_quiet =
-            self.folder_before.is_some_and(|before| Status::read(self.parent.folder, c"") == Ok(before));
+            self.folder_before.is_some_and(|before| FileStatus::read(self.parent.folder, c"") == Ok(before));
         self.files.iter().map(move |file| Entry {
             name: &file.name,
             status: file.status,

@@ -8,9 +8,12 @@ use std::{
     sync::Arc,
 };
 
-use rustix::fs::{AtFlags, FileType, StatxFlags, statx};
+use rustix::fs::{AtFlags, FileType, StatxFlags, StatxTimestamp, statx};
 
-use crate::model::files::{File, FileKind, Ids};
+use crate::model::{
+    storage::files::{File, FileKind},
+    values::ids::Ids,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Inode {
@@ -19,17 +22,19 @@ pub struct Inode {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Status {
+pub struct FileStatus {
     pub file: File,
     pub inode: Inode,
     pub links: u32,
     /// In nanoseconds. A new or removed link moves it.
     pub changed_at: i64,
+    /// Likewise. A folder's moves when a name in it comes or goes, and not with its owner.
+    pub modified_at: i64,
     /// Kernels before 5.8 give 0 for all.
     mount: u64,
 }
 
-impl Status {
+impl FileStatus {
     /// Of `name` in `folder`, or with an empty name, of what is open.
     pub fn read(folder: BorrowedFd<'_>, name: &CStr) -> rustix::io::Result<Self> {
         let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT | AtFlags::EMPTY_PATH;
@@ -40,12 +45,14 @@ impl Status {
             _ => FileKind::Other,
         };
         let ids = Ids { uid: status.stx_uid, gid: status.stx_gid };
-        let time = status.stx_ctime;
+        let nanoseconds =
+            |time: StatxTimestamp| time.tv_sec.wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec.into());
         Ok(Self {
             file: File { kind, ids, mode: u32::from(status.stx_mode) & 0o7777, size: status.stx_size },
             inode: Inode { device: (status.stx_dev_major, status.stx_dev_minor), number: status.stx_ino },
             links: status.stx_nlink,
-            changed_at: time.tv_sec.wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec.into()),
+            changed_at: nanoseconds(status.stx_ctime),
+            modified_at: nanoseconds(status.stx_mtime),
             mount: status.stx_mnt_id,
         })
     }
@@ -67,9 +74,14 @@ pub struct Trail {
 }
 
 impl Trail {
+    /// A very deep one has `...` for its middle, since it could be megabytes long.
     pub fn path(&self) -> PathBuf {
-        let names: Vec<&CString> =
-            successors(Some(self), |trail| trail.parent.as_deref()).map(|trail| &trail.name).collect();
+        const AT_EACH_END: usize = 20;
+        let mut names: Vec<&CStr> =
+            successors(Some(self), |trail| trail.parent.as_deref()).map(|trail| &*trail.name).collect();
+        if names.len() > 2 * AT_EACH_END {
+            names.splice(AT_EACH_END..names.len() - AT_EACH_END, [c"..."]);
+        }
         names.into_iter().rev().map(|name| OsStr::from_bytes(name.to_bytes())).collect()
     }
 }
@@ -90,7 +102,7 @@ pub struct Entry<'a> {
     pub folder: BorrowedFd<'a>,
     /// Empty for a folder.
     pub name: &'a CStr,
-    pub status: Status,
+    pub status: FileStatus,
     /// Every folder above it lets everyone enter.
     pub is_reachable: bool,
     /// A descriptor of the very file that `status` describes, wherever its name leads by now. A folder always has
@@ -104,7 +116,7 @@ pub struct Entry<'a> {
 impl<'a> Entry<'a> {
     pub(super) fn of_folder(
         folder: BorrowedFd<'a>,
-        status: Status,
+        status: FileStatus,
         is_reachable: bool,
         trail: &'a Trail,
     ) -> Self {

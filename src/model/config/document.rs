@@ -1,8 +1,12 @@
-//! Walks a YAML document so that every error names its key, its value and its line.
+//! Lets serde read a YAML document as people type it, so that every error names its key, its value and its line.
 
 use std::{cell::RefCell, fmt, str::FromStr};
 
-use serde::de::{self, Deserialize, Deserializer};
+use serde::de::{
+    self, Deserialize, DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor,
+    value::{MapDeserializer, SeqDeserializer},
+};
+use serde_path_to_error::Segment;
 use serde_saphyr::Spanned;
 
 use super::ConfigError;
@@ -27,7 +31,7 @@ macro_rules! visit_as_text {
     )*};
 }
 
-impl<'de> de::Visitor<'de> for NodeVisitor {
+impl<'de> Visitor<'de> for NodeVisitor {
     type Value = Node;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -68,8 +72,8 @@ impl Document {
         Ok(Self { root, unknown_keys: RefCell::default() })
     }
 
-    pub fn root(&self) -> Field<'_> {
-        Field { document: self, node: &self.root, path: String::new(), line: 1 }
+    pub fn root(&self) -> Entry<'_> {
+        Entry { document: self, node: &self.root, path: String::new(), line: 1 }
     }
 
     pub fn into_unknown_keys(self) -> Vec<ConfigError> {
@@ -78,16 +82,24 @@ impl Document {
 }
 
 /// A value and where it stands.
-pub struct Field<'a> {
+#[derive(Clone)]
+pub struct Entry<'a> {
     document: &'a Document,
     node: &'a Node,
     path: String,
     line: u64,
 }
 
-impl Field<'_> {
-    pub fn is_null(&self) -> bool {
-        matches!(self.node, Node::Null)
+impl<'a> Entry<'a> {
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
+        serde_path_to_error::deserialize(self.clone()).map_err(|error| {
+            let step = |entry: Self, segment: &Segment| match segment {
+                Segment::Map { key } => entry.get(key).unwrap_or(entry),
+                Segment::Seq { index } => entry.items().nth(*index).unwrap_or(entry),
+                Segment::Enum { .. } | Segment::Unknown => entry,
+            };
+            error.path().iter().fold(self.clone(), step).error(error.inner())
+        })
     }
 
     pub fn error(&self, cause: impl fmt::Display) -> ConfigError {
@@ -99,84 +111,150 @@ impl Field<'_> {
         ConfigError::Invalid { line: self.line, subject, cause: cause.to_string() }
     }
 
-    pub fn text(&self) -> Result<&str, ConfigError> {
-        match self.node {
-            Node::Text(text) => Ok(text.trim()),
-            Node::Null => Err(self.error("it has no value")),
-            _ => Err(self.error("expected a single value")),
-        }
+    pub fn get(&self, name: &str) -> Option<Self> {
+        self.entries().find(|&(key, _)| key == name).map(|(_, entry)| entry)
     }
 
-    pub fn parse<T: FromStr<Err: fmt::Display>>(&self) -> Result<T, ConfigError> {
-        self.text()?.parse().map_err(|cause| self.error(cause))
+    /// Notes each key that is not in `known`.
+    pub fn expect_keys(&self, known: &[&str]) {
+        let unknown = self.entries().filter(|(key, _)| !known.contains(key));
+        self.document.unknown_keys.borrow_mut().extend(unknown.map(|(_, entry)| ConfigError::UnknownKey {
+            line: entry.line,
+            key: quoted(&entry.path),
+            known: known.join(", "),
+        }));
     }
 
-    pub fn number<T: FromStr>(&self, least: u8) -> Result<T, ConfigError> {
-        let digits = self.text()?.replace('_', "");
-        digits
-            .parse()
-            .map_err(|_| self.error(format_args!("expected a whole number from {least}, of a usable size")))
-    }
-
-    pub fn one_of<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, ConfigError> {
-        let text = self.text()?;
-        let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(text));
-        chosen.map(|&(_, value)| value).ok_or_else(|| {
-            let names: Vec<&str> = choices.iter().map(|&(name, _)| name).collect();
-            self.error(format_args!("expected {}", names.join(" or ")))
+    fn entries(&self) -> impl Iterator<Item = (&'a str, Self)> {
+        let entries = if let Node::Map(entries) = self.node { entries.as_slice() } else { &[] };
+        entries.iter().map(|(key, node)| {
+            (
+                key.value.as_str(),
+                Self { node, path: self.path_to(&key.value), line: key.referenced.line(), ..*self },
+            )
         })
     }
 
-    pub fn flag(&self) -> Result<bool, ConfigError> {
-        self.one_of(&[("true", true), ("false", false)])
-    }
-
-    pub fn items(&self) -> Result<Vec<Self>, ConfigError> {
-        let Node::List(items) = self.node else { return Err(self.error("expected a list")) };
-        let fields = items.iter().enumerate().map(|(index, item)| Self {
-            document: self.document,
+    fn items(&self) -> impl Iterator<Item = Self> + use<'a> {
+        let (list, items) =
+            (self.clone(), if let Node::List(items) = self.node { items.as_slice() } else { &[] });
+        items.iter().enumerate().map(move |(index, item)| Self {
             node: &item.value,
-            path: format!("{}[{index}]", self.path),
+            path: format!("{}[{index}]", list.path),
             line: item.referenced.line(),
-        });
-        Ok(fields.collect())
+            ..list
+        })
     }
 
-    /// Checks that this is a map, and notes each key that is not in `known`.
-    pub fn expect_keys(&self, known: &[&str]) -> Result<(), ConfigError> {
-        let Node::Map(entries) = self.node else {
-            return Err(self.error(format_args!("expected a map with the keys {}", known.join(", "))));
-        };
-        let unknown = entries.iter().filter(|(key, _)| !known.contains(&key.value.as_str()));
-        self.document.unknown_keys.borrow_mut().extend(unknown.map(|(key, _)| ConfigError::UnknownKey {
-            line: key.referenced.line(),
-            key: quoted(&self.path_to(&key.value)),
-            known: known.join(", "),
-        }));
-        Ok(())
+    fn text(&self) -> Result<&'a str, Cause> {
+        match self.node {
+            Node::Text(text) => Ok(text.trim()),
+            Node::Null => Err(Cause::custom("it has no value")),
+            _ => Err(Cause::custom("expected a single value")),
+        }
     }
 
-    pub fn get(&self, name: &str) -> Option<Self> {
-        let Node::Map(entries) = self.node else { return None };
-        let (key, node) = entries.iter().find(|(key, _)| key.value == name)?;
-        Some(Self { document: self.document, node, path: self.path_to(name), line: key.referenced.line() })
-    }
-
-    pub fn require(&self, name: &str) -> Result<Self, ConfigError> {
-        self.get(name).ok_or_else(|| self.error(format_args!("the key {name} is missing")))
-    }
-
-    /// Reads the key `name`, or gives `default` without it.
-    pub fn read_or<T>(
-        &self,
-        name: &str,
-        default: T,
-        read: impl FnOnce(&Self) -> Result<T, ConfigError>,
-    ) -> Result<T, ConfigError> {
-        self.get(name).map_or(Ok(default), |field| read(&field))
+    fn one_of(&self, names: &[&'static str]) -> Result<&'static str, Cause> {
+        let text = self.text()?;
+        let chosen = names.iter().copied().find(|name| name.eq_ignore_ascii_case(text));
+        chosen.ok_or_else(|| Cause(format!("expected {}", names.join(" or "))))
     }
 
     fn path_to(&self, key: &str) -> String {
         if self.path.is_empty() { key.to_owned() } else { format!("{}.{key}", self.path) }
     }
+}
+
+/// What is wrong with a value. `Entry::read` adds where it stands.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Cause(String);
+
+impl de::Error for Cause {
+    fn custom<T: fmt::Display>(cause: T) -> Self {
+        Self(cause.to_string())
+    }
+
+    fn missing_field(key: &'static str) -> Self {
+        Self(format!("the key {key} is missing"))
+    }
+}
+
+impl<'de> Deserializer<'de> for Entry<'de> {
+    type Error = Cause;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Cause> {
+        visitor.visit_str(self.text()?)
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Cause> {
+        visitor.visit_bool(self.one_of(&["true", "false"])? == "true")
+    }
+
+    fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Cause> {
+        visitor.visit_u32(whole_number(self.text()?, 0).map_err(Cause)?)
+    }
+
+    fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Cause> {
+        visitor.visit_u64(whole_number(self.text()?, 0).map_err(Cause)?)
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Cause> {
+        if matches!(self.node, Node::Null) { visitor.visit_none() } else { visitor.visit_some(self) }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        names: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Cause> {
+        visitor.visit_enum(self.one_of(names)?.into_deserializer())
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Cause> {
+        let Node::List(_) = self.node else { return Err(Cause::custom("expected a list")) };
+        visitor.visit_seq(SeqDeserializer::new(self.items()))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        keys: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Cause> {
+        let Node::Map(_) = self.node else {
+            return Err(Cause(format!("expected a map with the keys {}", keys.join(", "))));
+        };
+        self.expect_keys(keys);
+        visitor.visit_map(MapDeserializer::new(self.entries().filter(|(key, _)| keys.contains(key))))
+    }
+
+    serde::forward_to_deserialize_any! {
+        i8 i16 i32 i64 u8 u16 f32 f64 char str string bytes byte_buf unit unit_struct newtype_struct
+        tuple tuple_struct map identifier ignored_any
+    }
+}
+
+impl<'de> IntoDeserializer<'de, Cause> for Entry<'de> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+/// `least` is for the error, and is the lowest `T`.
+pub fn whole_number<T: FromStr>(text: &str, least: u8) -> Result<T, String> {
+    text.replace('_', "")
+        .parse()
+        .map_err(|_| format!("expected a whole number from {least}, of a usable size"))
+}
+
+/// For `deserialize_with`: a value that `parse` makes of its text.
+pub fn from_text<'de, D: Deserializer<'de>, T, E: fmt::Display>(
+    value: D,
+    parse: impl FnOnce(&str) -> Result<T, E>,
+) -> Result<T, D::Error> {
+    parse(&String::deserialize(value)?).map_err(D::Error::custom)
 }

@@ -1,28 +1,69 @@
 //! The `pods` section.
 
-use super::{Config, ConfigError, document::Field};
-use crate::model::{ids::IdRange, namespace::could_be_name, text::quoted};
+use schemars::JsonSchema;
+use serde::{Deserialize, Deserializer, de::Error};
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[expect(clippy::struct_excessive_bools, reason = "each is a key of its own")]
+use super::{Config, document::from_text};
+use crate::model::{
+    text::quoted,
+    values::{ids::IdRange, namespace::could_be_name},
+};
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
 pub struct PodSettings {
-    pub fill_run_as_user: bool,
-    pub fill_fs_group: bool,
-    pub fill_level: bool,
-    /// Whether `isolate` keeps an image from adding groups, which needs a recent cluster.
+    pub fill: Filled,
+    /// Whether isolate keeps an image from adding groups, which needs a recent cluster.
     pub strict_groups: bool,
     pub exemptions: Vec<Exemption>,
+    /// More kinds of volume that a pod under isolate may name itself.
+    #[serde(deserialize_with = "volume_kinds")]
+    #[schemars(example = ["nfs"])]
+    pub inline_volumes: Vec<String>,
+    /// The CSI drivers whose volumes a pod may name itself.
+    pub inline_drivers: Vec<String>,
+    /// The storage classes whose volumes only one namespace ever mounts. Pods under contain get no others.
+    #[schemars(example = ["gp3"])]
+    pub private_storage_classes: Vec<String>,
 }
+
+/// They hand out secrets and certificates, and reach no storage.
+const USUAL_INLINE_DRIVERS: [&str; 4] =
+    ["secrets-store.csi.k8s.io", "csi.cert-manager.io", "spiffe.csi.cert-manager.io", "csi.spiffe.io"];
 
 impl Default for PodSettings {
     fn default() -> Self {
         Self {
-            fill_run_as_user: true,
-            fill_fs_group: true,
-            fill_level: true,
+            fill: Filled::default(),
             strict_groups: true,
             exemptions: Vec::new(),
+            inline_volumes: Vec::new(),
+            inline_drivers: USUAL_INLINE_DRIVERS.map(Into::into).into(),
+            private_storage_classes: Vec::new(),
         }
+    }
+}
+
+impl PodSettings {
+    pub fn is_private(&self, class: &str) -> bool {
+        !class.is_empty() && self.private_storage_classes.iter().any(|private| private == class)
+    }
+}
+
+/// Which unset fields are filled in.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
+pub struct Filled {
+    pub run_as_user: bool,
+    pub fs_group: bool,
+    pub level: bool,
+}
+
+impl Default for Filled {
+    fn default() -> Self {
+        Self { run_as_user: true, fs_group: true, level: true }
     }
 }
 
@@ -32,14 +73,44 @@ pub enum IdKind {
     Group,
 }
 
-/// IDs that containers of one image may use.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(try_from = "ListedExemption")]
 pub struct Exemption {
     image: String,
     uids: Vec<u32>,
     gids: Vec<u32>,
-    /// None for all of them.
-    namespaces: Option<Vec<String>>,
+    /// Empty for all of them.
+    namespaces: Vec<String>,
+}
+
+/// IDs that containers of one image may use.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+struct ListedExemption {
+    #[serde(deserialize_with = "image_name")]
+    #[schemars(example = &"registry.example/mesh/proxy")]
+    image: String,
+    #[schemars(example = [2102])]
+    uids: Option<Vec<u32>>,
+    #[schemars(example = [2102])]
+    gids: Option<Vec<u32>>,
+    /// Leave it out to mean every namespace.
+    #[serde(default, deserialize_with = "namespace_names", skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(min = 1), example = ["shop"])]
+    namespaces: Vec<String>,
+}
+
+impl TryFrom<ListedExemption> for Exemption {
+    type Error = &'static str;
+
+    fn try_from(
+        ListedExemption { image, uids, gids, namespaces }: ListedExemption,
+    ) -> Result<Self, Self::Error> {
+        if uids.is_none() && gids.is_none() {
+            return Err("the key uids is missing");
+        }
+        Ok(Self { image, uids: uids.unwrap_or_default(), gids: gids.unwrap_or_default(), namespaces })
+    }
 }
 
 impl Exemption {
@@ -51,13 +122,13 @@ impl Exemption {
         let ids = if kind == IdKind::User { &self.uids } else { &self.gids };
         ids.iter().any(|&own| i64::from(own) == id)
             && image.strip_prefix(&self.image).is_some_and(is_version)
-            && self.namespaces.as_ref().is_none_or(|listed| listed.iter().any(|name| name == namespace))
+            && (self.namespaces.is_empty() || self.namespaces.iter().any(|name| name == namespace))
     }
 }
 
 impl Config {
     pub fn is_pooled(&self, id: i64) -> bool {
-        u32::try_from(id).is_ok_and(|id| self.geometry.pooled(IdRange::between(id, id)).next().is_some())
+        u32::try_from(id).is_ok_and(|id| self.geometry.pooled(IdRange::only(id)).next().is_some())
     }
 
     /// Under `isolate`. Any tenant can run an exempt image, so the ID must be neither root's nor another tenant's.
@@ -82,52 +153,36 @@ impl Config {
     }
 }
 
-pub fn read(pods: &Field<'_>) -> Result<PodSettings, ConfigError> {
-    pods.expect_keys(&["fill", "strictGroups", "exemptions"])?;
-    let fill = pods.get("fill");
-    if let Some(fill) = &fill {
-        fill.expect_keys(&["runAsUser", "fsGroup", "level"])?;
+fn volume_kinds<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+    let kinds = Vec::<String>::deserialize(value)?;
+    if kinds.iter().any(|kind| kind == "hostPath") {
+        return Err(D::Error::custom("hostPath is never allowed; offer the folder as a PersistentVolume"));
     }
-    let fills = |key| fill.as_ref().map_or(Ok(true), |fill| fill.read_or(key, true, Field::flag));
-    Ok(PodSettings {
-        fill_run_as_user: fills("runAsUser")?,
-        fill_fs_group: fills("fsGroup")?,
-        fill_level: fills("level")?,
-        strict_groups: pods.read_or("strictGroups", true, Field::flag)?,
-        exemptions: pods
-            .read_or("exemptions", Vec::new(), |list| list.items()?.iter().map(read_exemption).collect())?,
+    if kinds.iter().any(|kind| kind == "csi") {
+        return Err(D::Error::custom("csi is allowed driver by driver; list those in pods.inlineDrivers"));
+    }
+    Ok(kinds)
+}
+
+fn image_name<'de, D: Deserializer<'de>>(value: D) -> Result<String, D::Error> {
+    from_text(value, |name| {
+        if name.is_empty() || name.contains('*') {
+            return Err("expected an image's name as pods spell it, without wildcards");
+        }
+        Ok(name.to_owned())
     })
 }
 
-fn read_exemption(exemption: &Field<'_>) -> Result<Exemption, ConfigError> {
-    exemption.expect_keys(&["image", "uids", "gids", "namespaces"])?;
-    let image = exemption.require("image")?;
-    let name = image.text()?;
-    if name.is_empty() || name.contains('*') {
-        return Err(image.error("expected an image's name as pods spell it, without wildcards"));
+fn namespace_names<'de, D: Deserializer<'de>>(value: D) -> Result<Vec<String>, D::Error> {
+    let names = Vec::<String>::deserialize(value)?;
+    if names.is_empty() {
+        return Err(D::Error::custom("it is empty; leave the key out to mean every namespace"));
     }
-    if exemption.get("gids").is_none() {
-        exemption.require("uids")?;
+    if let Some(name) = names.iter().find(|name| name.is_empty() || !could_be_name(name)) {
+        return Err(D::Error::custom(format_args!(
+            "expected a namespace's name, without wildcards, and not {}",
+            quoted(name)
+        )));
     }
-    let ids = |key| {
-        exemption.read_or(key, Vec::new(), |list| list.items()?.iter().map(|id| id.number(0)).collect())
-    };
-    Ok(Exemption {
-        image: name.into(),
-        uids: ids("uids")?,
-        gids: ids("gids")?,
-        namespaces: exemption.read_or("namespaces", None, |list| read_names(list).map(Some))?,
-    })
-}
-
-fn read_names(list: &Field<'_>) -> Result<Vec<String>, ConfigError> {
-    let items = list.items()?;
-    if items.is_empty() {
-        return Err(list.error("it is empty; leave the key out to mean every namespace"));
-    }
-    let read = |item: &Field<'_>| match item.text()? {
-        name if !name.is_empty() && could_be_name(name) => Ok(name.to_owned()),
-        _ => Err(item.error("expected a namespace's name, without wildcards")),
-    };
-    items.iter().map(read).collect()
+    Ok(names)
 }

@@ -3,6 +3,7 @@ use std::{fs, path::Path};
 use proptest::prelude::*;
 
 use super::*;
+use crate::model::fixtures::values;
 use crate::model::fixtures::{config, seeded};
 
 const CLEAN: &str = "\
@@ -121,6 +122,22 @@ fn each_example_gives_a_new_namespace_the_block_that_it_describes() {
     }
 }
 
+#[test]
+fn the_schema_is_derived_from_the_reader() {
+    let settings =
+        schemars::generate::SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    let derived =
+        format!("{:#}\n", settings.into_generator().into_root_schema_for::<ConfigFile>().to_value());
+    let file = testbed::repository::path("config/schema.json");
+    if std::env::var_os("WRITE_SCHEMA").is_some() {
+        fs::write(&file, &derived).unwrap();
+    }
+    assert!(
+        fs::read_to_string(file).unwrap() == derived,
+        "config/schema.json is outdated; run `make schema`"
+    );
+}
+
 proptest! {
     #![proptest_config(seeded())]
 
@@ -135,5 +152,20 @@ proptest! {
             }
             Err(error) => prop_assert!(!error.to_string().contains(char::is_control)),
         }
+    }
+}
+
+#[test]
+fn a_namespace_holds_every_block_that_its_values_touch() {
+    let geometry = Config::openshift_defaults().geometry;
+    for (written, offsets) in [
+        (["1000425000/10000", "", ""], vec![42, 43]),
+        (["1000010000-1000019999", "", "c3,c2"], vec![1]),
+        (["", "6000/1,1000090000/10000", ""], vec![9]),
+        (["1000/1000", "3000/1000", "s0:c8,c7"], vec![7]),
+        (["999999999/2", "", "s0:c2,c0"], vec![0]),
+    ] {
+        let held: Vec<u32> = geometry.held_by([&values(written)]).iter().collect();
+        assert_eq!(held, offsets, "{written:?}");
     }
 }

@@ -3,12 +3,13 @@
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::{ClaimTemplate, PodSpec};
+use super::{Claim, Pod};
 
 /// They describe or report pods, and make none.
 const PASSED_OVER: [&str; 3] = ["metadata", "openAPIV3Schema", "status"];
-const OF_A_POD: [&str; 7] =
-    ["containers", "initContainers", "ephemeralContainers", "securityContext", "volumes", "hostUsers", "os"];
+/// What a pod has under these is judged with the pod, and is not searched again.
+const PARTS_OF_A_POD: [&str; 5] =
+    ["containers", "initContainers", "ephemeralContainers", "securityContext", "volumes"];
 const ONLY_OF_A_CONTAINER: [&str; 3] = ["allowPrivilegeEscalation", "capabilities", "privileged"];
 
 /// A place in an object that ends up in a pod.
@@ -17,7 +18,7 @@ pub struct FoundPod {
     /// Such as `spec.objects[0].spec`.
     pub path: String,
     /// A pod that has what the place says, or why that cannot be read.
-    pub pod: Result<PodSpec, String>,
+    pub pod: Result<Pod, String>,
 }
 
 pub fn find_pods(object: &Value) -> Vec<FoundPod> {
@@ -26,12 +27,14 @@ pub fn find_pods(object: &Value) -> Vec<FoundPod> {
     pods
 }
 
-/// `image` is what stands beside `value` under that key, for an exemption to go by.
-fn search(value: &Value, path: &str, image: &Value, pods: &mut Vec<FoundPod>) {
-    let mut found = |pod: &Value| {
+/// `parent` has what stands beside `value`: a template's annotations, or an image for an exemption to go by.
+fn search(value: &Value, path: &str, parent: &Value, pods: &mut Vec<FoundPod>) {
+    let mut found = |spec: &Value| {
+        let pod =
+            json!({"metadata": {"annotations": parent["metadata"]["annotations"].as_object()}, "spec": spec});
         pods.push(FoundPod {
             path: path.into(),
-            pod: PodSpec::deserialize(pod).map_err(|error| error.to_string()),
+            pod: Pod::deserialize(pod).map_err(|error| error.to_string()),
         });
     };
     match value {
@@ -52,20 +55,19 @@ fn search(value: &Value, path: &str, image: &Value, pods: &mut Vec<FoundPod>) {
         Value::Object(fields) => {
             let is_pod = is_pod_spec(value);
             if is_pod {
-                let is_usable = |key: &str| key != "volumes" || value[key].is_array();
-                found(&only(fields, |key| OF_A_POD.contains(&key) && is_usable(key)));
+                found(&only(fields, |key| key != "volumes" || value[key].is_array()));
             } else if is_security_context(value, path) {
                 let own = only(fields, |key| ONLY_OF_A_CONTAINER.contains(&key));
                 let name = path.rsplit('.').next();
                 found(
-                    &json!({"securityContext": value, "containers": [{"name": name, "image": image.as_str(), "securityContext": own}]}),
+                    &json!({"securityContext": value, "containers": [{"name": name, "image": parent["image"].as_str(), "securityContext": own}]}),
                 );
             }
             let earlier = pods.len();
-            search_fields(value, path, if is_pod { &OF_A_POD } else { &[] }, pods);
+            search_fields(value, path, if is_pod { &PARTS_OF_A_POD } else { &[] }, pods);
             for found in pods[earlier..].iter_mut().filter(|found| found.path.ends_with(".template.spec")) {
                 if let Ok(pod) = &mut found.pod {
-                    pod.add_claim_templates(&ClaimTemplate::all_in(value));
+                    pod.spec.add_claim_templates(&Claim::templates_in(value));
                 }
             }
         }
@@ -77,7 +79,7 @@ fn search_fields(value: &Value, path: &str, done: &[&str], pods: &mut Vec<FoundP
     for (key, inner) in value.as_object().into_iter().flatten() {
         if !PASSED_OVER.contains(&key.as_str()) && !done.contains(&key.as_str()) {
             let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
-            search(inner, &path, &value["image"], pods);
+            search(inner, &path, value, pods);
         }
     }
 }

@@ -1,10 +1,60 @@
 //! The few fields of a pod that the rules read. All others are never parsed, and so never changed.
 //!
-//! `isolate` changes these types in place, and its patch is their difference. So an unset field is not serialised.
+//! The rules change these types in place, and the patch is their difference. So an unset field is not serialised.
 
-use serde::{Deserialize, Serialize, de::IgnoredAny};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::LazyLock,
+};
+
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
+
+use super::{
+    claim::Claim,
+    container::Container,
+    context::SecurityContext,
+    volume::{PodVolume, VolumeSource},
+};
+
+/// Or the template of one.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Pod {
+    metadata: Option<PodMetadata>,
+    pub spec: PodSpec,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct PodMetadata {
+    /// In a manifest, not every value is text.
+    annotations: Option<BTreeMap<String, Value>>,
+}
+
+impl From<PodSpec> for Pod {
+    fn from(spec: PodSpec) -> Self {
+        Self { metadata: None, spec }
+    }
+}
+
+impl Pod {
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.as_ref()?.annotations.as_ref()?.get(key)?.as_str()
+    }
+
+    pub fn annotate(&mut self, key: &str, text: &str) {
+        let annotations = self.metadata.get_or_insert_default().annotations.get_or_insert_default();
+        annotations.insert(key.into(), text.into());
+    }
+
+    pub(super) fn remove_annotation(&mut self, key: &str) {
+        if let Some(annotations) = self.metadata.as_mut().and_then(|metadata| metadata.annotations.as_mut()) {
+            annotations.remove(key);
+        }
+    }
+}
 
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -14,8 +64,13 @@ pub struct PodSpec {
     init_containers: Option<Vec<Container>>,
     containers: Option<Vec<Container>>,
     ephemeral_containers: Option<Vec<Container>>,
-    pub(super) volumes: Option<Vec<Volume>>,
-    host_users: Option<bool>,
+    pub(super) volumes: Option<Vec<PodVolume>>,
+    pub(super) host_users: Option<bool>,
+    pub(super) host_network: Option<bool>,
+    #[serde(rename = "hostPID")]
+    pub(super) host_pid: Option<bool>,
+    #[serde(rename = "hostIPC")]
+    pub(super) host_ipc: Option<bool>,
     os: Option<Os>,
 }
 
@@ -24,169 +79,44 @@ struct Os {
     name: String,
 }
 
-#[skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct Container {
-    #[serde(default)]
-    pub name: String,
-    pub image: Option<String>,
-    pub security_context: Option<SecurityContext>,
-    pub volume_mounts: Option<Vec<Mount>>,
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum List {
+    Init,
+    Main,
+    Ephemeral,
 }
 
-impl Container {
-    pub fn image(&self) -> &str {
-        self.image.as_deref().unwrap_or_default()
+impl List {
+    const ALL: [Self; 3] = [Self::Init, Self::Main, Self::Ephemeral];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Init => "initContainers",
+            Self::Main => "containers",
+            Self::Ephemeral => "ephemeralContainers",
+        }
     }
 }
 
-/// A pod's or a container's.
-#[skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub(super) struct SecurityContext {
-    pub run_as_user: Option<i64>,
-    pub run_as_group: Option<i64>,
-    pub run_as_non_root: Option<bool>,
-    pub se_linux_options: Option<SeLinux>,
-    pub seccomp_profile: Option<Seccomp>,
-    // Only a pod has these.
-    pub fs_group: Option<i64>,
-    pub fs_group_change_policy: Option<String>,
-    pub supplemental_groups: Option<Vec<i64>>,
-    pub supplemental_groups_policy: Option<String>,
-    // Only a container has these.
-    pub allow_privilege_escalation: Option<bool>,
-    pub privileged: Option<bool>,
-    pub capabilities: Option<Capabilities>,
+/// The pod itself, or one of its containers.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Place {
+    Pod,
+    Container { list: List, index: usize, name: String },
 }
 
-#[skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct SeLinux {
-    pub level: Option<String>,
-    #[serde(rename = "type")]
-    pub kind: Option<String>,
-    pub user: Option<String>,
-    pub role: Option<String>,
-}
+impl Place {
+    pub fn container_name(&self) -> Option<&str> {
+        match self {
+            Self::Pod => None,
+            Self::Container { name, .. } => Some(name),
+        }
+    }
 
-impl SeLinux {
-    pub fn level(&self) -> Option<&str> {
-        self.level.as_deref().filter(|level| !level.is_empty())
+    pub fn is_ephemeral(&self) -> bool {
+        matches!(self, Self::Container { list: List::Ephemeral, .. })
     }
 }
-
-#[skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Seccomp {
-    #[serde(rename = "type")]
-    pub kind: Option<String>,
-}
-
-#[skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Capabilities {
-    pub add: Option<Vec<String>>,
-    pub drop: Option<Vec<String>>,
-}
-
-#[skip_serializing_none]
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct Mount {
-    pub name: String,
-    #[serde(rename = "mountPath")]
-    pub path: String,
-    pub sub_path: Option<String>,
-    pub read_only: Option<bool>,
-}
-
-/// Of a volume's source, only its kind is read.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(from = "VolumeAsSent")]
-pub(super) struct Volume {
-    pub name: String,
-    #[serde(skip)]
-    pub kind: VolumeKind,
-    /// Only for a volume that nsalloc adds.
-    #[serde(rename = "downwardAPI", skip_serializing_if = "Option::is_none")]
-    pub new_source: Option<Box<Value>>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum VolumeKind {
-    HostPath,
-    DownwardApi,
-    /// Whatever is written to it ends with the pod.
-    Transient,
-    /// Also any kind that this build does not know.
-    #[default]
-    Lasting,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct VolumeAsSent {
-    name: String,
-    host_path: Option<IgnoredAny>,
-    #[serde(rename = "downwardAPI")]
-    downward_api: Option<IgnoredAny>,
-    empty_dir: Option<IgnoredAny>,
-    config_map: Option<IgnoredAny>,
-    secret: Option<IgnoredAny>,
-    projected: Option<IgnoredAny>,
-    ephemeral: Option<IgnoredAny>,
-    image: Option<IgnoredAny>,
-    csi: Option<InlineCsi>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct InlineCsi {
-    read_only: Option<bool>,
-}
-
-impl From<VolumeAsSent> for Volume {
-    fn from(sent: VolumeAsSent) -> Self {
-        let transient =
-            [sent.empty_dir, sent.config_map, sent.secret, sent.projected, sent.ephemeral, sent.image];
-        let is_read_only_csi = sent.csi.is_some_and(|csi| csi.read_only == Some(true));
-        let kind = if sent.host_path.is_some() {
-            VolumeKind::HostPath
-        } else if sent.downward_api.is_some() {
-            VolumeKind::DownwardApi
-        } else if transient.iter().any(Option::is_some) || is_read_only_csi {
-            VolumeKind::Transient
-        } else {
-            VolumeKind::Lasting
-        };
-        Self { name: sent.name, kind, new_source: None }
-    }
-}
-
-/// An entry of a StatefulSet's `volumeClaimTemplates`.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct ClaimTemplate {
-    metadata: Named,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Named {
-    name: String,
-}
-
-impl ClaimTemplate {
-    /// Those of a workload's spec. None if they cannot be read, which the API server would refuse.
-    pub fn all_in(spec: &Value) -> Vec<Self> {
-        Vec::deserialize(&spec["volumeClaimTemplates"]).unwrap_or_default()
-    }
-}
-
-pub(super) const EPHEMERAL: &str = "ephemeralContainers";
 
 impl PodSpec {
     /// The kubelet runs such a pod on Windows only, which has no UIDs.
@@ -198,69 +128,131 @@ impl PodSpec {
         self.host_users == Some(false)
     }
 
-    pub(super) fn containers(&self) -> impl Iterator<Item = &Container> {
-        [&self.init_containers, &self.containers, &self.ephemeral_containers].into_iter().flatten().flatten()
+    fn list(&self, list: List) -> &[Container] {
+        let containers = match list {
+            List::Init => &self.init_containers,
+            List::Main => &self.containers,
+            List::Ephemeral => &self.ephemeral_containers,
+        };
+        containers.as_deref().unwrap_or_default()
     }
 
-    /// Each with the name of its list, and its place there.
-    pub(super) fn containers_mut(&mut self) -> impl Iterator<Item = (&'static str, usize, &mut Container)> {
-        let lists = [
-            ("initContainers", &mut self.init_containers),
-            ("containers", &mut self.containers),
-            (EPHEMERAL, &mut self.ephemeral_containers),
-        ];
-        lists.into_iter().flat_map(|(name, list)| {
-            list.iter_mut().flatten().enumerate().map(move |(index, container)| (name, index, container))
+    fn list_mut(&mut self, list: List) -> &mut Vec<Container> {
+        let containers = match list {
+            List::Init => &mut self.init_containers,
+            List::Main => &mut self.containers,
+            List::Ephemeral => &mut self.ephemeral_containers,
+        };
+        containers.get_or_insert_default()
+    }
+
+    pub(super) fn containers(&self) -> impl Iterator<Item = &Container> {
+        List::ALL.into_iter().flat_map(|list| self.list(list))
+    }
+
+    pub(super) fn container_places(&self) -> impl Iterator<Item = Place> {
+        List::ALL.into_iter().flat_map(|list| {
+            let numbered = self.list(list).iter().enumerate();
+            numbered.map(move |(index, container)| Place::Container {
+                list,
+                index,
+                name: container.name.clone(),
+            })
         })
+    }
+
+    pub(super) fn container(&self, place: &Place) -> Option<&Container> {
+        let Place::Container { list, index, .. } = *place else { return None };
+        self.list(list).get(index)
+    }
+
+    pub(super) fn container_mut(&mut self, place: &Place) -> Option<&mut Container> {
+        let Place::Container { list, index, .. } = *place else { return None };
+        self.list_mut(list).get_mut(index)
+    }
+
+    pub(super) fn image(&self, place: &Place) -> &str {
+        self.container(place).map(Container::image).unwrap_or_default()
+    }
+
+    /// An empty one if there is none.
+    pub(super) fn context(&self, place: &Place) -> &SecurityContext {
+        static EMPTY: LazyLock<SecurityContext> = LazyLock::new(SecurityContext::default);
+        let context = self.container(place).map_or(&self.security_context, |own| &own.security_context);
+        context.as_ref().unwrap_or(&EMPTY)
+    }
+
+    /// Adds an empty one if there is none.
+    pub(super) fn context_mut(&mut self, place: &Place) -> &mut SecurityContext {
+        let context = match *place {
+            Place::Pod => &mut self.security_context,
+            Place::Container { list, index, .. } => &mut self.list_mut(list)[index].security_context,
+        };
+        context.get_or_insert_default()
+    }
+
+    pub(super) fn volumes(&self) -> &[PodVolume] {
+        self.volumes.as_deref().unwrap_or_default()
+    }
+
+    pub(super) fn volume(&self, name: &str) -> Option<&PodVolume> {
+        self.volumes().iter().find(|volume| volume.name == name)
+    }
+
+    /// Unless there is one of that name.
+    pub(super) fn add_volume(&mut self, volume: PodVolume) {
+        if self.volume(&volume.name).is_none() {
+            self.volumes.get_or_insert_default().push(volume);
+        }
     }
 
     pub(super) fn has_container(&self, name: &str) -> bool {
         self.containers().any(|container| container.name == name)
     }
 
-    /// A field as `container` gets it: its own, or else the pod's.
+    /// A field as the container at `place` gets it: its own, or else the pod's.
     pub(super) fn effective<T>(
         &self,
-        container: &Container,
+        place: &Place,
         field: impl Fn(&SecurityContext) -> Option<T>,
     ) -> Option<T> {
-        [&container.security_context, &self.security_context].into_iter().flatten().find_map(field)
+        field(self.context(place)).or_else(|| field(self.context(&Place::Pod)))
     }
 
     /// Adds the volumes that a StatefulSet makes from its `volumeClaimTemplates`.
-    pub fn add_claim_templates(&mut self, templates: &[ClaimTemplate]) {
-        for template in templates {
-            let name = template.metadata.name.clone();
-            self.volumes.get_or_insert_default().push(Volume { name, ..Volume::default() });
-        }
+    pub fn add_claim_templates(&mut self, templates: &[Claim]) {
+        let names: HashSet<&str> = templates.iter().map(Claim::name).collect();
+        let volumes = self.volumes.get_or_insert_default();
+        volumes.retain(|volume| !names.contains(volume.name.as_str()));
+        volumes.extend(templates.iter().map(PodVolume::from));
     }
 
     /// Adds the containers and volumes that only `running` has. Its ephemeral containers would not come back.
     pub fn add_injected(&mut self, running: Self) {
-        let mut injected = |list: fn(&mut Self) -> &mut Option<Vec<Container>>,
-                            containers: Option<Vec<Container>>| {
-            for container in containers.into_iter().flatten() {
+        for list in [List::Init, List::Main] {
+            for container in running.list(list) {
                 if !self.has_container(&container.name) {
-                    list(self).get_or_insert_default().push(container);
+                    self.list_mut(list).push(container.clone());
                 }
             }
-        };
-        injected(|pod| &mut pod.init_containers, running.init_containers);
-        injected(|pod| &mut pod.containers, running.containers);
-        let volumes = self.volumes.get_or_insert_default();
+        }
         for volume in running.volumes.into_iter().flatten() {
-            if volumes.iter().all(|known| known.name != volume.name) {
-                volumes.push(volume);
-            }
+            self.add_volume(volume);
         }
     }
 
     /// Whether files that it writes may outlive it.
     pub fn has_lasting_volume(&self) -> bool {
-        self.volumes
-            .iter()
-            .flatten()
-            .any(|volume| matches!(volume.kind, VolumeKind::Lasting | VolumeKind::HostPath))
+        self.volumes().iter().any(|volume| volume.source.outlives_the_pod())
+    }
+
+    /// Each such volume's name, and its claim's, unless that is made from the name that the pod will get.
+    pub fn writable_claims(&self) -> impl Iterator<Item = (&str, Option<&str>)> {
+        self.volumes().iter().filter_map(|volume| match &volume.source {
+            VolumeSource::Claim { name, is_read_only: false } => Some((&*volume.name, Some(&**name))),
+            VolumeSource::ClaimTemplate(_) | VolumeSource::Ephemeral(_) => Some((&*volume.name, None)),
+            _ => None,
+        })
     }
 
     pub fn fs_group(&self) -> Option<i64> {
@@ -289,14 +281,14 @@ impl PodSpec {
     }
 }
 
-/// Where an object of this kind keeps the spec of its pods, as a JSON pointer.
+/// Where an object of this kind keeps the template of its pods, as a JSON pointer.
 pub fn template_pointer(kind: &str) -> Option<&'static str> {
     match kind {
-        "Pod" => Some("/spec"),
+        "Pod" => Some(""),
         "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "ReplicationController" | "Job" => {
-            Some("/spec/template/spec")
+            Some("/spec/template")
         }
-        "CronJob" => Some("/spec/jobTemplate/spec/template/spec"),
+        "CronJob" => Some("/spec/jobTemplate/spec/template"),
         _ => None,
     }
 }

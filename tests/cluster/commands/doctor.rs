@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 use testbed::{Cluster, DEFAULT_CONFIG, HOME, Kubeconfig, LEDGER, USERS, eventually};
 
 use super::json_in;
-use crate::{admission::Guarded, volumes::bind};
+use crate::{
+    admission::Guarded,
+    volumes::{bind, bind_source, local},
+};
 
 const VALIDATING: &str = "validatingwebhookconfiguration nsalloc";
 
@@ -38,7 +41,7 @@ async fn each_check_of_the_installation_fails_when_its_part_is_broken() {
     run(r#"patch deployment nsalloc --subresource=status --type=merge -p {"status":{"replicas":2,"readyReplicas":2}}"#).await;
     assert_eq!(expect(cluster.kubeconfig(), "new pods", "passed").await["failed"], 0);
     let stranger = expect(&cluster.kubeconfig_of(USERS[0]), "replicas", "skipped").await;
-    assert_eq!((&stranger["skipped"], &stranger["failed"]), (&json!(17), &json!(0)));
+    assert_eq!((&stranger["skipped"], &stranger["failed"]), (&json!(20), &json!(0)));
 
     breaks(cluster, "replicas", run("scale deployment nsalloc --replicas=3")).await;
     breaks(cluster, "versions", run("label --overwrite deployment nsalloc app.kubernetes.io/version=0.0.1"))
@@ -80,15 +83,63 @@ async fn each_check_of_the_cluster_fails_on_what_it_looks_for() {
     tenant("blog", "isolate").await;
     expect(cluster.kubeconfig(), "nodes", "failed").await;
 
+    // The kubelet applies no fsGroup to a host path.
     bind(cluster, "one", "shop", "/share").await;
-    breaks(cluster, "shared volumes", bind(cluster, "two", "blog", "/share")).await;
-    for name in ["shop", "blog"] {
-        cluster.patch(name, json!({"labels": {"nsalloc.dev/fs-group": "off"}})).await;
-    }
+    bind(cluster, "two", "blog", "/share/").await;
+    let report = expect(cluster.kubeconfig(), "shared volumes", "passed").await.to_string();
+    assert!(report.contains("the files of one (shop with blog), two (blog with shop), and"), "{report}");
+    expect(cluster.kubeconfig(), "relabelling", "passed").await;
+    breaks(cluster, "shared volumes", bind_source(cluster, "three", "shop", local("/share/sub"))).await;
+    cluster.patch("shop", json!({"labels": {"nsalloc.dev/fs-group": "off"}})).await;
     expect(cluster.kubeconfig(), "shared volumes", "passed").await;
+    expect(cluster.kubeconfig(), "relabelling", "warning").await;
 
     let with_low_pool =
         format!("{DEFAULT_CONFIG}  - {{name: low, uidRange: 100000-100999/1000, mcsOffset: 500000}}");
-    breaks(cluster, "user namespaces", cluster.set_config(&with_low_pool)).await;
+    cluster.set_config(&with_low_pool).await;
+    guarded.replicas[0].await_log("a new configuration is in force").await;
     breaks(cluster, "pools", cluster.create_in_pool("legacy", "low")).await;
+}
+
+#[tokio::test]
+async fn it_checks_the_nodes_and_the_classes_that_contain_needs() {
+    let guarded = Guarded::start(1).await;
+    let cluster = &guarded.cluster;
+    let create = async |object: Value| guarded.kubectl("create -f -", &object).await.success();
+    let says = async |name: &str, status: &str, words: &str| {
+        eventually(words, async || {
+            let report = expect(cluster.kubeconfig(), name, status).await.to_string();
+            if report.contains(words) { Ok(()) } else { Err(report) }
+        })
+        .await;
+    };
+    let node = |name: &str, has_them: bool| {
+        let handlers = json!([{"name": "", "features": {"userNamespaces": has_them}}]);
+        json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": {"runtimeHandlers": handlers}})
+    };
+    create(node("new", true)).await;
+    says("user namespaces", "passed", "all nodes support them").await;
+    create(node("old", false)).await;
+    says("user namespaces", "warning", "contain cannot run on: old\"").await;
+
+    for (name, provisioner) in
+        [("gp3", "ebs.csi.aws.com"), ("efs", "efs.csi.aws.com"), ("own", "example.test/own")]
+    {
+        create(json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name}, "provisioner": provisioner})).await;
+    }
+    cluster.create_from(json!({"name": "wiki", "labels": {"nsalloc.dev/pods": "contain"}})).await;
+    expect(cluster.kubeconfig(), "user namespaces", "failed").await;
+    says("private classes", "warning", "these look like disks: gp3\"").await;
+
+    let list = async |classes: &str| {
+        cluster.set_config(&format!("{DEFAULT_CONFIG}pods: {{privateStorageClasses: [{classes}]}}")).await;
+    };
+    list("gp3, efs, gone").await;
+    says("private classes", "failed", "shared: efs is served by efs.csi.aws.com, gone does not exist").await;
+    list("gp3, own").await;
+    expect(cluster.kubeconfig(), "private classes", "passed").await;
+    bind(cluster, "one", "wiki", "/share").await;
+    bind(cluster, "two", "blog", "/share").await;
+    cluster.kubectl(r#"patch pv one -p {"spec":{"storageClassName":"own"}}"#, "").await;
+    says("private classes", "failed", "own has a volume whose files another namespace has too").await;
 }

@@ -58,6 +58,13 @@ async fn check_under_isolate_says_what_would_be_replaced_and_what_refused() {
     for manifest in [private_ids, &of_an_operator] {
         assert_prints(&check("", manifest).await, 1, &["volume \"rows\" outlives the pod"]);
     }
+    let with_claim = "{kind: StatefulSet, metadata: {name: db}, spec: {volumeClaimTemplates: [{metadata: {name: rows}}], \
+                      template: {metadata: {annotations: {nsalloc.dev/fs-group: 'off'}}, spec: {securityContext: {fsGroup: 9}, \
+                      containers: [{name: db, volumeMounts: [{name: rows, mountPath: /var/lib/db}]}]}}}}";
+    let words = ["container \"db\": its home is \"/\"", "set HOME", "fsGroup 9 becomes unset"];
+    for manifest in [with_claim, &with_claim.replace("kind:", "apiVersion: apps.example.com/v1, kind:")] {
+        assert_prints(&check("", manifest).await, 0, &words);
+    }
     let as_root = CHART_OUTPUT.replace("runAsUser: 1001", "runAsUser: 0");
     assert_prints(
         &check("", &as_root).await,
@@ -75,6 +82,25 @@ async fn check_under_isolate_says_what_would_be_replaced_and_what_refused() {
     let warnings =
         ["exemption of \"a\" for UID 0, which is root's", "group 1000000000, which lies in a pool", "Valid."];
     assert_prints(&offline("config check --offline -", config).await, 0, &warnings);
+}
+
+#[tokio::test]
+async fn check_under_contain_admits_root_and_judges_the_claims_beside_a_pod() {
+    let pod = "{kind: Pod, metadata: {name: web}, spec: {containers: [{name: web, securityContext: {runAsUser: 0}}], \
+               volumes: [{name: data, persistentVolumeClaim: {claimName: pages}}]}}";
+    let with_claim = |spec: &str| {
+        format!("{pod}\n---\n{{kind: PersistentVolumeClaim, metadata: {{name: pages}}, spec: {spec}}}")
+    };
+    let check =
+        async |mode: &str, manifests: &str| offline(&format!("check --mode {mode} -f -"), manifests).await;
+    assert_prints(&check("isolate", pod).await, 1, &["the mode contain would admit this pod"]);
+    assert_prints(
+        &check("contain", &with_claim("{}")).await,
+        0,
+        &["2 objects read, 1 with pods, 0 refused under contain"],
+    );
+    let of_nfs = with_claim("{storageClassName: nfs}");
+    assert_prints(&check("contain", &of_nfs).await, 1, &["claim \"pages\" is of the storage class \"nfs\""]);
 }
 
 #[tokio::test]

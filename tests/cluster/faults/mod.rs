@@ -9,6 +9,7 @@ mod noise;
 mod outages;
 mod rig;
 mod tally;
+mod volumes;
 mod workload;
 
 use std::{
@@ -20,7 +21,9 @@ use rand::{RngExt, SeedableRng, rngs::StdRng, seq::SliceRandom};
 use testbed::{Caller, eventually, eventually_eq};
 use tokio::time::sleep;
 
-use self::{checker::Checker, outages::Outage, rig::Rig, tally::Tally, workload::Workload};
+use self::{
+    checker::Checker, outages::Outage, rig::Rig, tally::Tally, volumes::RetainedVolumes, workload::Workload,
+};
 
 const WINDOW: Duration = Duration::from_secs(5);
 const LEASE: Duration = Duration::from_secs(2);
@@ -68,7 +71,7 @@ async fn run(seed: u64, length: Duration) {
         println!("{:.1?}: calm", began.elapsed());
         rig.set_noisy(false);
         workload.finish_deletions().await;
-        settle(&rig, &checker, &tally).await;
+        settle(&rig, &workload.volumes, &checker, &tally).await;
     };
     tokio::select! {
         () = scenario => {}
@@ -107,11 +110,13 @@ async fn disturb(rig: &mut Rig, rng: &mut StdRng, tally: &Tally, began: Instant,
     }
 }
 
-/// Every namespace is served, and every other block is free.
-async fn settle(rig: &Rig, checker: &RefCell<Checker>, tally: &Tally) {
+/// Every namespace is served, and every block is free that neither a namespace nor a volume holds.
+async fn settle(rig: &Rig, volumes: &RetainedVolumes<'_>, checker: &RefCell<Checker>, tally: &Tally) {
     let cluster = &rig.cluster;
     let free = eventually("every unheld block to be free", async || {
-        let free = BLOCKS - u32::try_from(cluster.all_served().await.len()).unwrap();
+        let mut held = volumes.marked_ranges().await;
+        held.extend(cluster.all_served().await.into_values().map(|values| values.range));
+        let free = BLOCKS - u32::try_from(held.len()).unwrap();
         let seen = rig.members[0].replica().metric("nsalloc_blocks{state=free}").await;
         if seen == Some(free.into()) { Ok(free) } else { Err((seen, free)) }
     })

@@ -20,7 +20,7 @@ pub struct Member {
     replica: Option<Replica>,
     pub proxy: Proxy,
     pub noise: Arc<Noise>,
-    args: [String; 3],
+    args: [String; 4],
 }
 
 impl Member {
@@ -66,6 +66,7 @@ impl Rig {
             proxy.stop_recording();
             let noise = Noise::attach(&proxy, rng.random(), tally.clone());
             let args = [
+                "--hold-volumes".into(),
                 format!("--window={WINDOW:?}"),
                 format!("--lease-duration={LEASE:?}"),
                 format!("--webhook-addr={}", service.add_endpoint().await),

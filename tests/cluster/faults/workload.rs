@@ -13,7 +13,10 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use serde_json::{Value, json};
 use testbed::{Admin, Caller, GROUPS, LEVEL, RANGE, Values, eventually_eq};
 
-use super::{BLOCKS, WINDOW, checker::Checker, history::BROUGHT, rig::UNGUARDED, tally::Tally};
+use super::{
+    BLOCKS, WINDOW, checker::Checker, history::BROUGHT, rig::UNGUARDED, tally::Tally,
+    volumes::RetainedVolumes,
+};
 
 const USERS: u64 = 4;
 /// Few, so that names come back as new namespaces.
@@ -52,11 +55,20 @@ pub struct Workload<'a> {
     own_backups: RefCell<HashMap<String, Values>>,
     /// Of the namespaces deleted last. Some are still Terminating, and some blocks have a new holder.
     backups: RefCell<VecDeque<Values>>,
+    pub volumes: RetainedVolumes<'a>,
 }
 
 impl<'a> Workload<'a> {
     pub fn new(admin: &'a Admin, checker: &'a RefCell<Checker>, tally: &'a Tally, began: Instant) -> Self {
-        Self { admin, checker, tally, began, own_backups: RefCell::default(), backups: RefCell::default() }
+        Self {
+            admin,
+            checker,
+            tally,
+            began,
+            own_backups: RefCell::default(),
+            backups: RefCell::default(),
+            volumes: RetainedVolumes::new(admin, checker),
+        }
     }
 
     pub async fn run(&self, seed: u64, is_over: &Cell<bool>) {
@@ -151,6 +163,9 @@ impl<'a> Workload<'a> {
             }
             (Some(found), _) => {
                 self.back_up(&found);
+                if roll >= 90 {
+                    let _ = self.volumes.leave_one(&found).await;
+                }
                 self.send(DELETE, Method::DELETE, &format!("/{name}"), json!({})).await;
             }
         }

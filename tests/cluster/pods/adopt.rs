@@ -16,6 +16,10 @@ async fn on_any_kubernetes() -> Guarded {
     Guarded::with(&format!("{DEFAULT_CONFIG}pods: {{strictGroups: false}}"), &[], &[], 1).await
 }
 
+fn chown(flags: &str) -> Value {
+    ["chown", "--yes", "--only-if=2-1.1"].into_iter().chain(flags.split(' ')).collect()
+}
+
 /// As `adopt` makes it.
 fn adopt_pod() -> Value {
     let spec = json!({
@@ -27,8 +31,8 @@ fn adopt_pod() -> Value {
         "volumes": [{"name": "volume", "persistentVolumeClaim": {"claimName": "data"}}],
         "containers": [{
             "name": "chown", "image": format!("nsalloc:{}", env!("CARGO_PKG_VERSION")),
-            "command": ["/usr/local/bin/nsalloc", "chown", "--yes"],
-            "args": ["--to=1000980000/10000", "--group=1000980000", "--from=0/1000", "/volume"],
+            "command": ["/usr/local/bin/nsalloc"],
+            "args": chown("--to=1000980000/10000 --group=1000980000 --from=0/1000 /volume"),
             "volumeMounts": [{"name": "volume", "mountPath": "/volume"}],
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "securityContext": {
@@ -63,31 +67,20 @@ async fn the_pod_is_admitted_only_as_adopt_makes_it_and_nobody_can_enter_it() {
         ("/spec", "initContainers", json!([{"name": "first", "image": "busybox"}]), "\"initContainers\""),
         ("/spec", "volumes", json!([{"name": "volume", "hostPath": {"path": "/"}}]), "\"volumes\""),
         ("/spec", "hostPID", json!(true), "\"hostPID\""),
+    ];
+    let wrong_flags = [
+        ("--to=1000980000/10000 --group=1000980000 --from=0/1 /", "\"args\""),
+        ("--to=1000980000/10000 --group=1000980000 /volume", "its arguments"),
+        ("--to=1000010000/10000 --group=1000980000 --from=0/1 /volume", "its arguments"),
+        ("--to=1000980000/10000 --group=1000980000 --from=1000010000/1 /volume", "IDs of another namespace"),
+        ("--to=999/1 --group=999 --from=0/1000 /volume", "not the namespace's own"),
         (
-            container,
-            "args",
-            json!(["--to=1000980000/10000", "--group=1000980000", "--from=0/1", "/"]),
-            "\"args\"",
-        ),
-        (
-            container,
-            "args",
-            json!(["--to=1000980000/10000", "--group=1000980000", "/volume"]),
-            "its arguments",
-        ),
-        (
-            container,
-            "args",
-            json!(["--to=1000010000/10000", "--group=1000980000", "--from=0/1", "/volume"]),
-            "its arguments",
-        ),
-        (
-            container,
-            "args",
-            json!(["--to=1000980000/10000", "--group=1000980000", "--from=1000010000/1", "/volume"]),
-            "IDs of another namespace",
+            "--to=1000010000/1 --group=999 --from=1000980000/1 /volume",
+            "another namespace has one of these IDs",
         ),
     ];
+    let cases =
+        cases.into_iter().chain(wrong_flags.map(|(flags, cause)| (container, "args", chown(flags), cause)));
     for (pointer, key, value, cause) in cases {
         let mut changed = adopt_pod();
         changed.pointer_mut(pointer).unwrap()[key] = value;
@@ -143,7 +136,7 @@ async fn adopt_changes_nothing_while_something_is_in_its_way() {
     cluster.kubectl("annotate -n shop deployment web argocd.argoproj.io/tracking-id=web", "").await;
     cluster.kubectl("autoscale -n shop deployment web --max=5", "").await;
     let plan = cluster.kubeconfig().nsalloc(&["adopt", "shop", "--dry-run"]).await.success();
-    assert_says(&plan, &["Deployment/web", "shop-data", "Argo CD may start", "the autoscaler web"]);
+    assert_says(&plan, &["Deployment/web", "shop-data", "argocd app set", "the autoscaler \"web\" leaves"]);
 
     let exempt = cluster.kubeconfig().nsalloc(&["adopt", "kube-system", "--dry-run"]).await;
     assert_says(&exempt.stdout, &["obstacle: nsalloc's pod webhooks do not cover"]);
@@ -178,24 +171,61 @@ async fn adopt_stops_nothing_that_it_could_not_start_again() {
     let plan = async || cluster.kubeconfig().nsalloc(&["adopt", "shop", "--dry-run"]).await.stdout;
     assert_eq!(plan().await.contains("drops supplementalGroupsPolicy"), !guarded.knows_strict_groups().await);
 
-    let limits = json!({
-        "apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "small"},
-        "spec": {"limits": [{"type": "Container", "max": {"cpu": "500m"}}]},
-    });
-    guarded.kubectl(CREATE, &limits).await.success();
-    let is_obstacle = async || plan().await.contains("obstacle: the dry run of a pod that tests the label");
-    testbed::eventually_eq("the limits to apply", true, is_obstacle).await;
+    cluster.kubectl("create -n shop deployment web --image=web", "").await;
+    cluster.kubectl("patch -n shop deployment/web -p {\"spec\":{\"template\":{\"spec\":{\"priorityClassName\":\"gone\"}}}}", "").await;
+    assert_says(&plan().await, &["obstacle: a dry run of the next pod of Deployment/web was refused"]);
+
+    cluster.kubectl("create -n shop quota none --hard=requests.memory=1Mi", "").await;
+    assert_says(&plan().await, &["obstacle: the quota none leaves too little requests.memory"]);
 }
 
 #[tokio::test]
-async fn a_workload_that_never_gets_ready_leaves_nothing_to_resume() {
+async fn a_workload_that_never_gets_ready_is_moved_back_unless_that_is_declined() {
     let guarded = on_any_kubernetes().await;
     let cluster = &guarded.cluster;
     cluster.create_with("shop", &Values::block(98)).await;
     cluster.kubectl("create -n shop deployment web --image=web --replicas=3", "").await;
-    // No controller runs here.
-    let timed_out = cluster.kubeconfig().nsalloc(&["adopt", "shop", "--yes", "--timeout=5s"]).await;
-    assert_says(&timed_out.stderr, &["Deployment/web to be ready"]);
-    assert_eq!(cluster.kubectl("get -n shop deployment web -o jsonpath={.spec.replicas}", "").await, "3");
-    assert!(!cluster.kubectl("get namespace shop -o yaml", "").await.contains("nsalloc.dev/adopted-range"));
+    // No controller runs here, so it is ready only until it is changed.
+    let fails = async |flags: &[&str]| {
+        let generation =
+            cluster.kubectl("get -n shop deployment web -o jsonpath={.metadata.generation}", "").await;
+        let status =
+            format!(r#"{{"status":{{"observedGeneration":{generation},"replicas":3,"readyReplicas":3}}}}"#);
+        cluster.kubectl(&format!("patch -n shop deployment web --subresource=status -p {status}"), "").await;
+        let finished = cluster
+            .kubeconfig()
+            .nsalloc(&[&["adopt", "shop", "--yes", "--timeout=5s", "-o=json"], flags].concat())
+            .await;
+        assert_eq!(finished.code, Some(2), "{finished:?}");
+        assert_eq!(cluster.kubectl("get -n shop deployment web -o jsonpath={.spec.replicas}", "").await, "3");
+        let label =
+            cluster.kubectl(r"get namespace shop -o jsonpath={.metadata.labels.nsalloc\.dev/pods}", "").await;
+        let report: Value = serde_json::from_str(&finished.stdout).unwrap();
+        (json!([report["result"], report["applied"], label]), finished.stderr)
+    };
+    let (outcome, said) = fails(&[]).await;
+    assert_eq!(outcome, json!(["rolledBack", false, ""]));
+    assert_says(&said, &["Deployment/web to be ready"]);
+    assert!(
+        !cluster.kubectl("get configmaps,leases --all-namespaces", "").await.contains("nsalloc-move-shop")
+    );
+
+    let (outcome, said) = fails(&["--no-rollback"]).await;
+    assert_eq!(outcome, json!(["unfinished", false, "isolate"]));
+    assert_says(&said, &["`nsalloc adopt shop --no-rollback`", "`nsalloc adopt shop --undo`"]);
+}
+
+#[tokio::test]
+async fn the_settings_that_keep_the_ids_after_an_uninstall_pass_pod_securitys_restricted() {
+    let guarded = Guarded::start(1).await;
+    let cluster = &guarded.cluster;
+    cluster
+        .create_from(json!({"name": "shop", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}))
+        .await;
+    let page = testbed::repository::read("docs/tasks/uninstall.md");
+    let block = page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
+    let mut spec: Value = serde_saphyr::from_str(block).unwrap();
+    spec["containers"][0]["image"] = "app".into();
+    guarded.kubectl(CREATE, &pod("kept", &spec)).await.success();
+    assert_refused(&guarded.kubectl(CREATE, &pod("plain", &json!({}))).await, &["PodSecurity"]);
 }

@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 use testbed::{DEFAULT_CONFIG, Finished, USERS, Values, eventually_eq};
 
 use super::{FIRST_UID, MODE, injector, pod, spec_in, with_context};
-use crate::admission::{Guarded, assert_refused, assert_says, assert_warned, bare, kubectl, with_label};
+use crate::admission::{
+    Guarded, assert_refused, assert_says, assert_warned, bare, kubectl, manifest, with_label,
+};
+use crate::volumes::{bind_source, local, volume};
 
 const OWN: u32 = FIRST_UID;
 
@@ -124,8 +127,7 @@ async fn what_would_reach_another_tenant_is_refused_and_the_namespaces_labels_co
     );
     let faults = [
         "container \"chown\": runAsUser is 0",
-        "fsGroup opens it",
-        "`nsalloc adopt`",
+        "the mode contain",
         "\"CAP_SYS_ADMIN\"",
         "seLinuxOptions.user is \"unconfined_u\"",
         "volume \"host\" is a hostPath",
@@ -216,12 +218,21 @@ async fn an_ephemeral_container_is_isolated_too() {
     };
     assert_refused(
         &debug(json!({"capabilities": {"add": ["SYS_PTRACE"]}})).await,
-        &["container \"debug\"", "SYS_PTRACE"],
+        &["container \"debug\"", "SYS_PTRACE", "--profile=restricted"],
     );
     let spec = spec_in(debug(json!({"runAsUser": 1_000_010_000})).await);
-    let expected =
-        json!({"runAsUser": OWN, "allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}});
+    let expected = json!({
+        "runAsUser": OWN, "runAsGroup": OWN, "allowPrivilegeEscalation": false,
+        "capabilities": {"add": ["NET_BIND_SERVICE"], "drop": ["ALL"]},
+    });
     assert_eq!(spec["ephemeralContainers"][0]["securityContext"], expected);
+
+    let kubectl_debug = async |flags: &str| {
+        shop.guarded.kubectl(&format!("debug -n shop app --image=app{flags}"), &Value::Null).await
+    };
+    assert_refused(&kubectl_debug(" --profile=general").await, &["--profile=restricted"]);
+    kubectl_debug(" --profile=restricted").await.success();
+    kubectl_debug(" --profile=legacy").await.success();
 }
 
 #[tokio::test]
@@ -251,10 +262,87 @@ async fn it_can_be_the_default_mode_and_weakening_it_needs_assign() {
         kubectl(&holder, &line, &Value::Null).await.success();
     }
     assert_eq!(guarded.cluster.events("default").await, []);
+}
 
-    let cluster = &guarded.cluster;
-    cluster.kubectl("annotate validatingwebhookconfiguration nsalloc nsalloc.dev/revision-", "").await;
-    cluster.await_problem("shop", "WebhooksOutdated", &["upgrade the chart"]).await;
-    cluster.create_from(json!({"name": "bank", "labels": {MODE: "isolate"}})).await;
-    cluster.await_problem("bank", "WebhooksOutdated", &[]).await;
+#[tokio::test]
+async fn a_named_group_needs_assign_and_is_no_other_namespaces() {
+    let shop = Shop::open().await;
+    let (guarded, none) = (&shop.guarded, &Value::Null);
+    let person = |name: &str, uid: u32, groups: &str| {
+        let values = Values { range: format!("{uid}/1"), groups: groups.into(), level: String::new() };
+        with_label(manifest(name, &values), MODE, "isolate")
+    };
+    guarded.kubectl("create -f -", &person("ann", 20417, "500/1,7000/1")).await.success();
+    let run = async || {
+        guarded.kubectl("create -n ann --dry-run=server -o json -f -", &pod("app", &json!({}))).await
+    };
+    assert_refused(&run().await, &["name one in nsalloc.dev/group"]);
+
+    let tenant = guarded.editor(USERS[0], &[]).await;
+    let name = |group: &str| format!("annotate --overwrite namespace ann nsalloc.dev/group{group}");
+    assert_refused(&kubectl(&tenant, &name("=7000"), none).await, &["needs the verb assign"]);
+    assert_refused(&guarded.kubectl(&name("=7001"), none).await, &["must be one of the namespace's groups"]);
+    guarded.kubectl(&name("=7000"), none).await.success();
+    assert_eq!(ids(&serde_json::from_str(&run().await.success()).unwrap()), [[20417, 7000]]);
+    for change in ["=500", "-"] {
+        assert_refused(&kubectl(&tenant, &name(change), none).await, &["needs the verb assign"]);
+    }
+    let mut born_with_one = bare("eve");
+    born_with_one["metadata"]["annotations"] = json!({"nsalloc.dev/group": "7000"});
+    assert_refused(&kubectl(&tenant, "create -f -", &born_with_one).await, &["needs the verb assign"]);
+
+    let is_overlap = async || {
+        let answer = guarded.kubectl("create --dry-run=server -f -", &person("bob", 20418, "7000/1")).await;
+        answer.stderr.contains("group range 7000/1 overlaps \"ann\"")
+    };
+    eventually_eq("an overlap", true, is_overlap).await;
+    guarded.kubectl("create -f -", &person("bob", 20418, "500/1,7001/1")).await.success();
+    guarded.cluster.kubeconfig().nsalloc(&["reassign", "ann", "--yes"]).await.success();
+    assert_eq!(guarded.cluster.get("ann").await.metadata.annotations.unwrap()["nsalloc.dev/group"], "7000");
+}
+
+#[tokio::test]
+async fn a_pod_gets_no_fs_group_where_the_kubelet_would_apply_it_to_shared_files() {
+    let shop = Shop::open().await;
+    let cluster = &shop.guarded.cluster;
+    let using = |claim: &str| {
+        let volumes = json!([{"name": "files", "persistentVolumeClaim": {"claimName": claim}}]);
+        pod("app", &json!({"securityContext": {"fsGroup": OWN}, "volumes": volumes}))
+    };
+    let expect = async |claim: &str, reason: &str| {
+        let expected = (json!(reason.is_empty().then_some(OWN)), reason.to_owned());
+        eventually_eq("the fsGroup and the reason", expected, async || {
+            let pod: Value =
+                serde_json::from_str(&shop.try_pod(&using(claim)).await.stdout).unwrap_or_default();
+            (
+                pod["spec"]["securityContext"]["fsGroup"].clone(),
+                annotation(&pod, "nsalloc.dev/no-fs-group").into(),
+            )
+        })
+        .await;
+    };
+    let of_driver = |folder: &str| {
+        let attributes = json!({"server": "filer", "share": "/x", "subDir": folder});
+        json!({"csi": {"driver": "nfs.csi.k8s.io", "volumeHandle": folder, "volumeAttributes": attributes}})
+    };
+    bind_source(cluster, "own", "shop", of_driver("share/shop")).await;
+    bind_source(cluster, "theirs", "blog", json!({"nfs": {"server": "filer", "path": "/x/share/"}})).await;
+    bind_source(cluster, "disk", "blog", local("/mnt/disk")).await;
+    expect("later", "").await;
+
+    shop.guarded.kubectl("create -f -", &volume("free", local("/mnt/disk"))).await.success();
+    expect("later", "volume \"files\" is not bound yet, and could get the same files as another").await;
+    // By now nsalloc has seen the earlier volumes too.
+    expect("data", "").await;
+    let driver = json!({
+        "apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver", "metadata": {"name": "nfs.csi.k8s.io"},
+        "spec": {"fsGroupPolicy": "File"},
+    });
+    shop.guarded.kubectl("create -f -", &driver).await.success();
+    expect("data", "volume \"files\" has the same files as another").await;
+    assert_warned(&shop.try_pod(&using("data")).await, &["it gets no fsGroup"]);
+
+    cluster.kubectl(r#"patch pv theirs --type=merge -p {"metadata":{"finalizers":null}}"#, "").await;
+    cluster.kubectl("delete pv theirs", "").await;
+    expect("data", "").await;
 }

@@ -2,9 +2,11 @@
 
 mod adopt;
 mod cases;
+mod contain;
 mod injector;
 mod isolate;
 mod modes;
+mod ways_round;
 
 use serde_json::{Value, json};
 use testbed::{Finished, Values, eventually_eq};

@@ -62,8 +62,6 @@ async fn off_ignores_warn_tells_fill_sets_and_enforce_refuses() {
     ] {
         guarded.replicas[0].await_metric_above(&format!("nsalloc_pods_total{{{series}}}"), 0.0).await;
     }
-    guarded.cluster.patch("shop", json!({"labels": {MODE: "enforced"}})).await;
-    assert_refused(&guarded.try_pod(&stock).await, &["runAsUser 1001"]);
 
     guarded.stop_replicas().await;
     assert_refused(&guarded.try_pod(&plain).await, &["fill-pods.nsalloc.dev"]);

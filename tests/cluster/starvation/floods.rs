@@ -60,6 +60,8 @@ async fn creates_that_are_refused_later_do_not_empty_a_small_pool() {
         for index in 0..30 {
             assert!(is_invalid(round * 30 + index).await);
         }
+        let free = replica.metric("nsalloc_blocks{state=free}").await;
+        assert!(free >= Some(8.0), "the flood has left {free:?} blocks");
         assert_served_promptly(cluster, &format!("real-{round}")).await;
     }
     replica.await_metric_above("nsalloc_sweeps_total", 0.0).await;

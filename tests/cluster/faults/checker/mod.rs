@@ -20,7 +20,8 @@ const RECONCILED: &str = "history: given a block later";
 const MENDED: &str = "history: stripped values came back";
 const REUSED: &str = "history: blocks reused by a pick";
 const RESTORED_EARLY: &str = "history: blocks restored within their quarantine";
-pub const REQUIRED: [&str; 5] = [BORN, RECONCILED, MENDED, REUSED, RESTORED_EARLY];
+const LEFT_A_VOLUME: &str = "history: namespaces outlived by their volume";
+pub const REQUIRED: [&str; 6] = [BORN, RECONCILED, MENDED, REUSED, RESTORED_EARLY, LEFT_A_VOLUME];
 
 /// How many events of each block are kept for a report.
 const TRAIL: usize = 16;
@@ -50,6 +51,8 @@ pub enum Breach {
     Duplicate,
     ChangedValue,
     EarlyReuse,
+    /// Promise 10: a volume of the block's former holder still exists.
+    FilesForgotten,
     NotOneBlock,
     /// The history itself cannot be right.
     Gap,
@@ -90,11 +93,18 @@ struct Living {
     block: Option<usize>,
 }
 
+struct Volume {
+    namespace_uid: String,
+    /// Set once the history has shown the end of that namespace.
+    left_with: Option<usize>,
+}
+
 pub struct Checker {
     quarantine: Duration,
     blocks: Vec<Block>,
     living: HashMap<String, Living>,
     deletions: HashMap<String, Duration>,
+    volumes: HashMap<String, Volume>,
     tally: Tally,
 }
 
@@ -102,12 +112,29 @@ impl Checker {
     pub fn new(blocks: u32, quarantine: Duration, tally: Tally) -> Self {
         let blocks =
             (0..blocks).map(|offset| Block { values: Values::block(offset), ..Block::default() }).collect();
-        Self { quarantine, blocks, living: HashMap::new(), deletions: HashMap::new(), tally }
+        Self {
+            quarantine,
+            blocks,
+            living: HashMap::new(),
+            deletions: HashMap::new(),
+            volumes: HashMap::new(),
+            tally,
+        }
     }
 
     /// To be called before each request that may remove the namespace.
     pub fn expect_deletion(&mut self, uid: &str, now: Duration) {
         self.deletions.entry(uid.into()).or_insert(now);
+    }
+
+    /// To be called once the volume is marked, and before its namespace is deleted.
+    pub fn note_volume(&mut self, name: &str, namespace_uid: &str) {
+        self.volumes.insert(name.into(), Volume { namespace_uid: namespace_uid.into(), left_with: None });
+    }
+
+    /// To be called before each request that may remove the volume.
+    pub fn forget_volume(&mut self, name: &str) {
+        self.volumes.remove(name);
     }
 
     /// What a list must show, once the history has been read to its end.
@@ -169,12 +196,19 @@ impl Checker {
             if let Some(block) = self.living.remove(&event.uid).and_then(|living| living.block) {
                 self.blocks[block].is_held = false;
                 self.blocks[block].released_at = Some(asked_at);
+                for volume in self.volumes.values_mut().filter(|volume| volume.namespace_uid == event.uid) {
+                    volume.left_with = Some(block);
+                    self.tally.add(LEFT_A_VOLUME);
+                }
             }
         }
         Ok(())
     }
 
     fn acquire(&mut self, block: usize, event: &Event) -> Result<(), Breach> {
+        if event.brought.is_none() && self.volumes.values().any(|volume| volume.left_with == Some(block)) {
+            return Err(Breach::FilesForgotten);
+        }
         let block = &mut self.blocks[block];
         if block.is_held {
             return Err(Breach::Duplicate);

@@ -95,6 +95,24 @@ fn a_resting_block_may_be_restored_but_not_picked() {
 }
 
 #[test]
+fn a_block_whose_volume_is_left_may_be_restored_but_not_picked() {
+    let (pick, late) = (at(99, Added, "b", block(0)), restore(99, "b", 0));
+    for (next, is_deleted, expected) in
+        [(&pick, false, Some(Breach::FilesForgotten)), (&late, false, None), (&pick, true, None)]
+    {
+        let mut checker = Checker::new(4, Duration::from_secs(QUARANTINE), Tally::default());
+        checker.check(&at(0, Added, "a", block(0))).unwrap();
+        checker.note_volume("data", "a");
+        checker.expect_deletion("a", Duration::ZERO);
+        checker.check(&at(1, Deleted, "a", block(0))).unwrap();
+        if is_deleted {
+            checker.forget_volume("data");
+        }
+        assert_eq!(checker.check(next).err().map(|violation| violation.breach), expected);
+    }
+}
+
+#[test]
 fn values_must_be_one_block_of_the_pool() {
     for values in [block(4), Values { level: block(0).level, ..block(1) }] {
         assert_eq!(verdict(&[at(1, Added, "b", values)]), Some(Breach::NotOneBlock));

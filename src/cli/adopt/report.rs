@@ -1,0 +1,157 @@
+//! What `adopt` prints: first the plans, and afterwards what became of each tenant.
+
+use std::io::{self, Write};
+
+use serde::{Serialize, Serializer};
+
+use super::adoption::Adoption;
+use crate::{
+    cli::{
+        output::{BAD, GOOD, ODD, Report},
+        table,
+    },
+    model::{
+        storage::adoption::{MoveObstacle, MovePlan},
+        text::escaped,
+        values::pod_mode::PodMode,
+    },
+};
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum MoveResult {
+    /// It could be moved, and has not been.
+    Planned,
+    Blocked,
+    NothingToDo,
+    Moved,
+    RolledBack,
+    Unfinished,
+}
+
+#[derive(Serialize)]
+pub struct TenantMove {
+    pub namespace: String,
+    range: String,
+    mode: PodMode,
+    #[serde(flatten)]
+    pub plan: MovePlan,
+    applied: bool,
+    pub result: MoveResult,
+}
+
+impl TenantMove {
+    pub fn planned(Adoption { namespace, moving, plan, .. }: Adoption<'_>) -> Self {
+        Self {
+            namespace: namespace.name.to_string(),
+            range: moving.ids.range.to_string(),
+            mode: moving.destination(),
+            result: if plan.obstacles.is_empty() { MoveResult::Planned } else { MoveResult::Blocked },
+            plan,
+            applied: false,
+        }
+    }
+
+    pub fn block(&mut self, obstacles: Vec<MoveObstacle>) {
+        self.plan.obstacles.extend(obstacles);
+        self.result = MoveResult::Blocked;
+    }
+
+    pub fn conclude(&mut self, result: MoveResult) {
+        self.result = result;
+        self.applied = matches!(result, MoveResult::Moved | MoveResult::NothingToDo);
+    }
+
+    fn write_plan(&self, out: &mut impl Write) -> io::Result<()> {
+        let Self { namespace, range, mode, plan, .. } = self;
+        writeln!(out, "Namespace {namespace:?}, to the mode {mode}:\n")?;
+        let workloads = plan.workloads.iter().map(|workload| {
+            let replicas = workload.replicas.map(|count| count.to_string()).unwrap_or_default();
+            [workload.name.clone(), replicas, workload.replaced.join("; ")]
+        });
+        table::write(out, ["TO RESTART", "REPLICAS", "REPLACED"], workloads)?;
+        writeln!(out)?;
+        let claims = plan.claims.iter().map(|claim| {
+            let unnamed = || if mode.gives_own_uid() { range.clone() } else { "as it is".into() };
+            [
+                claim.name.clone(),
+                claim.volume.clone(),
+                claim.owner.map_or_else(unnamed, |ids| format!("{ids}, for the tenant's files")),
+            ]
+        });
+        table::write(out, ["TO RE-OWN", "VOLUME", "NEW OWNER"], claims)?;
+        writeln!(out)?;
+        for workload in &plan.workloads {
+            workload.homes.iter().try_for_each(|home| writeln!(out, "{}: {home}", workload.name))?;
+        }
+        for warning in &plan.warnings {
+            writeln!(out, "{ODD}warning:{ODD:#} {}", escaped(&warning.to_string()))?;
+        }
+        Ok(())
+    }
+
+    fn write_result(&self, out: &mut impl Write) -> io::Result<()> {
+        let Self { namespace, range, mode, plan, result, .. } = self;
+        for obstacle in &plan.obstacles {
+            writeln!(out, "{BAD}obstacle:{BAD:#} {}", escaped(&obstacle.to_string()))?;
+        }
+        let ids = if mode.gives_own_uid() { format!(", with {range}") } else { String::new() };
+        match result {
+            MoveResult::Planned => writeln!(out, "Namespace {namespace:?} is not changed yet."),
+            MoveResult::Blocked => {
+                writeln!(out, "Namespace {namespace:?} has an obstacle, and is not changed.")
+            }
+            MoveResult::NothingToDo => {
+                writeln!(
+                    out,
+                    "{GOOD}Namespace {namespace:?} runs under {mode} already: nothing to do.{GOOD:#}"
+                )
+            }
+            MoveResult::Moved => {
+                writeln!(out, "{GOOD}Namespace {namespace:?} runs under {mode}{ids}.{GOOD:#}")
+            }
+            MoveResult::RolledBack => {
+                writeln!(out, "{BAD}Namespace {namespace:?} is not moved.{BAD:#}")
+            }
+            MoveResult::Unfinished => {
+                writeln!(out, "{BAD}The move of namespace {namespace:?} is unfinished.{BAD:#}")
+            }
+        }
+    }
+}
+
+pub struct Moves {
+    pub tenants: Vec<TenantMove>,
+    /// Whether the command could have named several, which decides the shape of the JSON.
+    pub is_list: bool,
+    /// Once they have been shown, only the results are.
+    pub shows_plans: bool,
+}
+
+impl Moves {
+    pub fn has(&self, result: MoveResult) -> bool {
+        self.tenants.iter().any(|tenant| tenant.result == result)
+    }
+}
+
+impl Serialize for Moves {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.tenants.as_slice() {
+            [only] if !self.is_list => only.serialize(serializer),
+            all => serializer.collect_map([("tenants", all)]),
+        }
+    }
+}
+
+impl Report for Moves {
+    fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        for (index, tenant) in self.tenants.iter().enumerate() {
+            if self.shows_plans {
+                write!(out, "{}", if index > 0 { "\n" } else { "" })?;
+                tenant.write_plan(out)?;
+            }
+            tenant.write_result(out)?;
+        }
+        Ok(())
+    }
+}

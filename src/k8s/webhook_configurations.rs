@@ -1,0 +1,112 @@
+//! What the installed webhook configurations know and cover.
+
+use std::{collections::BTreeMap, fmt::Debug};
+
+use futures::{Stream, StreamExt};
+use k8s_openapi::api::admissionregistration::v1::{
+    MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::PartialObjectMeta,
+    core::{Selector, SelectorExt},
+};
+use tokio::sync::watch;
+
+use super::{
+    WEBHOOKS_NAME,
+    api::{ApiError, call_with_retries},
+};
+use crate::{
+    model::{
+        reports::doctor::webhooks::InstalledWebhook,
+        storage::adoption::MoveObstacle,
+        values::pod_mode::{PODS_LABEL, PodMode},
+    },
+    telemetry::metrics::Metrics,
+};
+
+const ANNOTATION: &str = "nsalloc.dev/revision";
+/// The chart's. It rises whenever a promise comes to rest on something new in the configurations.
+const REVISION: u32 = 4;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum RevisionError {
+    #[error("the webhook configurations have not been read yet")]
+    Unread,
+    #[error(
+        "the webhook configurations have revision {0}, and this release needs {REVISION}; \
+         upgrade the chart, or apply this release's manifests"
+    )]
+    TooLow(u32),
+}
+
+/// Of a webhook configuration. Under a lower revision, requests that this release must judge would not reach it.
+pub fn check_revision(configuration: &impl Resource) -> Result<(), RevisionError> {
+    let found = configuration.annotations().get(ANNOTATION).and_then(|text| text.parse().ok()).unwrap_or(0);
+    if found < REVISION { Err(RevisionError::TooLow(found)) } else { Ok(()) }
+}
+
+/// Starts following both configurations. One that does not exist passes.
+pub fn follow_revision(client: &Client, metrics: &Metrics) -> watch::Receiver<Result<(), RevisionError>> {
+    let mut mutating = checks::<MutatingWebhookConfiguration>(client, metrics);
+    let mut validating = checks::<ValidatingWebhookConfiguration>(client, metrics);
+    let (publish, outcome) = watch::channel(Err(RevisionError::Unread));
+    tokio::spawn(async move {
+        let mut latest = [Err(RevisionError::Unread); 2];
+        loop {
+            tokio::select! {
+                Some(check) = mutating.next() => latest[0] = check,
+                Some(check) = validating.next() => latest[1] = check,
+                else => return,
+            }
+            let both = latest[0].and(latest[1]);
+            if publish.send_replace(both) != both
+                && let Err(error @ RevisionError::TooLow(_)) = both
+            {
+                tracing::error!("not ready: {error}");
+            }
+        }
+    });
+    outcome
+}
+
+fn checks<K>(
+    client: &Client,
+    metrics: &Metrics,
+) -> impl Stream<Item = Result<(), RevisionError>> + Unpin + use<K>
+where
+    K: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
+{
+    let states =
+        super::watch::one(Api::<PartialObjectMeta<K>>::all(client.clone()), WEBHOOKS_NAME, metrics.clone());
+    states.map(|state| state.as_ref().map_or(Ok(()), check_revision))
+}
+
+/// What in the installed webhooks keeps `namespace` from being given `mode`.
+pub async fn obstacle_to(
+    client: &Client,
+    namespace: &str,
+    mode: PodMode,
+) -> Result<Option<MoveObstacle>, ApiError> {
+    let api = Api::<ValidatingWebhookConfiguration>::all(client.clone());
+    let stored = call_with_retries("read nsalloc's webhooks", || api.get_opt(WEBHOOKS_NAME)).await?;
+    if stored.as_ref().is_some_and(|stored| check_revision(stored).is_err()) {
+        return Ok(Some(MoveObstacle::OlderInstallation));
+    }
+    let labels = [("kubernetes.io/metadata.name", namespace), (PODS_LABEL, mode.name())];
+    let labels = labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+    let webhooks: Vec<InstalledWebhook> =
+        stored.and_then(|stored| stored.webhooks).into_iter().flatten().map(Into::into).collect();
+    let is_covered = !mode.refuses_pods() || selects(&webhooks, "enforce-pods.nsalloc.dev", &labels);
+    Ok((!is_covered).then_some(MoveObstacle::NotCovered))
+}
+
+/// Whether the webhook `name` exists, and gets the requests of a namespace with these labels.
+pub fn selects(webhooks: &[InstalledWebhook], name: &str, labels: &BTreeMap<String, String>) -> bool {
+    let selector =
+        webhooks.iter().find(|webhook| webhook.name == name).map(|webhook| webhook.namespaces.clone());
+    selector
+        .and_then(|selector| Selector::try_from(selector).ok())
+        .is_some_and(|selector| selector.matches(labels))
+}

@@ -1,0 +1,126 @@
+//! Who had which values, and when. It informs people; no decision depends on it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{holdings::Holder, volumes::Volume};
+use crate::model::values::{Key, Values, Written, ids::IdRange, namespace::Name};
+
+/// A ConfigMap takes 1 MiB.
+const MOST_BYTES: usize = 900_000;
+
+/// A namespace has given up its values. Times are in seconds since 1970.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Release {
+    pub name: Name,
+    pub range: Option<String>,
+    pub groups: Option<String>,
+    pub level: Option<String>,
+    pub from: Option<i64>,
+    pub until: i64,
+}
+
+impl Release {
+    /// Nothing unless the namespace that was `before` is gone, or has another range `now`.
+    pub fn between(before: &Holder, now: Option<&Holder>, at: i64) -> Option<Self> {
+        let range = before.values.range?;
+        if now.is_some_and(|now| now.namespace.uid == before.namespace.uid && now.values.range == Some(range))
+        {
+            return None;
+        }
+        let written = before.namespace.written.or(&before.kept);
+        let [range, groups, level] = Key::ALL.map(|key| written.get(key).map(Into::into));
+        Some(Self {
+            name: before.namespace.name.clone(),
+            range,
+            groups,
+            level,
+            from: before.namespace.created,
+            until: at,
+        })
+    }
+
+    pub fn values(&self) -> Values {
+        Written::new(self.range.clone(), self.groups.clone(), self.level.clone()).values()
+    }
+}
+
+/// One release on each line, as JSON, oldest first. A line that does not parse is passed over, and kept.
+#[derive(Debug, Default)]
+pub struct History(pub String);
+
+impl History {
+    pub fn releases(&self) -> impl DoubleEndedIterator<Item = Release> {
+        self.0.lines().filter_map(|line| serde_json::from_str(line).ok())
+    }
+
+    /// Drops the oldest to make room.
+    pub fn append(&mut self, releases: &[Release]) {
+        let mut ended: std::collections::HashMap<Name, i64> =
+            self.releases().map(|old| (old.name, old.until)).collect();
+        let mut lines: Vec<String> = self.0.lines().map(Into::into).collect();
+        for release in releases {
+            // After a `reassign`, the values are younger than the namespace.
+            let from = release.from.max(ended.insert(release.name.clone(), release.until));
+            lines.extend(serde_json::to_string(&Release { from, ..release.clone() }));
+        }
+        let mut size = 0;
+        let fitting = lines.iter().rev().take_while(|line| {
+            size += line.len() + 1;
+            size <= MOST_BYTES
+        });
+        let dropped = lines.len() - fitting.count();
+        self.0 = lines[dropped..].join("\n");
+    }
+}
+
+/// Whose UIDs were whose, by the history and by the marks on volumes.
+#[derive(Debug, Default)]
+pub struct FormerHolders(Vec<(IdRange, Name)>);
+
+impl FormerHolders {
+    pub fn new(history: &History, volumes: &[Volume]) -> Self {
+        let released =
+            history.releases().rev().filter_map(|release| Some((release.values().range?, release.name)));
+        let marked = volumes
+            .iter()
+            .flat_map(|volume| volume.ranges().map(|range| (range, volume.mark.namespace.as_str().into())));
+        Self(released.chain(marked).collect())
+    }
+
+    pub fn latest(&self, uid: u32) -> Option<Name> {
+        self.0.iter().find(|(range, _)| range.contains(uid)).map(|(_, name)| name.clone())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn release(name: &str, until: i64) -> Release {
+        Release {
+            name: name.into(),
+            range: Some("5000/100".into()),
+            groups: None,
+            level: None,
+            from: Some(1),
+            until,
+        }
+    }
+
+    #[test]
+    fn values_begin_where_the_same_names_earlier_ones_ended() {
+        let mut history = History("not JSON".into());
+        history.append(&[release("shop", 10)]);
+        history.append(&[release("blog", 15), release("shop", 20)]);
+        assert_eq!(history.releases().map(|release| release.from.unwrap()).collect::<Vec<_>>(), [1, 1, 10]);
+        assert!(history.0.starts_with("not JSON\n"));
+    }
+
+    #[test]
+    fn the_latest_that_fit_are_kept() {
+        let mut history = History::default();
+        history.append(&(0..20_000).map(|index| release(&format!("n-{index}"), index)).collect::<Vec<_>>());
+        assert!((MOST_BYTES - 200..=MOST_BYTES).contains(&history.0.len()));
+        assert_eq!(FormerHolders::new(&history, &[]).latest(5099).as_deref(), Some("n-19999"));
+    }
+}

@@ -1,0 +1,11 @@
+//! Who holds which block, and how a namespace comes by one.
+
+pub mod decision;
+pub mod edit;
+pub mod history;
+pub mod holdings;
+pub mod ledger;
+pub mod problem;
+pub mod reassignment;
+pub mod transaction;
+pub mod volumes;

@@ -1,0 +1,67 @@
+//! What can be wrong with one namespace. Each message gives the values and the way out.
+
+use super::{holdings::Overlap, ledger::Refusal};
+use crate::model::{
+    text::joined,
+    values::{
+        Malformed,
+        geometry::NoPool,
+        ids::IdRange,
+        namespace::{BadOwnGroup, SHARED_ANNOTATION},
+        pod_mode::NoSuchMode,
+    },
+};
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Problem {
+    #[error("{}; correct or remove it", joined(.0, "; "))]
+    Malformed(Vec<Malformed>),
+    #[error(transparent)]
+    BadOwnGroup(#[from] BadOwnGroup),
+    #[error("it gets no pods, since {0}")]
+    NoSuchMode(#[from] NoSuchMode),
+    #[error(
+        "{} overlaps {:?}; run `nsalloc reassign` on one of them, or annotate one with {SHARED_ANNOTATION}=true",
+        .0.value, .0.other
+    )]
+    Overlap(Overlap),
+    #[error("{0} includes root (UID 0); run `nsalloc reassign` on it")]
+    IncludesRoot(IdRange),
+    #[error(transparent)]
+    NoPool(#[from] NoPool),
+    #[error(transparent)]
+    Ledger(#[from] Refusal),
+    #[error(
+        "its values could not be written, and nsalloc keeps trying; if the platform forbids that, \
+         list it in the chart's webhooks.exemptNamespaces: {answer}"
+    )]
+    WriteFailed { answer: String },
+}
+
+impl Problem {
+    pub const REASONS: [&str; 7] =
+        ["MalformedValue", "Conflict", "IncludesRoot", "NoPool", "PoolFull", "Waiting", "WriteFailed"];
+
+    /// Whether reporting `other` after this would tell nothing new. A server's error text may differ on
+    /// every attempt, and among many namespaces with one value, any other may be named.
+    pub fn is_like(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::WriteFailed { .. }, Self::WriteFailed { .. }) => true,
+            (Self::Overlap(one), Self::Overlap(another)) => one.value == another.value,
+            _ => self == other,
+        }
+    }
+
+    /// The Event's reason.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Malformed(_) | Self::BadOwnGroup(_) | Self::NoSuchMode(_) => "MalformedValue",
+            Self::Overlap(_) => "Conflict",
+            Self::IncludesRoot(_) => "IncludesRoot",
+            Self::NoPool(_) | Self::Ledger(Refusal::NoPool(_)) => "NoPool",
+            Self::Ledger(Refusal::Full { .. }) => "PoolFull",
+            Self::Ledger(_) => "Waiting",
+            Self::WriteFailed { .. } => "WriteFailed",
+        }
+    }
+}

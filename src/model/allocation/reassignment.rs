@@ -1,0 +1,75 @@
+//! The values that a namespace gets when an administrator changes them on purpose.
+
+use super::transaction::Intent;
+use crate::model::{
+    config::OnConflict,
+    text::joined,
+    values::{
+        Key, Malformed, Written,
+        geometry::Geometry,
+        ids::IdRange,
+        namespace::{Name, Namespace},
+    },
+};
+
+pub enum Target<'a> {
+    NewBlock,
+    Range(IdRange),
+    SameAs(&'a Namespace),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum TargetError {
+    #[error("a namespace cannot share with itself")]
+    Itself,
+    #[error("namespace {0:?} has no values")]
+    NoValues(Name),
+    #[error("{}; correct or remove it", joined(.0, "; "))]
+    Malformed(Vec<Malformed>),
+}
+
+pub struct Reassignment {
+    /// The values that the target does not give follow as they would for a new namespace.
+    pub intent: Intent,
+    /// Groups outside every pool, such as an NFS export's. They have nothing to do with the block.
+    kept_groups: Vec<IdRange>,
+}
+
+impl Reassignment {
+    pub fn new(old: &Namespace, target: &Target<'_>, geometry: &Geometry) -> Result<Self, TargetError> {
+        let (written, shared) = match target {
+            Target::NewBlock => (Written::default(), false),
+            Target::Range(range) => (Written::new(Some(range.to_string()), None, None), false),
+            Target::SameAs(other) if other.name == old.name => return Err(TargetError::Itself),
+            Target::SameAs(other) if other.written.is_empty() => {
+                return Err(TargetError::NoValues(other.name.clone()));
+            }
+            Target::SameAs(other) => (other.written.clone(), true),
+        };
+        let (_, malformed) = written.parse();
+        if !malformed.is_empty() {
+            return Err(TargetError::Malformed(malformed));
+        }
+
+        let values = old.written.values();
+        let is_apart =
+            |&ids: &IdRange| !shared && Some(ids) != values.range && geometry.pooled(ids).next().is_none();
+        let kept_groups: Vec<IdRange> = values.group_ranges().iter().copied().filter(is_apart).collect();
+        let is_kept = |named: u32| kept_groups.iter().any(|range| range.contains(named));
+        let group = match target {
+            Target::SameAs(other) => other.group.clone(),
+            _ => old.group.clone().filter(|text| text.parse().is_ok_and(is_kept)),
+        };
+        let new = Namespace { written, group, shared, ..old.clone() };
+        Ok(Self { intent: Intent::change_and_fill(&old.written, new, OnConflict::Refuse), kept_groups })
+    }
+
+    /// The namespace with the values that the allocator has `granted`, and the groups that it keeps.
+    pub fn apply(&self, granted: &Written) -> Namespace {
+        let own_groups = granted.get(Key::Groups).map(str::to_owned);
+        let groups =
+            joined(own_groups.into_iter().chain(self.kept_groups.iter().map(IdRange::to_string)), ",");
+        let written = Written::new(None, Some(groups).filter(|groups| !groups.is_empty()), None).or(granted);
+        Namespace { written, ..self.intent.wanted.namespace.clone() }
+    }
+}

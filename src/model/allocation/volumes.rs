@@ -1,0 +1,170 @@
+//! Files outlive namespaces, so a PersistentVolume is marked with the ranges that its files may carry.
+//!
+//! Invariant: a mark only gains ranges, until `adopt` has re-owned the files or an administrator removes it.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::PersistentVolume;
+
+use super::holdings::Holdings;
+use crate::model::{
+    text::joined,
+    values::{
+        Values,
+        geometry::{Blocks, Geometry, Section},
+        ids::IdRange,
+        namespace::Name,
+    },
+};
+
+pub const NAMESPACE_ANNOTATION: &str = "nsalloc.dev/namespace";
+pub const RANGES_ANNOTATION: &str = "nsalloc.dev/uid-range";
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct VolumeMark {
+    pub namespace: String,
+    /// With commas between them, as written: what does not parse is kept all the same.
+    pub ranges: String,
+}
+
+/// The little of a PersistentVolume that nsalloc reads.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Volume {
+    pub name: Name,
+    pub version: Box<str>,
+    pub state: State,
+    pub mark: VolumeMark,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum State {
+    /// To a claim in this namespace.
+    Bound(Name),
+    /// Its claim in this namespace is gone, and its files are not.
+    Released(Name),
+    Unused,
+}
+
+impl From<&PersistentVolume> for Volume {
+    fn from(volume: &PersistentVolume) -> Self {
+        let metadata = &volume.metadata;
+        let annotation =
+            |key| metadata.annotations.as_ref().and_then(|all| all.get(key)).cloned().unwrap_or_default();
+        let claimed_in = volume.spec.as_ref().and_then(|spec| spec.claim_ref.as_ref()?.namespace.as_deref());
+        let phase = volume.status.as_ref().and_then(|status| status.phase.as_deref());
+        Self {
+            name: metadata.name.as_deref().unwrap_or_default().into(),
+            version: metadata.resource_version.as_deref().unwrap_or_default().into(),
+            state: match (phase, claimed_in) {
+                (Some("Bound"), Some(namespace)) => State::Bound(namespace.into()),
+                (Some("Released" | "Failed"), Some(namespace)) => State::Released(namespace.into()),
+                _ => State::Unused,
+            },
+            mark: VolumeMark {
+                namespace: annotation(NAMESPACE_ANNOTATION),
+                ranges: annotation(RANGES_ANNOTATION),
+            },
+        }
+    }
+}
+
+/// The ranges that a mark needs for files of a namespace: its UIDs, and those of its groups that hold other blocks.
+pub fn ranges_to_mark(values: &Values, geometry: &Geometry) -> Vec<IdRange> {
+    let Some(range) = values.range else { return Vec::new() };
+    let pooled = values.group_ranges().iter().flat_map(|&groups| geometry.pooled(groups));
+    std::iter::once(range)
+        .chain(pooled.filter(|&groups| groups.intersection(range) != Some(groups)))
+        .collect()
+}
+
+impl Volume {
+    /// Those of its mark's ranges that parse.
+    pub fn ranges(&self) -> impl Iterator<Item = IdRange> {
+        self.mark.ranges.split(',').filter_map(|range| range.parse().ok())
+    }
+
+    pub fn blocks(&self, geometry: &Geometry) -> Blocks {
+        let mut blocks = Blocks::new();
+        self.ranges().for_each(|range| geometry.add_touched(range, &mut blocks));
+        blocks
+    }
+
+    /// The mark that it should have, if that is not the one that it has.
+    pub fn due_mark(&self, holdings: &Holdings, geometry: &Geometry) -> Option<VolumeMark> {
+        let State::Bound(namespace) = &self.state else { return None };
+        let mut missing = ranges_to_mark(&holdings.get(namespace)?.values, geometry);
+        if missing.is_empty() {
+            return None;
+        }
+        missing.retain(|&range| self.ranges().all(|marked| marked != range));
+        let mut due = VolumeMark { namespace: namespace.to_string(), ranges: self.mark.ranges.clone() };
+        if !missing.is_empty() {
+            let kept = self.mark.ranges.split(',').filter(|part| !part.trim().is_empty()).map(String::from);
+            due.ranges = joined(kept.chain(missing.iter().map(IdRange::to_string)), ",");
+        }
+        if due == self.mark { None } else { Some(due) }
+    }
+}
+
+/// The blocks that only volumes hold, each with those volumes.
+#[derive(Debug, Default)]
+pub struct VolumeHolds(BTreeMap<u32, Vec<Name>>);
+
+impl VolumeHolds {
+    pub fn new<'a>(
+        volumes: impl IntoIterator<Item = &'a Volume>,
+        holdings: &Holdings,
+        geometry: &Geometry,
+    ) -> Self {
+        let is_unheld = |&number: &u32| geometry.block(number).is_some_and(|block| !holdings.is_held(&block));
+        let mut holds = BTreeMap::<u32, Vec<Name>>::new();
+        for volume in volumes {
+            for number in volume.blocks(geometry).iter().filter(is_unheld) {
+                holds.entry(number).or_default().push(volume.name.clone());
+            }
+        }
+        Self(holds)
+    }
+
+    /// For each such block of `pool`, its volumes.
+    pub fn in_pool(&self, pool: &str, geometry: &Geometry) -> impl Iterator<Item = &Vec<Name>> + use<'_> {
+        let numbers = geometry.section(pool).map_or(0..0, Section::numbers);
+        self.0.range(numbers).map(|(_, volumes)| volumes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{
+        config::Config,
+        fixtures::{namespace, values},
+    };
+
+    fn due(state: State, ranges: &str) -> Option<String> {
+        let holdings: Holdings = [namespace("shop", ["5000/100", "", ""])].into_iter().collect();
+        let mark = VolumeMark { namespace: "shop".into(), ranges: ranges.into() };
+        Volume { name: "data".into(), version: "1".into(), state, mark }
+            .due_mark(&holdings, &Config::openshift_defaults().geometry)
+            .map(|mark| mark.ranges)
+    }
+
+    #[test]
+    fn a_bound_volume_gains_its_namespaces_range_and_loses_nothing() {
+        let bound = || State::Bound("shop".into());
+        assert_eq!(due(bound(), "").as_deref(), Some("5000/100"));
+        assert_eq!(due(bound(), "70/10,typo").as_deref(), Some("70/10,typo,5000/100"));
+        assert_eq!(due(bound(), "70/10, 5000-5099"), None);
+        assert_eq!(due(State::Bound("gone".into()), ""), None);
+        assert_eq!(due(State::Released("shop".into()), ""), None);
+    }
+
+    #[test]
+    fn groups_are_marked_only_where_they_hold_another_block() {
+        let geometry = Config::openshift_defaults().geometry;
+        let marked =
+            |groups| joined(ranges_to_mark(&values(["1000050000/10000", groups, ""]), &geometry), ",");
+        assert_eq!(marked("6000/1,1000050000/10000"), "1000050000/10000");
+        assert_eq!(marked("6000/1,1000090000/10000"), "1000050000/10000,1000090000/10000");
+    }
+}

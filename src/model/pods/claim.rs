@@ -1,0 +1,132 @@
+//! A claim for a volume, or the template of one, and whether it is of a private class.
+//!
+//! Under `contain` a pod may be any user, so only a volume that no other namespace mounts keeps its files apart.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::model::{config::PodSettings, text::quoted};
+
+/// It outranks the field, on a claim and on a volume.
+const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
+const WAY_OUT: &str = "use a class that is listed there, or the mode isolate";
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum NotPrivate {
+    #[error("has no storage class, and needs one from pods.privateStorageClasses; {WAY_OUT}")]
+    NoClass,
+    #[error("is of the storage class {}, which is not in pods.privateStorageClasses; {WAY_OUT}", quoted(.0))]
+    Class(String),
+    #[error(
+        "binds the volume {}, whose storage class {} is not in pods.privateStorageClasses; {WAY_OUT}",
+        quoted(volume),
+        quoted(class)
+    )]
+    Volume { volume: String, class: String },
+    #[error("names the volume {}, which does not exist; create the volume first", quoted(.0))]
+    NoVolume(String),
+}
+
+impl NotPrivate {
+    /// As a fault of a pod that names the claim.
+    pub fn of_claim(&self, name: &str) -> String {
+        format!("claim {} {self}", quoted(name))
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Claim {
+    metadata: Option<Metadata>,
+    spec: Spec,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+struct Metadata {
+    name: Option<String>,
+    annotations: Option<BTreeMap<String, Value>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    storage_class_name: Option<String>,
+    volume_name: Option<String>,
+    access_modes: Option<Vec<String>>,
+}
+
+impl From<&PersistentVolumeClaim> for Claim {
+    fn from(claim: &PersistentVolumeClaim) -> Self {
+        let class = claim.metadata.annotations.as_ref().and_then(|all| all.get(CLASS_ANNOTATION));
+        let spec = claim.spec.clone().unwrap_or_default();
+        Self {
+            metadata: Some(Metadata { name: claim.metadata.name.clone(), annotations: None }),
+            spec: Spec {
+                storage_class_name: class.cloned().or(spec.storage_class_name),
+                volume_name: spec.volume_name,
+                access_modes: spec.access_modes,
+            },
+        }
+    }
+}
+
+impl Claim {
+    /// The `volumeClaimTemplates` of a workload's spec. None if they cannot be read, which the API server would refuse.
+    pub fn templates_in(spec: &Value) -> Vec<Self> {
+        Vec::deserialize(&spec["volumeClaimTemplates"]).unwrap_or_default()
+    }
+
+    pub fn name(&self) -> &str {
+        self.metadata.as_ref().and_then(|metadata| metadata.name.as_deref()).unwrap_or_default()
+    }
+
+    pub fn volume_name(&self) -> Option<&str> {
+        self.spec.volume_name.as_deref().filter(|name| !name.is_empty())
+    }
+
+    fn class(&self) -> Option<&str> {
+        let annotated = || self.metadata.as_ref()?.annotations.as_ref()?.get(CLASS_ANNOTATION)?.as_str();
+        annotated().or(self.spec.storage_class_name.as_deref())
+    }
+
+    /// For one that the API server has yet to see. It fills in the default class, if none is named.
+    pub fn check_draft(&self, settings: &PodSettings) -> Result<(), NotPrivate> {
+        match self.class() {
+            Some("") => Err(NotPrivate::NoClass),
+            Some(class) if !settings.is_private(class) => Err(NotPrivate::Class(class.into())),
+            _ => Ok(()),
+        }
+    }
+
+    /// `volume_class` is that of the volume that it names, if that exists. A claim can bind one of another class.
+    pub fn check(&self, volume_class: Option<&str>, settings: &PodSettings) -> Result<(), NotPrivate> {
+        self.class().ok_or(NotPrivate::NoClass)?;
+        self.check_draft(settings)?;
+        let Some(volume) = self.volume_name() else { return Ok(()) };
+        match volume_class {
+            Some(class) if settings.is_private(class) => Ok(()),
+            Some(class) => Err(NotPrivate::Volume { volume: volume.into(), class: class.into() }),
+            None => Err(NotPrivate::NoVolume(volume.into())),
+        }
+    }
+
+    /// One class can serve disks and NFS alike.
+    pub fn warning(&self) -> Option<&'static str> {
+        let is_for_many_nodes = self.spec.access_modes.iter().flatten().any(|mode| mode == "ReadWriteMany");
+        is_for_many_nodes.then_some(
+            "is ReadWriteMany, which is often NFS underneath, and a pod under contain cannot mount that; \
+             use ReadWriteOnce, or the mode isolate",
+        )
+    }
+}
+
+/// Empty if it has none.
+pub fn class_of(volume: &PersistentVolume) -> &str {
+    let annotated = volume.metadata.annotations.as_ref().and_then(|all| all.get(CLASS_ANNOTATION));
+    annotated
+        .or(volume.spec.as_ref().and_then(|spec| spec.storage_class_name.as_ref()))
+        .map_or("", String::as_str)
+}

@@ -1,0 +1,139 @@
+//! The one way in which a pod is judged, by the webhooks and the commands alike.
+//!
+//! The mutating webhook stores what the rules change. The validating one runs the same rules over the final pod, and
+//! refuses it if they would still change anything that matters. So it trusts nothing that a tenant can write, and the
+//! two cannot disagree.
+//!
+//! Invariant: a second pass changes nothing.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+
+use super::{
+    Change, Pod, PodSpec, Remark, Tenant,
+    review::{Review, Standard},
+    rules,
+    volume::{PodVolume, VolumeSource},
+};
+use crate::model::values::pod_mode::PodMode;
+
+/// How far a pod has come on its way into the cluster.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stage {
+    /// nsalloc can still change it.
+    Draft,
+    /// Every mutating webhook has had its turn.
+    Final,
+}
+
+/// A pod that is to be judged.
+#[derive(Debug, Clone)]
+pub struct Submission {
+    pub pod: Pod,
+    /// The same pod as it runs, when ephemeral containers are added to it. Only those can change then.
+    pub running: Option<PodSpec>,
+    pub stage: Stage,
+    /// From a caller that knows the cluster's volumes.
+    pub shared_files: Option<SharedFiles>,
+}
+
+/// One of a pod's volumes, by its name there, on which an `fsGroup` would take over files that others have too.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum SharedFiles {
+    Known(String),
+    /// Its claim is missing or unbound, and could bind such a volume.
+    Possible(String),
+}
+
+impl Submission {
+    /// A pod that is yet to be created.
+    pub fn draft(pod: Pod) -> Self {
+        Self { pod, running: None, stage: Stage::Draft, shared_files: None }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Judgement {
+    pub(super) sent: Pod,
+    /// With the changes made.
+    pub pod: Pod,
+    pub(super) changes: Vec<Change>,
+    /// What is wrong with it even so.
+    pub faults: Vec<Remark>,
+    pub warnings: Vec<Remark>,
+    /// The home that nsalloc gives each container that has a claim.
+    pub homes: Vec<Remark>,
+    /// For a pod that is refused, and that another mode would admit.
+    pub advice: Option<&'static str>,
+    pub(super) needs_private_claims: bool,
+}
+
+impl Judgement {
+    pub fn filled(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().filter(|change| !change.is_replacement())
+    }
+
+    pub fn replaced(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().filter(|change| change.is_replacement())
+    }
+
+    /// The claims that the caller must still put to `Claim::check`, since the pod has only their names.
+    pub fn claims_to_check(&self, pod_name: &str) -> BTreeSet<String> {
+        let claim_of = |volume: &PodVolume| match &volume.source {
+            _ if !self.needs_private_claims => None,
+            VolumeSource::Claim { name, .. } => Some(name.clone()),
+            // One of this name may be there already, and its tenant can make it the pod's.
+            VolumeSource::Ephemeral(_) => Some(format!("{pod_name}-{}", volume.name)),
+            _ => None,
+        };
+        self.pod.spec.volumes().iter().filter_map(claim_of).collect()
+    }
+
+    /// Frees its memory, for a caller that has to wait and needs only what was said of the pod.
+    pub fn forget_pod(&mut self) {
+        (self.sent, self.pod) = Default::default();
+    }
+
+    /// It touches only fields that a rule has set.
+    pub fn patch(&self) -> json_patch::Patch {
+        json_patch::diff(&json!(self.sent), &json!(self.pod))
+    }
+}
+
+impl Tenant<'_> {
+    pub fn judge(&self, submission: Submission, mode: PodMode) -> Judgement {
+        let Submission { pod: sent, running, stage, shared_files } = submission;
+        let Some(standard) = Standard::of(mode) else {
+            return Judgement { pod: sent.clone(), sent, ..Judgement::default() };
+        };
+        // `warn` changes no pod, so it tells of the faults that would be left after the changes.
+        let stage = if mode.changes_pods() { stage } else { Stage::Draft };
+        let mut review = Review::new(self, standard, stage, sent.clone(), running.as_ref());
+        review.shared_files = shared_files;
+        rules::apply_all(&mut review);
+
+        let mut judgement = review.finish(sent);
+        if !mode.changes_pods() {
+            judgement.pod = judgement.sent.clone();
+        }
+        if !mode.refuses_pods() && !mode.only_warns() {
+            judgement.faults.clear();
+        }
+        judgement.needs_private_claims = mode.needs_private_claims();
+        if standard == Standard::Isolate && running.is_none() && !judgement.faults.is_empty() {
+            judgement.advice = self.advise_contain(&judgement.sent);
+        }
+        judgement
+    }
+
+    fn advise_contain(&self, pod: &Pod) -> Option<&'static str> {
+        if !self.judge(Submission::draft(pod.clone()), PodMode::Contain).faults.is_empty() {
+            return None;
+        }
+        if pod.spec.volumes().iter().any(|volume| volume.source.is_storage()) {
+            return Some("the mode contain would admit this pod, if its claims are of a private class");
+        }
+        Some("the mode contain would admit this pod")
+    }
+}

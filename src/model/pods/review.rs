@@ -1,0 +1,173 @@
+//! What a rule works with: the pod, its tenant, and what it can do, such as `fill`, `force` and `refuse`.
+
+use std::fmt::Display;
+
+use super::{
+    Change, Judgement, Pod, PodSpec, SharedFiles, Stage, Tenant, context::SecurityContext, remark::Remarks,
+    spec::Place,
+};
+use crate::model::values::{ids::Ids, pod_mode::PodMode};
+
+/// What a rule holds a pod to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Standard {
+    /// OpenShift's. The mode `fill` takes only its changes, and `warn` only its faults.
+    Enforce,
+    Isolate,
+    Contain,
+}
+
+impl Standard {
+    pub fn of(mode: PodMode) -> Option<Self> {
+        match mode {
+            PodMode::Off => None,
+            PodMode::Warn | PodMode::Fill | PodMode::Enforce => Some(Self::Enforce),
+            PodMode::Isolate => Some(Self::Isolate),
+            PodMode::Contain => Some(Self::Contain),
+        }
+    }
+}
+
+/// A field that a rule may set.
+pub struct Field<T> {
+    /// With dots, from the pod's spec or from the container.
+    pub path: &'static str,
+    pub slot: for<'p> fn(&'p mut PodSpec, &Place) -> &'p mut Option<T>,
+}
+
+/// One pod on its way through the rules.
+pub struct Review<'a> {
+    pub tenant: &'a Tenant<'a>,
+    pub standard: Standard,
+    pub pod: Pod,
+    pub shared_files: Option<SharedFiles>,
+    stage: Stage,
+    running: Option<&'a PodSpec>,
+    changes: Vec<Change>,
+    faults: Remarks,
+    warnings: Remarks,
+    homes: Remarks,
+}
+
+impl<'a> Review<'a> {
+    pub fn new(
+        tenant: &'a Tenant<'a>,
+        standard: Standard,
+        stage: Stage,
+        pod: Pod,
+        running: Option<&'a PodSpec>,
+    ) -> Self {
+        Self {
+            tenant,
+            standard,
+            pod,
+            shared_files: None,
+            stage,
+            running,
+            changes: Vec::new(),
+            faults: Remarks::default(),
+            warnings: Remarks::default(),
+            homes: Remarks::default(),
+        }
+    }
+
+    pub fn finish(self, sent: Pod) -> Judgement {
+        Judgement {
+            sent,
+            pod: self.pod,
+            changes: self.changes,
+            faults: self.faults.into_vec(),
+            warnings: self.warnings.into_vec(),
+            homes: self.homes.into_vec(),
+            ..Judgement::default()
+        }
+    }
+
+    /// False when ephemeral containers are added to a pod that runs. The pod's own fields are fixed by then.
+    pub fn is_new_pod(&self) -> bool {
+        self.running.is_none()
+    }
+
+    /// All of a new pod's containers, or those that are added to one that runs.
+    pub fn new_containers(&self) -> Vec<Place> {
+        let is_new = |place: &Place| {
+            let name = place.container_name().unwrap_or_default();
+            self.running.is_none_or(|running| !running.has_container(name))
+        };
+        self.pod.spec.container_places().filter(is_new).collect()
+    }
+
+    /// Those containers, and before them the pod itself if it is new.
+    pub fn new_places(&self) -> Vec<Place> {
+        self.is_new_pod().then_some(Place::Pod).into_iter().chain(self.new_containers()).collect()
+    }
+
+    /// The security context as it is now. It is empty if there is none.
+    pub fn context(&self, place: &Place) -> &SecurityContext {
+        self.pod.spec.context(place)
+    }
+
+    /// The pod is refused if its tenant has none.
+    pub fn own_ids(&mut self) -> Option<Ids> {
+        self.tenant.own_ids().inspect_err(|cause| self.refuse(&Place::Pod, cause.to_string())).ok()
+    }
+
+    pub fn has_faults(&self) -> bool {
+        !self.faults.is_empty()
+    }
+
+    pub fn changes(&self) -> &[Change] {
+        &self.changes
+    }
+
+    /// Gives an unset field a default. A final pod stays as it is, and is not refused for lacking it.
+    pub fn fill<T: Display>(&mut self, place: &Place, field: &Field<T>, value: T) {
+        if self.stage == Stage::Final {
+            return;
+        }
+        let slot = (field.slot)(&mut self.pod.spec, place);
+        if slot.is_none() {
+            self.changes.push(Change::new(place, field.path, None, &value));
+            *slot = Some(value);
+        }
+    }
+
+    /// Gives a field the value that a promise rests on. A final pod with another value is refused.
+    pub fn force<T: Display + PartialEq>(&mut self, place: &Place, field: &Field<T>, value: T) {
+        let slot = (field.slot)(&mut self.pod.spec, place);
+        if slot.as_ref() != Some(&value) {
+            let change = Change::new(place, field.path, slot.as_ref().map(T::to_string), &value);
+            *slot = Some(value);
+            self.note_forced(change);
+        }
+    }
+
+    /// As `fill`, for a change that the rule has made by hand, such as an entry in a list.
+    pub fn note_filled(&mut self, change: Change) {
+        if self.stage == Stage::Draft {
+            self.changes.push(change);
+        }
+    }
+
+    /// As `force`, for a change that the rule has made by hand.
+    pub fn note_forced(&mut self, change: Change) {
+        match self.stage {
+            Stage::Draft => self.changes.push(change),
+            Stage::Final => self.refuse(&change.place, change.why_it_is_missing()),
+        }
+    }
+
+    /// `wrong` gives the field, its value, and after a semicolon the way out.
+    pub fn refuse(&mut self, place: &Place, wrong: impl Into<String>) {
+        self.faults.add(place, wrong.into());
+    }
+
+    /// Of something that the pod is admitted with, and that may surprise its people.
+    pub fn warn(&mut self, place: &Place, text: impl Into<String>) {
+        self.warnings.add(place, text.into());
+    }
+
+    pub fn note_home(&mut self, place: &Place, text: String) {
+        self.homes.add(place, text);
+    }
+}

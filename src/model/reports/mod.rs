@@ -1,0 +1,4 @@
+//! What `audit` and `doctor` find.
+
+pub mod audit;
+pub mod doctor;

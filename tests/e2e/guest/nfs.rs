@@ -1,0 +1,148 @@
+//! What protects a tenant on NFS.
+
+use std::path::PathBuf;
+
+use serde_json::json;
+use testbed::{Values, eventually};
+
+use super::{in_guest, on_guest, shell};
+use crate::{node::Node, page, pods::Source, running::adopt::adopt};
+
+async fn export(name: &str, option: &str) -> PathBuf {
+    in_guest(&format!(
+        "mkdir -m 755 /srv/{name}; exportfs -o rw,no_subtree_check,{option} $SERVER:/srv/{name}"
+    ))
+    .await;
+    format!("/srv/{name}").into()
+}
+
+/// Two tenants mount a whole export, in which a provisioner has made the folder `own` for the first.
+async fn a_folder_is_open_until_chown_closes_it(name: &str, option: &str) {
+    let (node, share) = (&Node::shared().await, export(name, option).await);
+    in_guest(&format!("mkdir -m 777 /srv/{name}/own")).await;
+    let [owner, other] = ["owner", "other"].map(|role| format!("{name}-{role}"));
+    for tenant in [&owner, &other] {
+        node.open_tenant(tenant).await;
+        node.claim_volume(tenant, "share", Source::Nfs, &share).await;
+        node.start_on_guest(tenant, "share").await;
+    }
+    let own = node.own_uid(&owner).await;
+    let write = "cd /data/own; rm -f *; echo secret | tee plain one two >/dev/null; chmod 600 one two; stat -c '%u %g' plain";
+    let read = "cat /data/own/plain";
+    let attempts = format!(
+        "{read}; rm /data/own/one && echo deleted; echo forged >/data/own/new && mv -f /data/own/new /data/own/two && echo replaced"
+    );
+    assert_eq!(node.exec(&owner, "share", write).await, format!("{own} {own}\n"));
+    assert_eq!(node.exec(&other, "share", &attempts).await, "secret\ndeleted\nreplaced\n");
+
+    node.exec(&owner, "share", write).await;
+    let found = in_guest(&format!("nsalloc scan /srv/{name} || echo status $?")).await;
+    assert!(
+        found.contains(&format!("writable /srv/{name}/own: mode 0777")) && found.contains("status 1"),
+        "{found}"
+    );
+    in_guest(&format!("nsalloc chown --yes {owner} /srv/{name}/own && nsalloc scan /srv/{name}")).await;
+    eventually("the node to forget the folder's old mode", async || {
+        let output = node.exec(&other, "share", read).await;
+        if output.contains("Permission denied") { Ok(()) } else { Err(output) }
+    })
+    .await;
+    let denied = node.exec(&other, "share", &attempts).await;
+    assert!(
+        denied.lines().count() == 3 && denied.lines().all(|line| line.contains("Permission denied")),
+        "{denied}"
+    );
+    assert_eq!(node.exec(&owner, "share", "cd /data/own; cat plain one two").await, "secret\n".repeat(3));
+    for tenant in [&owner, &other] {
+        node.kubectl(&format!("delete -n {tenant} pod/share"), "").await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs the guest: `make e2e-vm`"]
+async fn a_closed_folder_keeps_others_out_where_root_is_squashed() {
+    a_folder_is_open_until_chown_closes_it("squashed", "root_squash").await;
+}
+
+#[tokio::test]
+#[ignore = "needs the guest: `make e2e-vm`"]
+async fn a_closed_folder_keeps_others_out_where_root_is_not_squashed() {
+    a_folder_is_open_until_chown_closes_it("unsquashed", "no_root_squash").await;
+}
+
+#[tokio::test]
+#[ignore = "needs the guest: `make e2e-vm`"]
+async fn a_pod_under_contain_cannot_mount_it() {
+    let (node, share) = (&Node::shared().await, export("unmapped", "no_root_squash").await);
+    node.create("unmapped").await;
+    node.set_mode("unmapped", "contain").await;
+    node.claim_volume("unmapped", "share", Source::NfsAsDisk, &share).await;
+    node.kubectl("create -n unmapped -f -", &on_guest("share", "true").to_string()).await;
+    eventually("the mount to fail", async || {
+        let events = node.kubectl("get -n unmapped events", "").await;
+        if events.contains("MOUNT_ATTR_IDMAP") { Ok(()) } else { Err(events) }
+    })
+    .await;
+}
+
+#[tokio::test]
+#[ignore = "needs the guest: `make e2e-vm`"]
+async fn the_commands_of_the_page_on_shared_storage_work() {
+    let node = &Node::shared().await;
+    export("share", "no_root_squash").await;
+    in_guest("mkdir /mnt/share; mount -t nfs $SERVER:/srv/share /mnt/share").await;
+    node.create_with("shop", &Values::block(500)).await;
+    for tenant in ["blog", "ann"] {
+        node.create(tenant).await;
+    }
+    for tenant in ["shop", "ann"] {
+        node.set_mode(tenant, "isolate").await;
+    }
+    page::run("docs/tasks/shared-storage.md", shell).await;
+
+    let mut with_group = on_guest("data", "id -G; echo kept >/data/file; cat /data/file");
+    with_group["spec"]["securityContext"] = json!({"supplementalGroups": [5000]});
+    assert_eq!(node.run("shop", &with_group).await, "1005000000 0 5000\nkept\n");
+    assert_eq!(
+        in_guest("stat -c '%a %u' /srv/share/shop /srv/share/shop/file").await,
+        "770 1005000000\n644 1005000000\n"
+    );
+    let person = node.kubectl("run -n ann app --image=app --dry-run=server -o yaml", "").await;
+    assert!(person.contains("tenant:x:20417:7000:"), "{person}");
+}
+
+#[tokio::test]
+#[ignore = "needs the guest: `make e2e-vm`"]
+async fn adopt_leaves_a_tenant_running_where_root_is_squashed_and_its_steps_finish_the_move() {
+    let (node, share) = (&Node::shared().await, export("legacy", "root_squash").await);
+    in_guest("cd /srv/legacy; echo kept >secret; chmod 600 secret; chmod 700 .; chown -R 999:999 .").await;
+    node.create("legacy").await;
+    node.claim_volume("legacy", "data", Source::Nfs, &share).await;
+    let mut pod = on_guest("data", "sleep 86400");
+    pod["metadata"] = json!({"labels": {"app": "app"}});
+    pod["spec"]["restartPolicy"] = "Always".into();
+    pod["spec"]["securityContext"] = json!({"runAsUser": 999, "runAsGroup": 999});
+    let template = json!({"metadata": pod["metadata"], "spec": pod["spec"]});
+    let app = json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "app"},
+        "spec": {"selector": {"matchLabels": {"app": "app"}}, "template": template},
+    });
+    node.kubectl("create -n legacy -f -", &app.to_string()).await;
+    node.kubectl("rollout status -n legacy deployment/app", "").await;
+    let reading = async || node.exec("legacy", "deployment/app", "id -u; cat /data/secret").await;
+
+    let failed = adopt(node, &["legacy"]).await;
+    assert_eq!((failed.code, reading().await), (Some(2), "999\nkept\n".into()), "{failed:?}");
+    let message = failed.stderr.split_once("error: ").unwrap().1;
+    let commands: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
+    let [stop, chown, finish] = commands[..] else { panic!("{message}") };
+    let run = async |command: &str| {
+        adopt(node, &command.strip_prefix("nsalloc adopt ").unwrap().split(' ').collect::<Vec<_>>()).await
+    };
+    assert_eq!(run(stop).await.code, Some(2));
+    assert_eq!(node.kubectl("get -n legacy pods -l app=app -o name", "").await, "");
+    in_guest(&format!("{chown} --yes")).await;
+    run(finish).await.success();
+    assert_eq!(reading().await, format!("{}\nkept\n", node.own_uid("legacy").await));
+    node.kubectl("delete -n legacy deployment/app", "").await;
+}

@@ -1,0 +1,5 @@
+//! Tests that install nsalloc themselves, and so have the node to themselves.
+
+mod guide;
+mod lifecycle;
+mod monitoring;
