@@ -13,9 +13,9 @@ test: tools
 	cargo test --workspace --locked --no-fail-fast
 	cargo test --workspace --locked --lib --config profile.dev.package.nsalloc.opt-level=2 -- --ignored protocol
 
-# The fault test for 20 minutes, with a random seed. SOAK_SECONDS and SEED override these.
+# The fault test for 20 minutes, with a random seed, and 200 old ledgers put back. SOAK_SECONDS and SEED set the first.
 soak: tools
-	cargo test --workspace --locked --test cluster -- --ignored --exact --nocapture faults::soak
+	cargo test --workspace --locked --test cluster -- --ignored --nocapture --test-threads 1 ::soak
 
 # The image and the chart on a real kubelet, with a real Prometheus. Needs Debian, and root or sudo. ONLY picks tests.
 e2e:

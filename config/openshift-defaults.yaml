@@ -1,5 +1,6 @@
 # OpenShift's defaults, spelt out: 100,000 blocks of 10,000 UIDs.
-# The first block is 1000000000/10000, with the level s0:c1,c0.
+# The first block is 1000000000/10000, with the level s0:c1,c0. Picking starts at a random one, unlike on OpenShift,
+# so that another cluster is unlikely to give out the same.
 apiVersion: nsalloc.dev/v1
 kind: Config
 mcs:

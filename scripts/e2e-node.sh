@@ -160,7 +160,7 @@ follow_targets() {
 
 start_prometheus() {
   # The shipped rules, but with seconds to wait in place of minutes.
-  sed -E 's/^( *(for|interval)): .*/\1: 2s/; s/\[2m\]/[10s]/' manifests/chart/monitoring/alerts.yaml >"$E2E/alerts.yaml"
+  sed -E 's/^( *(for|interval)): .*/\1: 2s/; s/\[20?m\]/[10s]/' manifests/chart/monitoring/alerts.yaml >"$E2E/alerts.yaml"
   cat >"$E2E/prometheus.yaml" <<END
 global: {scrape_interval: 1s, evaluation_interval: 1s}
 rule_files: [alerts.yaml]

@@ -44,7 +44,7 @@ async fn writes(cluster: &Cluster) -> f64 {
 async fn nsalloc(cluster: &Cluster, count: usize, args: &[&str]) -> (Replica, f64) {
     let (total, writes_before) = (count as f64 + 5.0, writes(cluster).await);
     let began = Instant::now();
-    let replica = cluster.spawn(&[args, &["--hold-volumes"]].concat());
+    let replica = cluster.spawn(args);
     while replica.metric("nsalloc_allocation_duration_seconds_count").await < Some(total) {
         assert!(began.elapsed() < Duration::from_mins(20), "the backlog is not served");
         tokio::time::sleep(Duration::from_millis(100)).await;

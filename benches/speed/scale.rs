@@ -89,8 +89,8 @@ pub async fn volumes(count: usize) {
         api.patch_status(&name, &PatchParams::default(), &bound).await.unwrap();
     };
     rate(count, create).await;
-    let (for_pods, with_marks) = (peak(&[]).await - without, peak(&["--hold-volumes"]).await - without);
+    let (for_pods, with_marks) = (peak(&["--hold-volumes=false"]).await - without, peak(&[]).await - without);
     println!(
-        "{count} volumes: {for_pods:.1} MiB more than the {without:.1} MiB without any, and {with_marks:.1} MiB with --hold-volumes"
+        "{count} volumes: {for_pods:.1} MiB more than the {without:.1} MiB without any, and {with_marks:.1} MiB if they hold blocks"
     );
 }

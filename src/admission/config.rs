@@ -33,12 +33,7 @@ pub fn review(allocator: &Allocator, request: &Request) -> Verdict {
         return Ok(Admission::default());
     }
     let text = text_of(&new).map_err(Denial::InvalidConfig)?;
-    let (config, unknown_keys) =
-        Config::parse_leniently(text).map_err(|error| Denial::InvalidConfig(error.into()))?;
+    let config = Config::parse(text).map_err(|error| Denial::InvalidConfig(error.into()))?;
     allocator.ready()?.check_change(&config.geometry).map_err(Denial::UnsafeConfig)?;
-
-    // During an upgrade the new configuration arrives before the release that knows its keys.
-    let warnings =
-        unknown_keys.iter().map(|key| format!("{key}; this release keeps its last good configuration"));
-    Ok(Admission { patch: Vec::new(), warnings: warnings.chain(config.warnings()).collect() })
+    Ok(Admission { patch: Vec::new(), warnings: config.warnings() })
 }

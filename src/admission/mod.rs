@@ -111,6 +111,7 @@ impl Webhooks {
                 allocator.clone(),
                 api.clone(),
                 access.clone(),
+                events.clone(),
                 metrics.clone(),
             ),
             pods: PodAdmission::new(

@@ -12,8 +12,12 @@ use super::{
 };
 use crate::{
     allocator::{AgreeError, Allocator, Grant},
+    k8s::events::Events,
     model::{
-        allocation::{edit::Edit, holdings::Overlap, ledger::Refusal, problem::Problem, transaction::Intent},
+        allocation::{
+            edit::Edit, holdings::Overlap, ledger::Refusal, problem::Problem, transaction::Intent,
+            volumes::NameCameBack,
+        },
         values::{
             Written,
             namespace::{Name, Namespace, could_be_name},
@@ -26,6 +30,7 @@ pub struct NamespaceAdmission {
     allocator: Arc<Allocator>,
     namespaces: Arc<FreshNamespaces>,
     access: Access,
+    events: Events,
     metrics: Metrics,
 }
 
@@ -34,9 +39,10 @@ impl NamespaceAdmission {
         allocator: Arc<Allocator>,
         namespaces: Arc<FreshNamespaces>,
         access: Access,
+        events: Events,
         metrics: Metrics,
     ) -> Self {
-        Self { allocator, namespaces, access, metrics }
+        Self { allocator, namespaces, access, events, metrics }
     }
 
     /// Refuses an edit that needs `assign` from a requester who lacks it.
@@ -60,9 +66,15 @@ impl NamespaceAdmission {
             // Values must not pass unclaimed, since the namespace may be gone by the time they are stored.
             return Err(Denial::AlreadyExists(name.clone()).into());
         }
-        let (values, warnings) =
+        let (values, mut warnings) =
             self.agree(request, &Edit { old: &Namespace::default(), new: namespace }).await?;
-        Ok(Admission { patch: new.annotate(&values.missing_from(&namespace.written)), warnings })
+        if let Some(notice) = NameCameBack::find(name, &values.values(), &self.allocator.holdings()) {
+            warnings.push(format!("namespace {name:?}: {notice}"));
+            if !request.dry_run {
+                self.events.about_namespace(namespace, NameCameBack::REASON, notice);
+            }
+        }
+        Ok(Admission { patch: new.annotate(values.missing_from(&namespace.written).annotations()), warnings })
     }
 
     async fn exists(&self, name: &str) -> Result<bool, Rejection> {
@@ -116,11 +128,30 @@ impl NamespaceAdmission {
         if let Some(overlap) = overlap {
             warnings
                 .push(self.notice(request, name, overlap, "run `nsalloc reassign` on it").await.to_string());
+        } else {
+            warnings.extend(self.warning_of_rename(&intent)?);
         }
         if let Some(cause) = shortfall {
             warnings.push(format!("namespace {name:?} has to wait for its values: {cause}"));
         }
         Ok((values, warnings))
+    }
+
+    /// For IDs that are on a volume which no other namespace has in use.
+    fn warning_of_rename(&self, intent: &Intent) -> Result<Option<String>, Rejection> {
+        if !intent.wants_other_ids {
+            return Ok(None);
+        }
+        let (config, holdings) = (self.allocator.config()?, self.allocator.holdings());
+        let name = &intent.wanted.namespace.name;
+        let warning = holdings.foreign_volumes(&intent.wanted, &config.geometry).next().map(|(ids, volume)| {
+            format!(
+                "namespace {name:?}: the files on volume {:?} have {ids}, from a namespace of another name; \
+                 unless this is that tenant, run `nsalloc reassign {name}`",
+                volume.name
+            )
+        });
+        Ok(warning)
     }
 
     async fn reject(&self, request: &Request, intent: &Intent, error: AgreeError) -> Rejection {
@@ -153,8 +184,7 @@ impl NamespaceAdmission {
         overlap: Overlap,
         way_out: &'static str,
     ) -> OverlapNotice {
-        let Overlap { value, other } = overlap;
-        let other = if self.access.may_see(request, &other).await { Some(other) } else { None };
-        OverlapNotice { name: name.clone(), value, other, way_out }
+        let may_see_other = self.access.may_see(request, &overlap.other).await;
+        OverlapNotice { name: name.clone(), overlap, may_see_other, way_out }
     }
 }

@@ -10,7 +10,7 @@ use crate::{
     k8s::{CONFIG_NAME, LEDGER_NAME, api::ApiError, config_map::ConfigMapError},
     model::{
         allocation::{
-            holdings::Value,
+            holdings::Overlap,
             ledger::{Refusal, UnsafeChange},
             problem::Problem,
         },
@@ -89,14 +89,13 @@ pub enum Denial {
 /// An overlap as the requester is told of it.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "namespace {name:?}: {value} overlaps {}; {way_out}, or set {SHARED_ANNOTATION}=true",
-    other.as_ref().map_or("another namespace".into(), |other| format!("{other:?}"))
+    "namespace {name:?}: {}; {way_out}, or set {SHARED_ANNOTATION}=true",
+    if *may_see_other { overlap.to_string() } else { format!("{} overlaps another namespace", overlap.value) }
 )]
 pub struct OverlapNotice {
     pub name: Name,
-    pub value: Value,
-    /// None if the requester may not see it.
-    pub other: Option<Name>,
+    pub overlap: Overlap,
+    pub may_see_other: bool,
     pub way_out: &'static str,
 }
 

@@ -1,10 +1,18 @@
 //! Mutating: puts back the values that an update of a namespace drops.
 
 use super::review::{Admission, Request, ReviewedNamespace, Verdict};
-use crate::model::allocation::edit::Edit;
+use crate::model::{
+    allocation::edit::Edit,
+    values::namespace::{GROUP_ANNOTATION, SHARED_ANNOTATION},
+};
 
 pub fn review(request: &Request) -> Verdict {
     let (new, old) = (ReviewedNamespace::new_in(request)?, ReviewedNamespace::old_in(request)?);
     let dropped = Edit { old: &old.namespace, new: &new.namespace }.dropped();
-    Ok(Admission { patch: new.annotate(&dropped), warnings: Vec::new() })
+    // These say what the values mean, so they come back with them. By themselves they can be removed.
+    let companions = [SHARED_ANNOTATION, GROUP_ANNOTATION]
+        .into_iter()
+        .filter(|key| !dropped.is_empty() && new.annotation(key).is_none())
+        .filter_map(|key| Some((key, old.annotation(key)?)));
+    Ok(Admission { patch: new.annotate(dropped.annotations().chain(companions)), warnings: Vec::new() })
 }

@@ -11,10 +11,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
 use super::rejection::{Denial, MalformedReview, Rejection};
-use crate::{
-    k8s::API_GROUP,
-    model::values::{Written, namespace::Namespace},
-};
+use crate::{k8s::API_GROUP, model::values::namespace::Namespace};
 
 const API_VERSION: &str = "admission.k8s.io/v1";
 const KIND: &str = "AdmissionReview";
@@ -96,16 +93,15 @@ impl Metadata {
 /// The namespace in a request.
 pub struct ReviewedNamespace {
     pub namespace: Namespace,
-    has_annotations: bool,
+    annotations: Option<BTreeMap<String, String>>,
 }
 
 impl From<Object> for ReviewedNamespace {
     fn from(Object { metadata }: Object) -> Self {
         let Metadata { name, uid, deletion_timestamp, labels, annotations, .. } = metadata;
-        let has_annotations = annotations.is_some();
         let metadata =
             ObjectMeta { name, uid, deletion_timestamp, labels, annotations, ..ObjectMeta::default() };
-        Self { namespace: Namespace::from(&metadata), has_annotations }
+        Self { namespace: Namespace::from(&metadata), annotations: metadata.annotations }
     }
 }
 
@@ -124,12 +120,19 @@ impl ReviewedNamespace {
         Ok(request.old_object::<Object>()?.into())
     }
 
-    /// The patch that adds `values`, and touches no other annotation.
-    pub fn annotate(&self, values: &Written) -> Vec<PatchOperation> {
-        let annotated = json!({"metadata": {"annotations": values.annotations().collect::<Value>()}});
-        let bare =
-            if self.has_annotations || values.is_empty() { json!({"annotations": {}}) } else { json!({}) };
-        json_patch::diff(&json!({"metadata": bare}), &annotated).0
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// The patch that adds these annotations, and touches no other.
+    pub fn annotate<'a>(
+        &self,
+        additions: impl Iterator<Item = (&'static str, &'a str)>,
+    ) -> Vec<PatchOperation> {
+        let additions: BTreeMap<_, _> = additions.collect();
+        let needs_map = self.annotations.is_none() && !additions.is_empty();
+        let bare = if needs_map { json!({}) } else { json!({"annotations": {}}) };
+        json_patch::diff(&json!({"metadata": bare}), &json!({"metadata": {"annotations": additions}})).0
     }
 }
 

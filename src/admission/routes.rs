@@ -41,6 +41,8 @@ struct Shared {
 pub fn routes(webhooks: Webhooks, metrics: Metrics) -> Router {
     let mut routes = Router::new();
     for (path, webhook) in PATHS {
+        // A series that starts at zero lets `increase` see the first refusal.
+        metrics.reviews.with_label_values(&[path, "refused"]);
         routes = routes.route(path, post(move |State(shared), body| respond(shared, path, webhook, body)));
     }
     routes

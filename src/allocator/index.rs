@@ -1,4 +1,4 @@
-//! This replica's view of the namespaces.
+//! This replica's view of the namespaces and the volumes.
 //!
 //! It may lag, so it can keep a block from being used, but proves one unheld only after a barrier.
 
@@ -11,16 +11,23 @@ use tokio::{
 };
 
 use crate::{
-    k8s::namespace_watch::{Event, LONGEST_GAP},
+    k8s::{
+        namespace_watch::{Event, LONGEST_GAP},
+        volumes::VolumeEvent,
+        watch::Change,
+    },
     model::{
-        allocation::holdings::{Holder, Holdings},
+        allocation::{
+            holdings::{Holder, Holdings},
+            volumes::Volume,
+        },
         values::namespace::{Name, Namespace, is_newer},
     },
 };
 
 #[derive(Debug, Clone)]
 pub enum IndexChange {
-    /// `before` is what was known under this name until now.
+    /// `before` is what was known under this name until now, if the namespace itself has changed.
     One { name: Name, before: Option<Box<Holder>> },
     /// Anything may have changed.
     Relisted,
@@ -36,6 +43,7 @@ pub struct Index {
     /// None until the first list has ended.
     heard_at: Mutex<Option<Instant>>,
     changes: broadcast::Sender<IndexChange>,
+    volume_changes: watch::Sender<()>,
 }
 
 impl Default for Index {
@@ -47,6 +55,7 @@ impl Default for Index {
             position: watch::Sender::default(),
             heard_at: Mutex::default(),
             changes: broadcast::Sender::new(1024),
+            volume_changes: watch::Sender::default(),
         }
     }
 }
@@ -79,6 +88,11 @@ impl Index {
     /// A subscriber that lags must act as on `Relisted`.
     pub fn changes(&self) -> broadcast::Receiver<IndexChange> {
         self.changes.subscribe()
+    }
+
+    /// The first is the end of their first list.
+    pub fn volume_changes(&self) -> watch::Receiver<()> {
+        self.volume_changes.subscribe()
     }
 
     /// Takes in a namespace from a reply, ahead of the watch. Creations and deletions are left to the
@@ -125,6 +139,29 @@ impl Index {
             }
             Event::Quiet => {}
         }
+    }
+
+    pub fn apply_to_volumes(&self, event: VolumeEvent) {
+        let mut holdings = self.holdings();
+        let states = match event {
+            Change::Listed(all) => {
+                holdings.volumes = all;
+                self.announce(IndexChange::Relisted);
+                [None, None]
+            }
+            Change::Applied(volume) => {
+                let volume = Volume::from(&*volume);
+                [holdings.volumes.insert(volume.clone()), Some(volume)]
+            }
+            Change::Deleted(name) => [holdings.volumes.remove(&name), None],
+        };
+        // A conflict with its files may begin or end.
+        for ids in states.iter().flatten().flat_map(Volume::ranges) {
+            for name in holdings.with_uids(ids).chain(holdings.with_groups(ids)) {
+                self.announce(IndexChange::One { name: name.clone(), before: None });
+            }
+        }
+        self.volume_changes.send_replace(());
     }
 
     fn insert(&self, namespace: Namespace) {

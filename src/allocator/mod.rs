@@ -36,13 +36,13 @@ use tokio::sync::{broadcast, watch};
 pub use transaction::{AgreeError, Grant, Permit, ReserveError, TransactionError, WriteError};
 use unconfirmed::UnconfirmedWrites;
 pub use upkeep::ReconfigureError;
-pub use volumes::VolumeSource;
 
 use crate::{
     k8s::{
         namespace_watch::{Event, NamespaceWatch},
         namespaces::Namespaces,
         transport::Transport,
+        volumes::Volumes,
     },
     model::{
         allocation::{
@@ -66,7 +66,8 @@ pub struct Allocator {
     never_held: Arc<Mutex<NeverHeld>>,
     barrier: Barrier,
     namespaces: Namespaces,
-    volumes: Option<VolumeSource>,
+    /// None if volumes hold no blocks.
+    volumes: Option<Volumes>,
     recent_holds: Mutex<Option<(Instant, VolumeHolds)>>,
     metrics: Metrics,
     window: Duration,
@@ -78,7 +79,7 @@ impl Allocator {
         transport: &Transport,
         home: &str,
         window: Duration,
-        volumes: Option<VolumeSource>,
+        volumes: Option<Volumes>,
         metrics: Metrics,
     ) -> Arc<Self> {
         let client = transport.client();
@@ -99,7 +100,19 @@ impl Allocator {
         let this = allocator.clone();
         let watch =
             NamespaceWatch::new(transport.clone(), this.metrics.clone(), move |event| this.on_event(event));
-        tokio::spawn(watch.run());
+        let mut volume_changes = allocator.volume_changes();
+        let has_volumes = allocator.volumes.is_some();
+        if let Some(volumes) = &allocator.volumes {
+            let this = allocator.clone();
+            volumes.follow(this.metrics.clone(), move |event| this.on_volume_event(event));
+        }
+        tokio::spawn(async move {
+            // Nothing is decided until the namespaces are listed, and by then the volumes must be known too.
+            if has_volumes {
+                let _ = volume_changes.changed().await;
+            }
+            watch.run().await;
+        });
         allocator
     }
 
@@ -158,7 +171,7 @@ impl Allocator {
         self.store.snapshots()
     }
 
-    /// This replica's view of the namespaces, which may lag.
+    /// This replica's view of the namespaces and the volumes, which may lag.
     pub fn holdings(&self) -> impl std::ops::Deref<Target = Holdings> {
         self.index.holdings()
     }
@@ -166,6 +179,10 @@ impl Allocator {
     /// A subscriber that lags must act as on `IndexChange::Relisted`.
     pub fn namespace_changes(&self) -> broadcast::Receiver<IndexChange> {
         self.index.changes()
+    }
+
+    pub fn volume_changes(&self) -> watch::Receiver<()> {
+        self.index.volume_changes()
     }
 
     /// Takes in a namespace from a reply, ahead of the watch.

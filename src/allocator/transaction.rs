@@ -45,7 +45,7 @@ pub enum AgreeError {
     Store(#[from] StoreError),
     #[error(transparent)]
     Claim(Refusal),
-    #[error("{} overlaps {:?}", .0.value, .0.other)]
+    #[error("{0}")]
     Overlap(Overlap),
     #[error(transparent)]
     ChoosePool(NoPool),

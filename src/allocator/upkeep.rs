@@ -38,7 +38,7 @@ impl Allocator {
     /// Likewise, for every namespace and volume that the watches show.
     pub async fn record_all_held(&self) -> Result<(), StoreError> {
         let config = self.ready()?.config().clone();
-        let held = self.known_held(&config.geometry);
+        let held = self.holdings().held(&config.geometry);
         let record = self.store.update(move |ledger, _| {
             if *ledger.geometry() == config.geometry {
                 ledger.take(&held);
@@ -112,6 +112,7 @@ impl Allocator {
         let change = self.store.edit(move |ledger, holdings| {
             ledger.reconfigure(&config)?;
             ledger.take(&(holdings.held(&config.geometry) | &by_volumes));
+            ledger.choose_starts(random_below);
             Ok(())
         });
         change.await
@@ -120,14 +121,20 @@ impl Allocator {
     /// Stores an installation's first ledger.
     pub async fn create_ledger(&self, config: Arc<Config>) -> Result<(), StoreError> {
         let by_volumes = self.list_held_by_volumes(&config.geometry).await?;
-        let held = self.index.holdings().held(&config.geometry) | by_volumes;
-        self.store.replace_lost(Ledger::new(config, &held)).await
+        let held = self.holdings().held_by_namespaces(&config.geometry);
+        let mut ledger = Ledger::new(config, &held);
+        // Before the volumes count: the blocks just past theirs are likely those of the former cluster's other tenants.
+        ledger.choose_starts(random_below);
+        ledger.take(&by_volumes);
+        self.store.replace_lost(ledger).await
     }
 
     /// Replaces a ledger that is lost, from a `copy` of any age.
     pub async fn rebuild_ledger(&self, copy: &Ledger) -> Result<(), StoreError> {
         let held = self.list_held(copy.geometry()).await?;
-        self.store.replace_lost(copy.rebuilt(&held)).await
+        let mut ledger = copy.rebuilt(&held);
+        ledger.choose_starts(random_below);
+        self.store.replace_lost(ledger).await
     }
 
     /// The blocks that are held, by consistent lists. Volumes come last: one is marked while its namespace exists.
@@ -136,4 +143,8 @@ impl Allocator {
         self.namespaces.for_each(|namespace| held |= geometry.held_by([&namespace.written.values()])).await?;
         Ok(held | self.list_held_by_volumes(geometry).await?)
     }
+}
+
+fn random_below(end: u32) -> u32 {
+    rand::random_range(0..end)
 }

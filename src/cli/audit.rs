@@ -149,15 +149,16 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let (config, pods) = if sources.is_empty() || args.live || args.pods {
         let view = View::read(connection, &args.pools).await?;
         let pods = if args.pods { Some(pods::audit(&view, args.mode).await?) } else { None };
-        let volumes = view.volumes().await;
+        let holdings = view.holdings().await;
         sources.insert(0, Source { name: "cluster".into(), namespaces: view.namespaces });
-        of_volumes = audit_volumes(&sources[0], &volumes, &view.config.geometry);
+        of_volumes = audit_volumes(&sources[0].name, &holdings, &view.config.geometry);
         (view.config, pods)
     } else {
         (args.pools.config(None)?, None)
     };
 
-    let findings = [audit(&sources, &config.geometry), of_volumes].concat();
+    let mut findings = [audit(&sources, &config.geometry), of_volumes].concat();
+    findings.sort_by_key(|finding| finding.kind);
     let faults = findings.iter().filter(|finding| finding.kind.is_fault()).count();
     let report = Audit {
         sources: sources.iter().map(|source| source.name.to_string()).collect(),

@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use serde::Serialize;
@@ -14,17 +14,23 @@ use super::{
     output::{BAD, GOOD, ODD, Output, Report, note},
     table,
 };
-use crate::model::values::{Key, geometry::Section};
+use crate::model::{
+    config::Config,
+    reports::slices::meetings,
+    values::{Key, geometry::Section},
+};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Validate a configuration, show its capacity, and ask the cluster whether it would be accepted
     #[command(
-        after_help = "Exit status: 0 if it is valid, 1 if the cluster would refuse the change, 2 if it is invalid."
+        after_help = "Exit status: 0 if it is valid, 1 if the cluster would refuse the change or several files overlap, \
+ 2 if it is invalid."
     )]
     Check {
-        /// config.yaml, the ConfigMap around it, or - for standard input
-        file: PathBuf,
+        /// config.yaml, the ConfigMap around it, or - for standard input. Several are compared, with no cluster
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
         /// Do not ask the cluster
         #[arg(long)]
         offline: bool,
@@ -66,6 +72,13 @@ struct Verdict {
     warnings: Vec<String>,
 }
 
+impl Verdict {
+    fn offline(config: &Config) -> Self {
+        let pools = config.geometry.sections().map(PoolSummary::of).collect();
+        Self { pools, accepted: None, refusal: None, warnings: config.warnings() }
+    }
+}
+
 impl Report for Verdict {
     fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
         let rows = self.pools.iter().map(|pool| {
@@ -92,11 +105,57 @@ impl Report for Verdict {
     }
 }
 
+#[derive(Serialize)]
+struct Comparison {
+    files: Vec<ComparedFile>,
+    overlaps: Vec<Overlap>,
+}
+
+#[derive(Serialize)]
+struct ComparedFile {
+    file: String,
+    #[serde(flatten)]
+    verdict: Verdict,
+}
+
+#[derive(Serialize)]
+struct Overlap {
+    files: [String; 2],
+    message: String,
+}
+
+impl Report for Comparison {
+    fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        for ComparedFile { file, verdict } in &self.files {
+            writeln!(out, "{file}:")?;
+            verdict.write_text(out)?;
+            writeln!(out)?;
+        }
+        for Overlap { files: [one, other], message } in &self.overlaps {
+            writeln!(out, "{BAD}overlap{BAD:#} {one}, {other}: {message}")?;
+        }
+        if self.overlaps.is_empty() {
+            return writeln!(out, "{GOOD}No two of them can hand out the same UID, group or level.{GOOD:#}");
+        }
+        writeln!(
+            out,
+            "  way out: give all the same start, block size and mcs, and each its own firstOffset and end"
+        )
+    }
+}
+
 pub async fn run(
-    Command::Check { file, offline, output }: Command,
+    Command::Check { files, offline, output }: Command,
     connection: &Connection,
 ) -> Result<Outcome> {
-    let config = input::config(&file)?;
+    match &files[..] {
+        [file] => check(file, offline, &output, connection).await,
+        several => compare(several, &output),
+    }
+}
+
+async fn check(file: &Path, offline: bool, output: &Output, connection: &Connection) -> Result<Outcome> {
+    let config = input::config(file)?;
     let ledger = async { Result::Ok(connection.ledger(&connection.connect().await?).await?) };
     let ledger = if offline {
         None
@@ -105,11 +164,27 @@ pub async fn run(
     };
     let change = ledger.map(|ledger| ledger.check_change(&config.geometry));
     let verdict = Verdict {
-        pools: config.geometry.sections().map(PoolSummary::of).collect(),
-        warnings: config.warnings(),
         accepted: change.as_ref().map(std::result::Result::is_ok),
         refusal: change.and_then(std::result::Result::err).map(|refusal| refusal.to_string()),
+        ..Verdict::offline(&config)
     };
     output.print(&verdict)?;
     Ok(Outcome::bad_if(verdict.refusal.is_some()))
+}
+
+fn compare(files: &[PathBuf], output: &Output) -> Result<Outcome> {
+    let mut comparison = Comparison { files: Vec::new(), overlaps: Vec::new() };
+    let mut earlier: Vec<(String, Config)> = Vec::new();
+    for file in files {
+        let (name, config) = (input::name(file), input::config(file)?);
+        for (other_name, other) in &earlier {
+            comparison.overlaps.extend(meetings(&other.geometry, &config.geometry).iter().map(|meeting| {
+                Overlap { files: [other_name.clone(), name.clone()], message: meeting.to_string() }
+            }));
+        }
+        comparison.files.push(ComparedFile { file: name.clone(), verdict: Verdict::offline(&config) });
+        earlier.push((name, config));
+    }
+    output.print(&comparison)?;
+    Ok(Outcome::bad_if(!comparison.overlaps.is_empty()))
 }

@@ -14,15 +14,14 @@ use super::{
     Outcome, Result,
     connect::Connection,
     list::Row,
-    output::{Consent, ODD, Output, Report, confirm},
+    output::{Consent, ODD, Output, Report, confirm, note},
     table,
 };
 use crate::{
     allocator::{AgreeError, Allocator, Permit, STANDARD_WINDOW, TransactionError, WriteError},
-    k8s::{FIELD_MANAGER, api::call, namespaces::Namespaces, pods::for_each_running},
+    k8s::{FIELD_MANAGER, api::call, namespaces::Namespaces, pods::for_each_running, volumes::Volumes},
     model::{
         allocation::{
-            holdings::Overlap,
             reassignment::{Reassignment, Target},
             transaction::WriteOutcome,
         },
@@ -42,7 +41,7 @@ const HARMLESS_MANAGERS: [&str; 5] =
                         Exit status: 0 if it is done or a dry run, 1 if you decline, 2 for an error."
 )]
 pub struct Args {
-    /// The namespace to change. Without an option it gets a new block from its pool
+    /// The namespace to change. Without an option it gets a new block, or a new level if only that overlaps another
     #[arg(value_name = "NAMESPACE")]
     name: String,
     /// Give it this UID range
@@ -91,21 +90,23 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         .ledger(&client)
         .await
         .map_err(|error| format!("reassign needs nsalloc's ledger, in namespace {home}: {error}"))?;
-    let allocator = Allocator::start(&transport, home, STANDARD_WINDOW, None, Metrics::new()?);
+    let volumes = Volumes::new(&client);
+    let volumes = volumes.list().await.inspect_err(|error| note(error)).is_ok().then_some(volumes);
+    let allocator = Allocator::start(&transport, home, STANDARD_WINDOW, volumes, Metrics::new()?);
     let namespaces = Namespaces::new(&client);
     let old = find(&namespaces, &args.name).await?;
     let other = match &args.share_with {
         Some(other) => Some(find(&namespaces, other).await?),
         None => None,
     };
-    let target = match (&other, args.to) {
-        (Some(other), _) => Target::SameAs(other),
-        (None, Some(range)) => Target::Range(range),
-        (None, None) => Target::NewBlock,
-    };
 
     let ledger = timeout(Duration::from_mins(2), allocator.until_ready()).await;
     let ledger = ledger.map_err(|_| "cannot list and watch the namespaces and the ledger")?;
+    let target = match (&other, args.to) {
+        (Some(other), _) => Target::SameAs(other),
+        (None, Some(range)) => Target::Range(range),
+        (None, None) => Target::unless_given(&old, &allocator.holdings(), ledger.geometry()),
+    };
     let reassignment = Reassignment::new(&old, &target, ledger.geometry())?;
     let preview = allocator.preview_write(&reassignment.intent).map_err(|error| explain(error.into()))?;
     if let Some(no_block) = preview.shortfall {
@@ -114,7 +115,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let mut change = Change {
         old: Row::new(&old, ledger.geometry()),
         new: Row::new(&reassignment.apply(&preview.values), ledger.geometry()),
-        warnings: warnings(&client, &old.name).await,
+        warnings: warnings(&client, &old.name, &target).await,
         applied: false,
     };
     if args.consent.dry_run {
@@ -164,8 +165,11 @@ async fn find(namespaces: &Namespaces, name: &str) -> Result<Namespace> {
 /// Adds this command's way out.
 fn explain(error: TransactionError) -> String {
     match error {
-        TransactionError::Agree(AgreeError::Overlap(Overlap { value, other })) => {
-            format!("{value} overlaps {other:?}; choose another range, or use --share-with {other}")
+        TransactionError::Agree(AgreeError::Overlap(overlap)) if overlap.volume.is_some() => {
+            format!("{overlap}; choose another range, or first run `nsalloc adopt {}`", overlap.other)
+        }
+        TransactionError::Agree(AgreeError::Overlap(overlap)) => {
+            format!("{overlap}; choose another range, or use --share-with {}", overlap.other)
         }
         TransactionError::Write(WriteError::Api(error)) if error.is_outdated() => {
             format!("{error}; run the command again")
@@ -174,10 +178,10 @@ fn explain(error: TransactionError) -> String {
     }
 }
 
-async fn warnings(client: &Client, name: &str) -> Vec<String> {
+async fn warnings(client: &Client, name: &str, target: &Target<'_>) -> Vec<String> {
     let checks = [
         running_pods(client, name).await,
-        volume_claims(client, name).await,
+        if let Target::NewLevel = target { Ok(None) } else { volume_claims(client, name).await },
         field_manager(client, name).await,
     ];
     // What cannot be checked is worth a warning too.

@@ -2,7 +2,10 @@
 
 use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{
+    ArgAction,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
 
 use super::{Outcome, Result, connect::Connection};
 use crate::{
@@ -24,7 +27,8 @@ pub struct Args {
     #[arg(long)]
     take_over: bool,
     /// Keep a block taken while a volume has its files, and keep a history of former holders
-    #[arg(long)]
+    #[arg(long, value_name = "BOOL", action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "true", default_missing_value = "true")]
     hold_volumes: bool,
     /// Namespaces that the platform may not let nsalloc patch. A refusal is reported once, and counts in no gauge
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]

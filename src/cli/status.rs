@@ -33,7 +33,6 @@ use crate::{
     model::{
         allocation::{
             decision::{Decision, decide},
-            holdings::Holdings,
             ledger::Ledger,
             problem::Problem,
             volumes::VolumeHolds,
@@ -172,7 +171,7 @@ impl Report for Status {
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let view = View::read(connection, &args.pools).await?;
     let (home, geometry) = (&connection.namespace, &view.config.geometry);
-    let holdings: Holdings = view.namespaces.iter().cloned().collect();
+    let holdings = view.holdings().await;
     let ledger =
         view.ledger().cloned().unwrap_or_else(|| Ledger::new(view.config.clone(), &holdings.held(geometry)));
     let lease =
@@ -183,7 +182,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let trouble =
         if installed { config_trouble(&view, home).await } else { Some(absence(&view, home).await) };
 
-    let holds = VolumeHolds::new(&view.volumes().await, &holdings, geometry);
+    let holds = VolumeHolds::new(&holdings, geometry);
     let (mut waiting, mut problems) = (Vec::new(), 0);
     let failures = write_failures(&view.client).await;
     for holder in holdings.iter() {

@@ -14,7 +14,7 @@ use crate::{
     allocator::{NoLedger, StoreError},
     k8s::{history::HistoryStore, namespaces::Namespaces, volumes::Volumes},
     model::{
-        allocation::{history::History, ledger::Ledger, volumes::Volume},
+        allocation::{history::History, holdings::Holdings, ledger::Ledger, volumes::Volume},
         config::Config,
         text::quoted,
         values::namespace::Namespace,
@@ -72,6 +72,13 @@ impl View {
     /// None, with a note, for someone who may not list them.
     pub async fn volumes(&self) -> Vec<Volume> {
         Volumes::new(&self.client).list().await.inspect_err(|error| note(error)).unwrap_or_default()
+    }
+
+    /// With the volumes, likewise.
+    pub async fn holdings(&self) -> Holdings {
+        let mut holdings: Holdings = self.namespaces.iter().cloned().collect();
+        holdings.volumes = self.volumes().await.into_iter().collect();
+        holdings
     }
 
     /// Likewise.

@@ -17,16 +17,22 @@ use super::{
     view::{Pools, View},
 };
 use crate::model::{
-    allocation::{history::Release, holdings::Holdings, volumes::Volume},
-    text::quoted,
-    values::{Values, geometry::Geometry, ids::IdRange, level::Level, namespace::Name},
+    allocation::{history::Release, volumes::Volume},
+    text::{escaped, quoted},
+    values::{
+        Values,
+        geometry::Geometry,
+        ids::IdRange,
+        level::Level,
+        namespace::{Name, could_be_name},
+    },
 };
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 if a namespace holds it, 1 if none does, 2 for an error.")]
 pub struct Args {
-    /// A number such as 1000670000, or a level such as s0:c26,c10
-    #[arg(value_name = "UID|GID|LEVEL")]
+    /// A number such as 1000670000, a level such as s0:c26,c10, or a namespace's name
+    #[arg(value_name = "UID|GID|LEVEL|NAME")]
     query: Query,
     #[command(flatten)]
     pools: Pools,
@@ -38,16 +44,21 @@ pub struct Args {
 enum Query {
     Id(u32),
     Level(Level),
+    Name(Name),
 }
 
 impl FromStr for Query {
     type Err = String;
 
     fn from_str(text: &str) -> std::result::Result<Self, String> {
-        if text.trim().starts_with(|first: char| first.is_ascii_digit()) {
-            text.trim().parse().map(Self::Id).map_err(|_| format!("expected an ID from 0 to {}", u32::MAX))
-        } else {
-            text.parse().map(Self::Level).map_err(|cause| format!("expected an ID or a level: {cause}"))
+        let text = text.trim();
+        if text.bytes().all(|byte| byte.is_ascii_digit()) {
+            return text.parse().map(Self::Id).map_err(|_| format!("expected an ID from 0 to {}", u32::MAX));
+        }
+        match text.parse() {
+            Ok(level) => Ok(Self::Level(level)),
+            Err(_) if could_be_name(text) => Ok(Self::Name(text.into())),
+            Err(cause) => Err(format!("expected an ID, a namespace's name or a level: {cause}")),
         }
     }
 }
@@ -65,6 +76,8 @@ struct Place {
 #[derive(Serialize)]
 struct Answer {
     query: String,
+    #[serde(skip)]
+    is_of_a_name: bool,
     block: Option<Place>,
     namespaces: Vec<Row>,
     /// The latest first.
@@ -85,6 +98,7 @@ struct Former {
 struct HoldingVolume {
     name: Name,
     namespace: String,
+    ranges: String,
 }
 
 impl From<Release> for Former {
@@ -95,8 +109,9 @@ impl From<Release> for Former {
 }
 
 impl Query {
-    fn is_among(&self, values: &Values) -> bool {
+    fn is_among(&self, name: &Name, values: &Values) -> bool {
         match self {
+            Self::Name(wanted) => wanted == name,
             &Self::Id(id) => values.range.iter().chain(values.group_ranges()).any(|range| range.contains(id)),
             Self::Level(level) => values.level.as_ref() == Some(level),
         }
@@ -104,13 +119,46 @@ impl Query {
 
     /// `block` is the number of the block that it belongs to.
     fn is_on(&self, volume: &Volume, block: Option<u32>, geometry: &Geometry) -> bool {
-        let is_named = matches!(self, &Self::Id(id) if volume.ranges().any(|range| range.contains(id)));
+        let is_named = match self {
+            &Self::Id(id) => volume.ranges().any(|range| range.contains(id)),
+            Self::Name(name) => *volume.mark.namespace == **name,
+            Self::Level(_) => false,
+        };
         is_named || block.is_some_and(|number| volume.blocks(geometry).contains(number))
+    }
+}
+
+impl Answer {
+    fn write_of_name(&self, out: &mut impl Write) -> io::Result<()> {
+        if self.namespaces.is_empty() {
+            writeln!(out, "No namespace has the name {}.", self.query)?;
+        } else {
+            Row::write_all(&self.namespaces, out)?;
+        }
+        for former in &self.former {
+            let range = escaped(former.range.as_deref().unwrap_or_default());
+            writeln!(out, "That name had {range} {}.", former.dates())?;
+        }
+        for HoldingVolume { name, ranges, .. } in &self.volumes {
+            writeln!(out, "Volume {} has its files, with {}.", quoted(name), escaped(ranges))?;
+        }
+        Ok(())
+    }
+}
+
+impl Former {
+    fn dates(&self) -> String {
+        let [from, until] =
+            [&self.from, &self.until].map(|date| date.as_deref().unwrap_or("an unknown date"));
+        format!("from {from} until {until}")
     }
 }
 
 impl Report for Answer {
     fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
+        if self.is_of_a_name {
+            return self.write_of_name(out);
+        }
         match &self.block {
             Some(Place { pool, offset, range, state, .. }) => {
                 let state = state.map(|state| format!(", which is {state}")).unwrap_or_default();
@@ -123,11 +171,10 @@ impl Report for Answer {
         } else {
             Row::write_all(&self.namespaces, out)?;
         }
-        for Former { name, from, until, .. } in &self.former {
-            let [from, until] = [from, until].map(|date| date.as_deref().unwrap_or("an unknown date"));
-            writeln!(out, "Namespace {} had it from {from} until {until}.", quoted(name))?;
+        for former in &self.former {
+            writeln!(out, "Namespace {} had it {}.", quoted(&former.name), former.dates())?;
         }
-        for HoldingVolume { name, namespace } in &self.volumes {
+        for HoldingVolume { name, namespace, .. } in &self.volumes {
             writeln!(out, "Volume {} of namespace {} holds it.", quoted(name), quoted(namespace))?;
         }
         Ok(())
@@ -136,7 +183,7 @@ impl Report for Answer {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let view = View::read(connection, &args.pools).await?;
-    let (geometry, holdings) = (&view.config.geometry, view.namespaces.iter().cloned().collect::<Holdings>());
+    let (geometry, holdings) = (&view.config.geometry, view.holdings().await);
     let (query, number, holders): (_, _, BTreeSet<&Name>) = match &args.query {
         &Query::Id(id) => {
             let ids = IdRange::only(id);
@@ -148,6 +195,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         }
         Query::Level(level) => {
             (level.to_string(), geometry.number_with_level(level), holdings.with_level(level).collect())
+        }
+        Query::Name(name) => {
+            (name.to_string(), None, [name].into_iter().filter(|name| holdings.contains(name)).collect())
         }
     };
     let block = number.and_then(|number| {
@@ -165,13 +215,22 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         .iter()
         .filter_map(|name| holdings.get(name))
         .map(|holder| Row::new(&holder.namespace, geometry));
-    let (history, volumes) = (view.history(connection).await, view.volumes().await);
-    let former =
-        history.releases().rev().filter(|release| args.query.is_among(&release.values())).map(Former::from);
-    let volumes = (volumes.into_iter())
-        .filter(|volume| args.query.is_on(volume, number, geometry))
-        .map(|volume| HoldingVolume { name: volume.name, namespace: volume.mark.namespace });
+    let history = view.history(connection).await;
+    let former = history
+        .releases()
+        .rev()
+        .filter(|release| args.query.is_among(&release.name, &release.values()))
+        .map(Former::from);
+    let volumes =
+        (holdings.volumes.iter()).filter(|volume| args.query.is_on(volume, number, geometry)).map(|volume| {
+            HoldingVolume {
+                name: volume.name.clone(),
+                namespace: volume.mark.namespace.clone(),
+                ranges: volume.mark.ranges.clone(),
+            }
+        });
     let (namespaces, former, volumes) = (rows.collect(), former.collect(), volumes.collect());
-    args.output.print(&Answer { query, block, namespaces, former, volumes })?;
+    let is_of_a_name = matches!(args.query, Query::Name(_));
+    args.output.print(&Answer { query, is_of_a_name, block, namespaces, former, volumes })?;
     Ok(Outcome::bad_if(holders.is_empty()))
 }

@@ -86,7 +86,7 @@ impl Configurator<'_> {
     ) -> Result<Option<Complaint>, StoreError> {
         match snapshot.ledger {
             Ok(ledger) => self.reconfigure(desired, &ledger).await,
-            Err(NoLedger::Unread) => Ok(None),
+            Err(NoLedger::Unread | NoLedger::WentBack) => Ok(None),
             Err(newer @ NoLedger::Undecodable(DecodeError::Newer(_))) => Ok(Some(Complaint {
                 config_map: LEDGER_NAME,
                 reason: "LedgerUnreadable",
@@ -138,10 +138,33 @@ impl Configurator<'_> {
             }
             self.allocator.rebuild_ledger(&Ledger::new(config, &Blocks::new())).await?;
         }
-        let message = format!("{loss}; it is being rebuilt, and no block is handed out for about a minute");
-        self.events.about_config_map(LEDGER_NAME, "LedgerLost", message);
+        report_loss(self.events, loss);
         Ok(None)
     }
+}
+
+/// Rebuilds a ledger that has gone back. Every replica does so, since the leader may have no later copy to tell it by.
+pub async fn undo_restores(allocator: &Allocator, events: &Events, metrics: &Metrics) {
+    let mut snapshots = allocator.ledger_snapshots();
+    loop {
+        let snapshot = snapshots.borrow_and_update().clone();
+        if let (Err(loss @ NoLedger::WentBack), Some(copy)) = (&snapshot.ledger, &snapshot.last_copy) {
+            if let Err(error) = allocator.rebuild_ledger(copy).await {
+                metrics.error(Category::Ledger, error);
+                sleep(RETRY_PAUSE).await;
+                continue;
+            }
+            report_loss(events, loss);
+        }
+        if snapshots.changed().await.is_err() {
+            return;
+        }
+    }
+}
+
+fn report_loss(events: &Events, loss: &NoLedger) {
+    let message = format!("{loss}; it is being rebuilt, and no block is handed out for about a minute");
+    events.about_config_map(LEDGER_NAME, "LedgerLost", message);
 }
 
 fn refused(cause: impl std::fmt::Display, consequence: &str) -> Complaint {

@@ -19,9 +19,10 @@ pub use reports::ProblemReports;
 use tokio::sync::watch;
 
 use crate::{
-    allocator::{Allocator, VolumeSource},
+    allocator::Allocator,
     k8s::{
-        config_map::DesiredConfig, events::Events, history::HistoryStore, lease::Role, namespaces::Namespaces,
+        config_map::DesiredConfig, events::Events, history::HistoryStore, lease::Role,
+        namespaces::Namespaces, volumes::Volumes,
     },
     telemetry::metrics::Metrics,
 };
@@ -30,16 +31,23 @@ pub struct Controller {
     pub allocator: Arc<Allocator>,
     pub namespaces: Namespaces,
     pub desired: watch::Receiver<DesiredConfig>,
-    /// Only with `--hold-volumes`.
-    pub memory: Option<(VolumeSource, HistoryStore)>,
+    /// None with `--hold-volumes=false`.
+    pub memory: Option<(Volumes, HistoryStore)>,
     pub reports: Arc<ProblemReports>,
     pub events: Events,
     pub metrics: Metrics,
 }
 
 impl Controller {
-    /// Works whenever this replica leads. Returns when the elector is gone.
-    pub async fn run(self, mut roles: watch::Receiver<Role>) {
+    /// Returns when the elector is gone.
+    pub async fn run(self, roles: watch::Receiver<Role>) {
+        tokio::select! {
+            () = self.lead_when_elected(roles) => {}
+            () = configuration::undo_restores(&self.allocator, &self.events, &self.metrics) => {}
+        }
+    }
+
+    async fn lead_when_elected(&self, mut roles: watch::Receiver<Role>) {
         loop {
             let role = *roles.borrow_and_update();
             if let Role::Leader { is_first } = role {
@@ -71,7 +79,7 @@ impl Controller {
         let remember = async {
             let Some((volumes, store)) = memory else { return std::future::pending().await };
             tokio::join!(
-                volume_marks::run(allocator, volumes.clone(), metrics),
+                volume_marks::run(allocator, volumes, metrics),
                 history::run(allocator, store, metrics)
             );
         };

@@ -35,6 +35,7 @@ use crate::{
             ledger::{Refusal, Room},
             problem::Problem,
             transaction::{Intent, WriteOutcome},
+            volumes::NameCameBack,
         },
         values::namespace::{Name, Namespace},
     },
@@ -216,6 +217,13 @@ impl Context {
         }
     }
 
+    fn tell_of_former_ids(&self, new: &Namespace) {
+        if let Some(notice) = NameCameBack::find(&new.name, &new.written.values(), &self.allocator.holdings())
+        {
+            self.events.about_namespace(new, NameCameBack::REASON, notice);
+        }
+    }
+
     /// Adds the permitted values to `decided`, and tries again if something else changed it first.
     async fn patch(
         &self,
@@ -236,6 +244,9 @@ impl Context {
                 Ok(patched) => {
                     tracing::info!(namespace = &**name, values = %patched.written.values(), "annotated");
                     self.metrics.allocation_duration.observe(since.elapsed().as_secs_f64());
+                    if namespace.written.is_empty() && permit.block().is_some() {
+                        self.tell_of_former_ids(&patched);
+                    }
                     self.allocator.refresh(patched);
                     return WriteOutcome::Landed(());
                 }

@@ -52,7 +52,7 @@ async fn keep_looking(allocator: &Allocator, metrics: &Metrics) {
 /// Sweeps if something that was left over at the `earlier` look still is.
 async fn look(allocator: &Allocator, metrics: &Metrics, earlier: &mut Leftovers) -> Result<(), StoreError> {
     let Ok(ledger) = allocator.ready() else { return Ok(()) };
-    let held = allocator.known_held(ledger.geometry());
+    let held = allocator.holdings().held(ledger.geometry());
     let leftovers = ledger.leftovers(&held);
     if ledger.is_sweep_due(SystemTime::now()) || leftovers.lingers_from(earlier) {
         *earlier = Leftovers::default();
@@ -60,7 +60,7 @@ async fn look(allocator: &Allocator, metrics: &Metrics, earlier: &mut Leftovers)
     }
     *earlier = leftovers;
     if !ledger.has_taken(&held) {
-        // The reconciler records new holdings at once; this covers volumes, and a ledger that was put back by hand.
+        // The reconciler records new holdings at once; this covers volumes, and a ledger that was put back unseen.
         allocator.record_all_held().await?;
     }
     Ok(())

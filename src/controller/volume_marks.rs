@@ -6,7 +6,8 @@ use futures::{StreamExt, stream};
 use tokio::time::sleep;
 
 use crate::{
-    allocator::{Allocator, VolumeSource},
+    allocator::Allocator,
+    k8s::volumes::Volumes,
     model::allocation::volumes::Volume,
     telemetry::metrics::{Category, Metrics},
 };
@@ -16,22 +17,22 @@ const CONCURRENT_PATCHES: usize = 8;
 const PAUSE: Duration = Duration::from_millis(500);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
-pub async fn run(allocator: &Allocator, mut source: VolumeSource, metrics: &Metrics) {
+pub async fn run(allocator: &Allocator, api: &Volumes, metrics: &Metrics) {
     loop {
         allocator.until_synced().await;
         let Ok(ledger) = allocator.ledger() else {
             sleep(PAUSE).await;
             continue;
         };
-        let mut namespace_changes = allocator.namespace_changes();
+        let (mut namespace_changes, mut volume_changes) =
+            (allocator.namespace_changes(), allocator.volume_changes());
         let due: Vec<_> = {
-            let (known, holdings) = (source.known.borrow_and_update(), allocator.holdings());
+            let holdings = allocator.holdings();
             let with_mark = |volume: &Volume| {
                 volume.due_mark(&holdings, ledger.geometry()).map(|mark| (volume.clone(), mark))
             };
-            known.values().filter_map(with_mark).collect()
+            holdings.volumes.iter().filter_map(with_mark).collect()
         };
-        let api = &source.api;
         let patches = stream::iter(due)
             .map(|(volume, mark)| async move { api.mark(&volume.name, Some(&volume.version), &mark).await });
         let outcomes: Vec<_> = patches.buffer_unordered(CONCURRENT_PATCHES).collect().await;
@@ -43,7 +44,7 @@ pub async fn run(allocator: &Allocator, mut source: VolumeSource, metrics: &Metr
         }
         sleep(PAUSE).await;
         tokio::select! {
-            Ok(()) = source.known.changed() => {}
+            Ok(()) = volume_changes.changed() => {}
             _ = namespace_changes.recv() => {}
         }
     }

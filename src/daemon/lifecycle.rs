@@ -12,7 +12,8 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     allocator::Allocator,
     controller::ProblemReports,
-    k8s::{config_map::DesiredConfig, webhook_configurations::RevisionError},
+    k8s::{config_map::DesiredConfig, webhook_configurations::Configurations},
+    model::{allocation::volumes::VolumeHolds, values::pod_mode::PodMode},
     telemetry::{metrics::Scrape, server::Replica},
 };
 
@@ -22,7 +23,8 @@ pub struct Started {
     pub desired: watch::Receiver<DesiredConfig>,
     pub reports: Arc<ProblemReports>,
     /// None in a replica that serves no webhooks.
-    pub revision: Option<watch::Receiver<Result<(), RevisionError>>>,
+    pub configurations: Option<watch::Receiver<Configurations>>,
+    pub default_pod_mode: PodMode,
 }
 
 pub struct Lifecycle {
@@ -83,20 +85,32 @@ impl Replica for Lifecycle {
             return Some(reason);
         }
         let started = self.started.get()?;
-        if let Some(Err(error)) = started.revision.as_ref().map(|revision| *revision.borrow()) {
+        if let Some(Err(error)) =
+            started.configurations.as_ref().map(|known| known.borrow().check_revisions())
+        {
             return Some(error.to_string());
         }
         started.allocator.health().err().map(|error| error.to_string())
     }
 
     fn scrape(&self) -> Scrape {
-        let Some(Started { allocator, desired, reports, .. }) = self.started.get() else {
+        let Some(Started { allocator, desired, reports, configurations, default_pod_mode }) =
+            self.started.get()
+        else {
             return Scrape::default();
         };
         let ledger = allocator.ledger().ok();
         let is_config_in_force = ledger.as_ref().is_some_and(|ledger| desired.borrow().is_in_force(ledger));
-        let volume_holds =
-            ledger.as_ref().map(|ledger| allocator.volume_holds(ledger.geometry())).unwrap_or_default();
-        Scrape { ledger, volume_holds, is_config_in_force, namespaces: reports.counts() }
+        let holdings = allocator.holdings();
+        let volume_holds = ledger.as_ref().map(|ledger| VolumeHolds::new(&holdings, ledger.geometry()));
+        Scrape {
+            ledger,
+            volume_holds: volume_holds.unwrap_or_default(),
+            is_config_in_force,
+            namespaces: reports.counts(),
+            modes: PodMode::ALL.map(|mode| (mode, holdings.count_under(mode, *default_pod_mode))).into(),
+            // A replica without webhooks protects no pod either.
+            missing_configurations: configurations.as_ref().map_or(2, |known| known.borrow().missing()),
+        }
     }
 }

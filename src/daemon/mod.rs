@@ -3,6 +3,7 @@
 //! Every replica has an allocator and serves the webhooks. The one that holds the Lease also runs the controller.
 
 mod lifecycle;
+mod reach;
 mod startup;
 
 use std::{collections::HashSet, io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
@@ -17,7 +18,7 @@ use crate::{
         self, Webhooks,
         tls::{Callers, Server, TlsError, certificates},
     },
-    allocator::{Allocator, VolumeSource},
+    allocator::Allocator,
     controller::{Controller, ProblemReports},
     k8s::{
         client::{Cluster, ConnectError},
@@ -93,10 +94,7 @@ pub async fn run(settings: Settings) -> Result<(), DaemonError> {
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "nsalloc".into());
     let identity = format!("{host}_{:08x}", rand::random::<u32>());
     tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, namespace = home, "starting");
-    let volumes = settings.hold_volumes.then(|| {
-        let api = Volumes::new(&client);
-        VolumeSource { known: api.follow(metrics.clone()), api }
-    });
+    let volumes = settings.hold_volumes.then(|| Volumes::new(&client));
     let allocator = Allocator::start(&transport, home, settings.window, volumes.clone(), metrics.clone());
     let events = Events::start(client.clone(), home, &identity, metrics.clone());
     let desired =
@@ -106,10 +104,11 @@ pub async fn run(settings: Settings) -> Result<(), DaemonError> {
         allocator: allocator.clone(),
         desired: desired.clone(),
         reports: reports.clone(),
-        revision: settings
+        configurations: settings.webhooks.as_ref().map(|_| webhook_configurations::follow(&client, &metrics)),
+        default_pod_mode: settings
             .webhooks
             .as_ref()
-            .map(|_| webhook_configurations::follow_revision(&client, &metrics)),
+            .map_or(PodMode::Off, |webhooks| webhooks.default_pod_mode),
     });
 
     let admission = async {
@@ -183,7 +182,10 @@ async fn serve_webhooks(
         stopping: lifecycle.stopping().clone(),
         shutdown_delay: options.shutdown_delay,
     };
-    server.serve(listener).await;
+    tokio::select! {
+        () = server.serve(listener) => {}
+        () = reach::keep_probing(Api::namespaced(client.clone(), home), metrics) => {}
+    }
     Ok(())
 }
 

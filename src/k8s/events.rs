@@ -49,7 +49,8 @@ impl Events {
 
     pub fn about_namespace(&self, namespace: &Namespace, reason: &str, message: impl std::fmt::Display) {
         let regarding = ObjectReference {
-            uid: Some(namespace.uid.to_string()),
+            // One that is being created has none yet.
+            uid: Some(namespace.uid.to_string()).filter(|uid| !uid.is_empty()),
             ..reference("Namespace", &namespace.name)
         };
         self.publish(regarding, reason, format!("namespace {:?}: {message}", namespace.name));

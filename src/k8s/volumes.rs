@@ -1,30 +1,26 @@
 //! Lists, follows and marks PersistentVolumes.
 
-use std::collections::BTreeMap;
-
 use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::{
     Api, Client,
     api::{ListParams, Patch, PatchParams},
 };
 use serde_json::json;
-use tokio::sync::watch;
 
 use super::{
     FIELD_MANAGER,
     api::{ApiError, call, for_each_listed},
-    watch::Digest,
+    watch::{self, Change, Digest},
 };
 use crate::{
-    model::{
-        allocation::volumes::{NAMESPACE_ANNOTATION, RANGES_ANNOTATION, Volume, VolumeMark},
-        values::namespace::Name,
+    model::allocation::{
+        holdings::VolumeIndex,
+        volumes::{NAMESPACE_ANNOTATION, RANGES_ANNOTATION, Volume, VolumeMark},
     },
     telemetry::metrics::Metrics,
 };
 
-/// The volumes as a watch shows them, which may lag.
-pub type KnownVolumes = watch::Receiver<BTreeMap<Name, Volume>>;
+pub type VolumeEvent = Change<PersistentVolume, VolumeIndex>;
 
 #[derive(Clone)]
 pub struct Volumes(Api<PersistentVolume>);
@@ -55,15 +51,14 @@ impl Volumes {
         Ok(())
     }
 
-    pub fn follow(&self, metrics: Metrics) -> KnownVolumes {
-        super::watch::all(self.0.clone(), metrics)
+    pub fn follow(&self, metrics: Metrics, on_event: impl Fn(VolumeEvent) + Send + 'static) {
+        watch::follow(self.0.clone(), metrics, on_event);
     }
 }
 
-impl Digest<PersistentVolume> for BTreeMap<Name, Volume> {
+impl Digest<PersistentVolume> for VolumeIndex {
     fn put(&mut self, volume: &PersistentVolume) {
-        let volume = Volume::from(volume);
-        self.insert(volume.name.clone(), volume);
+        self.insert(volume.into());
     }
 
     fn forget(&mut self, name: &str) {

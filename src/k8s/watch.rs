@@ -40,14 +40,39 @@ pub trait Digest<K>: Default + Send + Sync + 'static {
     fn forget(&mut self, name: &str);
 }
 
+pub enum Change<K, D> {
+    /// All objects, at first and whenever the watch has missed some.
+    Listed(D),
+    Applied(Box<K>),
+    Deleted(String),
+}
+
 /// Starts following all objects of a kind. The digest is empty until its first change, which is the whole list.
 pub fn all<K, D: Digest<K>>(api: Api<K>, metrics: Metrics) -> watch::Receiver<D>
 where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
 {
+    let (known, receiver) = watch::channel(D::default());
+    follow(api, metrics, move |change| {
+        known.send_modify(|known| match change {
+            Change::Listed(all) => *known = all,
+            Change::Applied(object) => known.put(&object),
+            Change::Deleted(name) => known.forget(&name),
+        });
+    });
+    receiver
+}
+
+/// Likewise, for a caller that keeps the digest itself.
+pub fn follow<K, D: Digest<K>>(
+    api: Api<K>,
+    metrics: Metrics,
+    on_change: impl Fn(Change<K, D>) + Send + 'static,
+) where
+    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+{
     // A page is parsed whole, and a parsed volume takes kilobytes.
     const PAGE_SIZE: u32 = 100;
-    let (known, receiver) = watch::channel(D::default());
     let events = watcher::watcher(api, watcher::Config::default().page_size(PAGE_SIZE));
     tokio::spawn(async move {
         let (mut events, mut listed) = (pin!(events), D::default());
@@ -55,9 +80,9 @@ where
             match event {
                 Ok(Event::Init) => listed = D::default(),
                 Ok(Event::InitApply(object)) => listed.put(&object),
-                Ok(Event::InitDone) => drop(known.send_replace(std::mem::take(&mut listed))),
-                Ok(Event::Apply(object)) => known.send_modify(|known| known.put(&object)),
-                Ok(Event::Delete(object)) => known.send_modify(|known| known.forget(&object.name_any())),
+                Ok(Event::InitDone) => on_change(Change::Listed(std::mem::take(&mut listed))),
+                Ok(Event::Apply(object)) => on_change(Change::Applied(object.into())),
+                Ok(Event::Delete(object)) => on_change(Change::Deleted(object.name_any())),
                 Err(error) => {
                     let (kind, cause) = (K::plural(&()), root_cause(&error));
                     metrics.error(Category::Watch, format_args!("cannot watch {kind}: {cause}"));
@@ -66,5 +91,4 @@ where
             }
         }
     });
-    receiver
 }

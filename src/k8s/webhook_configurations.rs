@@ -47,40 +47,55 @@ pub fn check_revision(configuration: &impl Resource) -> Result<(), RevisionError
     if found < REVISION { Err(RevisionError::TooLow(found)) } else { Ok(()) }
 }
 
-/// Starts following both configurations. One that does not exist passes.
-pub fn follow_revision(client: &Client, metrics: &Metrics) -> watch::Receiver<Result<(), RevisionError>> {
+/// The mutating and the validating configuration: the check of each one's revision, or None if it does not exist.
+#[derive(Debug, Clone, Copy)]
+pub struct Configurations([Option<Result<(), RevisionError>>; 2]);
+
+impl Configurations {
+    /// One that does not exist passes.
+    pub fn check_revisions(self) -> Result<(), RevisionError> {
+        self.0.into_iter().flatten().collect()
+    }
+
+    pub fn missing(self) -> usize {
+        self.0.iter().filter(|check| check.is_none()).count()
+    }
+}
+
+/// Starts following both configurations.
+pub fn follow(client: &Client, metrics: &Metrics) -> watch::Receiver<Configurations> {
     let mut mutating = checks::<MutatingWebhookConfiguration>(client, metrics);
     let mut validating = checks::<ValidatingWebhookConfiguration>(client, metrics);
-    let (publish, outcome) = watch::channel(Err(RevisionError::Unread));
+    let mut latest = Configurations([Some(Err(RevisionError::Unread)); 2]);
+    let (publish, known) = watch::channel(latest);
     tokio::spawn(async move {
-        let mut latest = [Err(RevisionError::Unread); 2];
         loop {
             tokio::select! {
-                Some(check) = mutating.next() => latest[0] = check,
-                Some(check) = validating.next() => latest[1] = check,
+                Some(check) = mutating.next() => latest.0[0] = check,
+                Some(check) = validating.next() => latest.0[1] = check,
                 else => return,
             }
-            let both = latest[0].and(latest[1]);
-            if publish.send_replace(both) != both
+            let both = latest.check_revisions();
+            if publish.send_replace(latest).check_revisions() != both
                 && let Err(error @ RevisionError::TooLow(_)) = both
             {
                 tracing::error!("not ready: {error}");
             }
         }
     });
-    outcome
+    known
 }
 
 fn checks<K>(
     client: &Client,
     metrics: &Metrics,
-) -> impl Stream<Item = Result<(), RevisionError>> + Unpin + use<K>
+) -> impl Stream<Item = Option<Result<(), RevisionError>>> + Unpin + use<K>
 where
     K: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
 {
     let states =
         super::watch::one(Api::<PartialObjectMeta<K>>::all(client.clone()), WEBHOOKS_NAME, metrics.clone());
-    states.map(|state| state.as_ref().map_or(Ok(()), check_revision))
+    states.map(|state| state.as_ref().map(check_revision))
 }
 
 /// What in the installed webhooks keeps `namespace` from being given `mode`.

@@ -7,10 +7,13 @@ use prometheus::{
     Registry, TextEncoder, core::Collector,
 };
 
-use crate::model::allocation::{
-    ledger::{Ledger, Share},
-    problem::Problem,
-    volumes::VolumeHolds,
+use crate::model::{
+    allocation::{
+        ledger::{Ledger, Share},
+        problem::Problem,
+        volumes::VolumeHolds,
+    },
+    values::pod_mode::PodMode,
 };
 
 #[derive(Debug, Clone, Copy)]
@@ -90,6 +93,8 @@ pub struct Metrics(Arc<Instruments>);
 
 pub struct Instruments {
     pub leader: IntGauge,
+    pub webhooks_unreachable: IntGauge,
+    pub certificate_expiry: IntGauge,
     pub allocation_duration: Histogram,
     pub rollbacks: IntCounter,
     pub sweeps: IntCounter,
@@ -118,6 +123,9 @@ pub struct Scrape {
     pub volume_holds: VolumeHolds,
     pub is_config_in_force: bool,
     pub namespaces: NamespaceCounts,
+    /// How many namespaces have each.
+    pub modes: Vec<(PodMode, usize)>,
+    pub missing_configurations: usize,
 }
 
 /// What the leader knows of namespaces that need attention.
@@ -146,6 +154,7 @@ impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
         let registry = Registry::new();
         let counter = |name, help| add(&registry, IntCounter::new(name, help));
+        let gauge = |name, help| add(&registry, IntGauge::new(name, help));
         let errors = Opts::new("nsalloc_errors_total", "Failed operations, by category.");
         let errors = add(&registry, IntCounterVec::new(errors, &["category"]))?;
         // A series that starts at zero lets `increase` see the first error.
@@ -180,7 +189,15 @@ impl Metrics {
             replacements: add(&registry, IntCounterVec::new(replacements, &["field"]))?,
             reviews: add(&registry, IntCounterVec::new(reviews, &["webhook", "result"]))?,
             review_duration: add(&registry, HistogramVec::new(review_duration, &["webhook"]))?,
-            leader: add(&registry, IntGauge::new("nsalloc_leader", "1 while this replica leads."))?,
+            leader: gauge("nsalloc_leader", "1 while this replica leads.")?,
+            webhooks_unreachable: gauge(
+                "nsalloc_webhooks_unreachable",
+                "1 while the API server gets no answer from the webhooks.",
+            )?,
+            certificate_expiry: gauge(
+                "nsalloc_certificate_expiry_timestamp_seconds",
+                "When the served certificate ends, or 0 without one.",
+            )?,
             allocation_duration: add(&registry, Histogram::with_opts(duration))?,
             rollbacks: counter(
                 "nsalloc_rollbacks_total",
@@ -209,10 +226,9 @@ impl Metrics {
         self.limits.with_label_values(&[limit.label()]).inc();
     }
 
-    pub fn render(
-        &self,
-        Scrape { ledger, volume_holds, is_config_in_force, namespaces }: &Scrape,
-    ) -> prometheus::Result<String> {
+    pub fn render(&self, scrape: &Scrape) -> prometheus::Result<String> {
+        let Scrape { ledger, volume_holds, is_config_in_force, namespaces, modes, missing_configurations } =
+            scrape;
         let state = Registry::new();
         let gauge = |name, help, value| add(&state, Gauge::new(name, help)).map(|gauge| gauge.set(value));
         let gauges = |name, help, labels| add(&state, GaugeVec::new(Opts::new(name, help), labels));
@@ -238,6 +254,16 @@ impl Metrics {
             gauges("nsalloc_problems", "Namespaces with a problem, by its Event's reason.", &["reason"])?;
         for reason in Problem::REASONS {
             problems.with_label_values(&[reason]).set(with(reason));
+        }
+
+        gauge(
+            "nsalloc_webhook_configurations_missing",
+            "How many of the two webhook configurations are not installed.",
+            float(*missing_configurations),
+        )?;
+        let by_mode = gauges("nsalloc_namespaces", "Namespaces by their pod mode.", &["mode"])?;
+        for &(mode, count) in modes {
+            by_mode.with_label_values(&[mode.name()]).set(float(count));
         }
 
         let blocks = gauges("nsalloc_blocks", "Blocks by pool and state.", &["pool", "state"])?;

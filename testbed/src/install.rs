@@ -18,13 +18,14 @@ pub const HOME: &str = "nsalloc-system";
 pub const CONFIG: &str = "nsalloc-config";
 pub const LEDGER: &str = "nsalloc-ledger";
 
-/// OpenShift's defaults, in nsalloc's form.
+/// OpenShift's defaults, in nsalloc's form. It starts at the first block, so that tests know each namespace's.
 pub const DEFAULT_CONFIG: &str = "\
 apiVersion: nsalloc.dev/v1
 kind: Config
 pools:
   - name: default
     uidRange: 1000000000-1999999999/10000
+    firstOffset: 0
 ";
 
 impl Cluster {
@@ -44,14 +45,17 @@ impl Cluster {
         args.extend(values.iter().flat_map(|value| ["--set", value]));
         let manifests = self.kubeconfig().helm(&args).await.success();
         self.kubectl("apply --server-side --validate=false -f -", &manifests).await;
+        self.await_permissions(namespace, !values.contains(&WITHOUT_WEBHOOKS)).await;
+    }
 
-        // The authorizer learns of a binding a moment after it is stored.
+    /// The authorizer learns of a binding a moment after it is stored.
+    pub async fn await_permissions(&self, namespace: &str, has_webhooks: bool) {
         let account =
             self.kubeconfig_of(&format!("system:serviceaccount:{namespace}:nsalloc")).client().await;
         let own = ListParams::default().fields(&format!("metadata.name={CONFIG}"));
         eventually("nsalloc's permissions", async || {
             Api::<Namespace>::all(account.clone()).get(namespace).await?;
-            if !values.contains(&WITHOUT_WEBHOOKS) {
+            if has_webhooks {
                 let named = |name| ListParams::default().fields(&format!("metadata.name={name}"));
                 Api::<MutatingWebhookConfiguration>::all(account.clone()).list(&named("nsalloc")).await?;
                 Api::<Secret>::namespaced(account.clone(), namespace).list(&named("nsalloc-tls")).await?;

@@ -7,10 +7,10 @@ use std::{
 };
 
 use kube::config::KubeConfigOptions;
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{Finished, programs};
+use crate::{Admin, Finished, programs};
 
 pub struct Kubeconfig {
     folder: TempDir,
@@ -34,6 +34,28 @@ impl Kubeconfig {
         });
         fs::write(kubeconfig.path(), content.to_string()).unwrap();
         kubeconfig
+    }
+
+    /// With a context of that name for each administrator.
+    pub fn with_contexts(admins: &[(&str, &Admin)]) -> Self {
+        let mut content =
+            json!({"apiVersion": "v1", "kind": "Config", "clusters": [], "users": [], "contexts": []});
+        for (name, admin) in admins {
+            let text = fs::read_to_string(admin.kubeconfig().path()).unwrap();
+            let own: Value =
+                serde_json::from_str(&text.replace("\"testbed\"", &format!("\"{name}\""))).unwrap();
+            for list in ["clusters", "users", "contexts"] {
+                content[list].as_array_mut().unwrap().push(own[list][0].clone());
+            }
+        }
+        let kubeconfig = Self { folder: TempDir::with_prefix("nsalloc-user-").unwrap() };
+        fs::write(kubeconfig.path(), content.to_string()).unwrap();
+        kubeconfig
+    }
+
+    /// This user's home.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
     pub fn path(&self) -> PathBuf {

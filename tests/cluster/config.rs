@@ -6,8 +6,9 @@ use crate::{SHORT_WINDOW, assert_unchanged, running};
 
 #[tokio::test]
 async fn safe_changes_take_effect_at_once() {
-    let main = |end| format!("{{name: main, uidRange: 1000000000-{end}/10000, default: true}}");
-    let extra = |range| format!("{{name: extra, uidRange: {range}, mcsOffset: 500000}}");
+    let main =
+        |end| format!("{{name: main, uidRange: 1000000000-{end}/10000, firstOffset: 0, default: true}}");
+    let extra = |range| format!("{{name: extra, uidRange: {range}, firstOffset: 0, mcsOffset: 500000}}");
     let (cluster, replica) = running(&format!("pools: [{}]", main("1000049999")), &[]).await;
     let before = cluster.all_values().await;
     cluster.create("waiting").await;
@@ -47,7 +48,7 @@ async fn an_invalid_or_unsafe_change_is_refused_and_the_last_good_one_stays() {
         (extended("mcs: {range: 's0:/3'}"), &["mcs", "s0:/3"]),
         (extended("mcs: null"), &["mcs", "to null"]),
         (extended("    mcsOffset: 7"), &["mcsOffset", "to 7"]),
-        (extended("quarantene: 1h"), &["line 6", "\"quarantene\""]),
+        (extended("quarantene: 1h"), &["line 7", "\"quarantene\""]),
         (extended("quarantine: soon"), &["quarantine \"soon\""]),
         (edited("1000000000-1999999999/10000", "lots"), &["uidRange \"lots\""]),
         ("pools: [".into(), &["not valid YAML"]),
@@ -64,7 +65,7 @@ async fn an_invalid_or_unsafe_change_is_refused_and_the_last_good_one_stays() {
 
 #[tokio::test]
 async fn the_last_good_configuration_outlives_its_config_map_and_a_restart() {
-    let config = "pools: [{name: own, uidRange: 5000-9999/100}]";
+    let config = "pools: [{name: own, uidRange: 5000-9999/100, firstOffset: 0}]";
     let (cluster, replica) = running(config, &[]).await;
     cluster.delete_config_map(CONFIG).await;
     cluster.await_warning("ConfigMissing", &[]).await;
@@ -82,11 +83,18 @@ async fn the_last_good_configuration_outlives_its_config_map_and_a_restart() {
 }
 
 #[tokio::test]
-async fn without_a_config_map_openshifts_defaults_apply_and_its_own_form_is_read() {
+async fn without_a_config_map_openshifts_defaults_apply() {
     let cluster = Cluster::start(Options::default()).await;
     cluster.install(HOME, None).await;
     let replica = cluster.run(&[]).await;
-    cluster.all_served().await;
+    replica.await_blocks("taken", 5).await;
+    replica.await_blocks("free", 99_995).await;
+    replica.await_metric("nsalloc_config_in_force", 1).await;
+}
+
+#[tokio::test]
+async fn each_form_of_the_configuration_is_read() {
+    let (cluster, replica) = running("securityAllocator: {}", &[]).await;
     assert_eq!(cluster.allocate("shop").await, Values::block(5));
 
     // Each has its own size, which shows that it is in force.
@@ -124,7 +132,7 @@ async fn with_require_config_nothing_is_written_until_a_good_one_arrives() {
     assert!(cluster.all_values().await.values().all(|values| *values == Values::default()));
     assert!(cluster.config_maps().get_opt(LEDGER).await.unwrap().is_none());
 
-    cluster.set_config("mcs: null\npools: [{name: own, uidRange: 5000-9999/100}]").await;
+    cluster.set_config("mcs: null\npools: [{name: own, uidRange: 5000-9999/100, firstOffset: 0}]").await;
     let replica = replica.ready().await;
     replica.await_blocks("taken", 5).await;
     cluster.create("shop").await;

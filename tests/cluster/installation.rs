@@ -13,7 +13,7 @@ async fn a_second_installation_refuses_to_allocate_and_names_the_first() {
     cluster
         .kubectl(&format!("create clusterrolebinding first --clusterrole=nsalloc --user={NSALLOC}"), "")
         .await;
-    cluster.install("second", Some("pools: [{name: own, uidRange: 5000-9999/100}]")).await;
+    cluster.install("second", Some("pools: [{name: own, uidRange: 5000-9999/100, firstOffset: 0}]")).await;
     let second = Replica::spawn(cluster.kubeconfig_of(SECOND), &["--namespace", "second", SHORT_WINDOW]);
     second.await_answer("/readyz", 503, &[HOME]).await;
     second.await_log(HOME).await;

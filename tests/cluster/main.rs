@@ -17,6 +17,7 @@ mod ledger;
 mod pods;
 mod pools;
 mod problems;
+mod recovery;
 mod rollback;
 mod starvation;
 mod upgrade;

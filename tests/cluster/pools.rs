@@ -5,14 +5,18 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 use testbed::{Cluster, DEFAULT_CONFIG, Values};
 
-use crate::{SHORT_WINDOW, running};
+use crate::{
+    SHORT_WINDOW,
+    admission::{Guarded, assert_refused, assert_warned, config},
+    running,
+};
 
 #[tokio::test]
 async fn a_namespace_uses_the_pool_that_it_names_or_is_told_the_choices() {
     let pools = |is_default| {
         format!(
             "pools:
-  - {{name: high, uidRange: 1000000000-1999999999/10000, default: {is_default}}}
+  - {{name: high, uidRange: 1000000000-1999999999/10000, firstOffset: 0, default: {is_default}}}
   - {{name: low, uidRange: 100000-199999/1000, mcsOffset: 500000, firstOffset: 10}}"
         )
     };
@@ -43,7 +47,9 @@ async fn a_namespace_uses_the_pool_that_it_names_or_is_told_the_choices() {
 #[tokio::test]
 async fn a_full_pool_serves_those_who_wait_once_a_block_has_rested() {
     let config = |quarantine| {
-        format!("pools: [{{name: tiny, uidRange: 1000000000-1000069999/10000}}]\nquarantine: {quarantine}")
+        format!(
+            "pools: [{{name: tiny, uidRange: 1000000000-1000069999/10000, firstOffset: 0}}]\nquarantine: {quarantine}"
+        )
     };
     let (cluster, replica) = running(&config("1h"), &[SHORT_WINDOW]).await;
     let (first, second) = (cluster.allocate("first").await, cluster.allocate("second").await);
@@ -91,4 +97,34 @@ async fn a_terminating_namespace_gets_nothing_and_holds_its_block_until_it_is_go
     cluster.create_with("restored", &leaving).await;
     replica.await_blocks("resting", 1).await;
     replica.await_blocks("taken", 6).await;
+}
+
+#[tokio::test]
+async fn a_second_pool_is_added_by_following_each_message() {
+    let guarded = Guarded::with("pools: [{name: main, uidRange: 1000-1049/10}]", &[], &[], 1).await;
+    let cluster = &guarded.cluster;
+    cluster.create_in_pool("waiting", "main").await;
+    cluster.await_problem("waiting", "PoolFull", &["set the label nsalloc.dev/pool to another pool"]).await;
+
+    let write = async |main: &str, more: &str| {
+        let text = format!("pools: [{{name: main, {main}}}, {{name: more, uidRange: 5000-5099/10, {more}}}]");
+        guarded.kubectl("replace -f -", &config(&text)).await
+    };
+    assert_refused(&write("uidRange: 1000-1049/10", "").await, &["use mcsOffset 261875"]);
+    assert_refused(
+        &write("uidRange: 1000-1049/10", "mcsOffset: 261875").await,
+        &["\"main\"", "default: true"],
+    );
+    write("uidRange: 1000-1049/10, default: true", "mcsOffset: 261875").await.success();
+    cluster.kubectl("label namespace waiting --overwrite nsalloc.dev/pool=more", "").await;
+    assert!(cluster.served("waiting").await.range.starts_with("50"));
+
+    // The suggested offset has left the first pool room to grow.
+    write("uidRange: 1000-4999/10, default: true", "mcsOffset: 261875").await.success();
+    cluster.allocate("next").await;
+
+    assert_warned(
+        &write("uidRange: 1000-4999/10", "mcsOffset: 261875").await,
+        &["no pool has default: true"],
+    );
 }

@@ -5,11 +5,13 @@ use testbed::{Cluster, DEFAULT_CONFIG, HOME, Values, eventually, eventually_eq};
 
 use crate::{SHORT_WINDOW, admission::assert_says, running};
 
-const HOLDING: [&str; 2] = [SHORT_WINDOW, "--hold-volumes"];
-const ONE_SPARE_BLOCK: &str = "pools: [{name: tiny, uidRange: 1000000000-1000059999/10000}]\nquarantine: 1s";
+const HOLDING: [&str; 1] = [SHORT_WINDOW];
+const NOT_HOLDING: [&str; 2] = [SHORT_WINDOW, "--hold-volumes=false"];
+const ONE_SPARE_BLOCK: &str =
+    "pools: [{name: tiny, uidRange: 1000000000-1000059999/10000, firstOffset: 0}]\nquarantine: 1s";
 
 /// No controller runs here, so the test sets the phase.
-async fn set_phase(cluster: &Cluster, volume: &str, phase: &str) {
+pub async fn set_phase(cluster: &Cluster, volume: &str, phase: &str) {
     let patch = json!({"status": {"phase": phase}});
     cluster.kubectl(&format!("patch pv {volume} --subresource=status --type=merge -p {patch}"), "").await;
 }
@@ -46,7 +48,7 @@ pub async fn await_mark(cluster: &Cluster, volume: &str, ranges: &str) {
     eventually_eq("the volume's mark", json!(ranges), marked).await;
 }
 
-async fn says(cluster: &Cluster, args: &[&str], code: i32, words: &[&str]) {
+pub async fn says(cluster: &Cluster, args: &[&str], code: i32, words: &[&str]) {
     eventually("the command's answer", async || {
         let finished = cluster.kubeconfig().nsalloc(args).await;
         let has_all = finished.code == Some(code) && words.iter().all(|word| finished.stdout.contains(word));
@@ -58,7 +60,7 @@ async fn says(cluster: &Cluster, args: &[&str], code: i32, words: &[&str]) {
 #[tokio::test]
 async fn a_retained_volume_holds_its_block_for_a_restore_until_it_is_deleted() {
     // Bound before nsalloc holds volumes, as on an upgrade.
-    let (cluster, replica) = running(ONE_SPARE_BLOCK, &[]).await;
+    let (cluster, replica) = running(ONE_SPARE_BLOCK, &NOT_HOLDING).await;
     let shop = cluster.allocate("shop").await;
     bind(&cluster, "shop-data", "shop", "/shop-data").await;
     replica.stop().await;
@@ -124,16 +126,16 @@ async fn after_a_reassign_a_volume_holds_both_ranges_and_an_unmarked_one_is_repo
 }
 
 #[tokio::test]
-async fn without_the_flag_it_needs_no_new_permission() {
+async fn with_holding_switched_off_it_needs_no_new_permission() {
     let cluster = Cluster::installed(DEFAULT_CONFIG).await;
     cluster.apply_chart(HOME, &["webhooks.enabled=false", "holdVolumes=false"]).await;
     let account = cluster.kubeconfig_of(testbed::NSALLOC);
     eventually_eq("the narrower role", Some(1), async || account.kubectl(&["get", "pv"], "").await.code)
         .await;
-    let refused = account.nsalloc(&["run", "--metrics-addr=127.0.0.1:0", "--hold-volumes"]).await;
+    let refused = account.nsalloc(&["run", "--metrics-addr=127.0.0.1:0"]).await;
     assert_says(&refused.stderr, &["lacks these permissions", "list persistentvolumes"]);
 
-    let replica = cluster.run(&[SHORT_WINDOW]).await;
+    let replica = cluster.run(&NOT_HOLDING).await;
     cluster.allocate("shop").await;
     cluster.delete("shop").await;
     replica.await_blocks("resting", 1).await;

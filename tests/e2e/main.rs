@@ -5,6 +5,6 @@
 mod guest;
 mod installation;
 mod node;
-mod page;
+mod pages;
 mod pods;
 mod running;

@@ -25,7 +25,10 @@ static IS_INSTALLED: RwLock<bool> = RwLock::const_new(false);
 
 /// The first `blocks` of the default pool.
 pub fn config(blocks: usize) -> String {
-    format!("pools: [{{name: default, uidRange: 1000000000-{}/10000}}]", 999_999_999 + blocks * 10_000)
+    format!(
+        "pools: [{{name: default, uidRange: 1000000000-{}/10000, firstOffset: 0}}]",
+        999_999_999 + blocks * 10_000
+    )
 }
 
 /// Derefs to its administrator.

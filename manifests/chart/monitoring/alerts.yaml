@@ -13,7 +13,7 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: Pool {{ $labels.pool }} is {{ $value | humanizePercentage }} full; extend it or add another.
+          summary: Pool {{ $labels.pool }} is {{ $value | humanizePercentage }} full; extend it or add another and make it the default.
 
       # Measures the growth of use, not the fall of free blocks, so that resizing a pool is not taken for demand.
       - alert: NsallocPoolFillingFast
@@ -71,3 +71,36 @@ groups:
           severity: critical
         annotations:
           summary: No replica of nsalloc leads, or none is scraped; new namespaces may be getting no values.
+
+      - alert: NsallocWebhooksMissing
+        expr: max(nsalloc_webhook_configurations_missing) > 0 and max(nsalloc_namespaces{mode!="off"}) > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: A webhook configuration of nsalloc is missing, so new pods run unprotected; upgrade the chart again.
+
+      - alert: NsallocWebhooksUnreachable
+        expr: max(nsalloc_webhooks_unreachable unless nsalloc_webhook_configurations_missing > 0) > 0
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: The API server cannot reach nsalloc's webhooks, so tenants get no new pods, or unprotected ones.
+
+      - alert: NsallocCertificateEnding
+        expr: min(nsalloc_certificate_expiry_timestamp_seconds > 0) - time() < 14 * 86400
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: The certificate of nsalloc's webhooks ends within two weeks, and has not been renewed.
+
+      # A controller tries again at least every 17 minutes. One pod that is refused once fires nothing.
+      - alert: NsallocPodsRefused
+        expr: sum(increase(nsalloc_admission_reviews_total{webhook=~"/pods/(fill|enforce)", result="refused"}[20m])) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: nsalloc keeps refusing pods; Events with the reason FailedCreate name the workloads.

@@ -78,6 +78,8 @@ spec:
             {{- end }}
             {{- if .Values.holdVolumes }}
             - --hold-volumes
+            {{- else }}
+            - --hold-volumes=false
             {{- end }}
             {{- if .Values.takeOver }}
             - --take-over

@@ -17,7 +17,7 @@ use tokio::{
 
 use super::{
     Callers, TlsError,
-    issuer::{BUNDLE, CERTIFICATE, Contents, Issuer, KEY, rotate_at},
+    issuer::{BUNDLE, CERTIFICATE, Contents, Issuer, KEY, rotate_at, validity},
     trust,
 };
 use crate::{
@@ -148,6 +148,9 @@ impl SecretFollower {
                 let _ = on_first.send(served.subscribe());
             }
             self.bundle.send_replace(contents.get(BUNDLE).cloned());
+            self.metrics
+                .certificate_expiry
+                .set(validity(contents).map_or(0, |dates| dates.not_after.timestamp()));
             self.last_good = contents.clone();
             tracing::info!("loaded the webhooks' certificate");
         }

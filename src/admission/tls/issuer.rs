@@ -14,6 +14,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
+use x509_parser::certificate::Validity;
 
 pub const CERTIFICATE: &str = "tls.crt";
 pub const KEY: &str = "tls.key";
@@ -46,10 +47,15 @@ pub fn rotate_at(contents: &Contents) -> Option<SystemTime> {
     humantime::parse_rfc3339(str::from_utf8(&contents.get(ROTATE_AT)?.0).ok()?).ok()
 }
 
-/// Of the certificate that is served. Nothing unless it is valid now.
-pub fn days_left(contents: &Contents) -> Option<i64> {
+/// Of the certificate that is served.
+pub fn validity(contents: &Contents) -> Option<Validity> {
     let (_, pem) = x509_parser::pem::parse_x509_pem(&contents.get(CERTIFICATE)?.0).ok()?;
-    Some(pem.parse_x509().ok()?.validity().time_to_expiration()?.whole_days())
+    Some(pem.parse_x509().ok()?.validity().clone())
+}
+
+/// Nothing unless it is valid now.
+pub fn days_left(contents: &Contents) -> Option<i64> {
+    Some(validity(contents)?.time_to_expiration()?.whole_days())
 }
 
 /// The API server opens many connections in a burst, and checks P-256 far faster than rcgen's default, P-384.

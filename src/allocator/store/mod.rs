@@ -34,6 +34,8 @@ pub enum NoLedger {
     Missing,
     #[error("the ConfigMap {LEDGER_NAME} cannot be read: {0}")]
     Undecodable(DecodeError),
+    #[error("the ConfigMap {LEDGER_NAME} has gone back to an earlier state, as in a restore from a backup")]
+    WentBack,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -156,7 +158,7 @@ impl Store {
         let _ = done.await;
     }
 
-    /// Stores `ledger` if the ConfigMap is still missing or damaged.
+    /// Stores `ledger` if the ConfigMap is still missing, damaged or gone back.
     pub async fn replace_lost(&self, ledger: Ledger) -> Result<(), StoreError> {
         let (reply, outcome) = oneshot::channel();
         self.send(Message::ReplaceLost(Box::new(ledger), reply));
@@ -183,5 +185,11 @@ fn decode(stored: ConfigMap, previous: Option<&Ledger>) -> (Result<Ledger, NoLed
         data: stored.data.unwrap_or_default(),
         binary_data: stored.binary_data.unwrap_or_default(),
     };
-    (Ledger::decode(&encoded, previous.map(Ledger::config)).map_err(NoLedger::Undecodable), stored.metadata)
+    let ledger = match Ledger::decode(&encoded, previous.map(Ledger::config)) {
+        Ok(ledger) if previous.is_some_and(|previous| ledger.has_gone_back_from(previous)) => {
+            Err(NoLedger::WentBack)
+        }
+        decoded => decoded.map_err(NoLedger::Undecodable),
+    };
+    (ledger, stored.metadata)
 }

@@ -181,18 +181,24 @@ impl LedgerWriter {
     async fn replace_lost(&mut self, ledger: Ledger) -> Result<(), StoreError> {
         let is_lost = matches!(
             self.publish.borrow().ledger,
-            Err(NoLedger::Missing | NoLedger::Undecodable(DecodeError::Damaged { .. }))
+            Err(NoLedger::Missing | NoLedger::WentBack | NoLedger::Undecodable(DecodeError::Damaged { .. }))
         );
         if !is_lost {
             return Ok(());
         }
         match self.write(ledger).await {
-            Err(StoreError::Api(error)) if error.code() == Some(409) => Ok(self.read().await?),
+            // A create that finds no namespace is no race.
+            Err(StoreError::Api(error))
+                if error.code() == Some(409) || (error.is_outdated() && self.metadata.is_some()) =>
+            {
+                Ok(self.read().await?)
+            }
             outcome => outcome,
         }
     }
 
-    async fn write(&mut self, ledger: Ledger) -> Result<(), StoreError> {
+    async fn write(&mut self, mut ledger: Ledger) -> Result<(), StoreError> {
+        ledger.count_write();
         let Encoded { data, binary_data } =
             ledger.encode().map_err(|error| StoreError::Encode(error.into()))?;
         let mut metadata = ObjectMeta {

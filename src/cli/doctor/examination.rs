@@ -24,7 +24,7 @@ use crate::{
         workloads::{Workloads, probe_pod, security_context},
     },
     model::{
-        allocation::ledger::Ledger,
+        allocation::{holdings::Holdings, ledger::Ledger},
         reports::doctor::{
             Diagnosis, classes,
             cluster::{self, Tenants},
@@ -125,6 +125,7 @@ impl Examination {
             ("relabelling", known(&self.volumes).map(|all| volumes::relabelling(all, &all.iter().collect()))),
             ("user namespaces", self.user_namespaces()),
             ("private classes", self.private_classes().await),
+            ("conflicts", self.conflicts()),
             ("labels", known(&self.namespaces).map(|all| cluster::labels(all))),
             ("the kubelet's IDs", Ok(cluster::kubelet_ids())),
             ("pools", known(&self.ledger).map(cluster::room)),
@@ -173,9 +174,12 @@ impl Examination {
     }
 
     async fn configuration(&self) -> Read<Diagnosis> {
-        Ok(match status::why_not_in_force(&self.client, &self.home, known(&self.ledger)?).await? {
+        let ledger = known(&self.ledger)?;
+        let warnings = ledger.config().warnings();
+        Ok(match status::why_not_in_force(&self.client, &self.home, ledger).await? {
             Some(trouble) => Diagnosis::failed(trouble, "correct it, and try it with `nsalloc config check`"),
-            None => Diagnosis::passed("it is in force"),
+            None if warnings.is_empty() => Diagnosis::passed("it is in force"),
+            None => Diagnosis::warning(warnings.join("; "), "change the configuration, unless that is meant"),
         })
     }
 
@@ -183,7 +187,11 @@ impl Examination {
         let deployment = known(&self.deployment)?;
         let has = |name| flag(deployment, name).is_some();
         let issues_certificates = has("--webhook-addr").then(|| !has("--external-certificate"));
-        let needs = permissions::needs(&self.home, issues_certificates, has("--hold-volumes"));
+        let needs = permissions::needs(
+            &self.home,
+            issues_certificates,
+            flag(deployment, "--hold-volumes") != Some("false"),
+        );
         let account = installation::account(deployment);
         let missing = permissions::lacked_by_account(&self.client, &self.home, account, &needs).await?;
         Ok(Diagnosis::unless_any(&missing, "nsalloc has all that it needs", "nsalloc may not", APPLY_AGAIN))
@@ -301,6 +309,12 @@ impl Examination {
             &drivers.iter().collect(),
             &self.tenants()?,
         ))
+    }
+
+    fn conflicts(&self) -> Read<Diagnosis> {
+        let mut holdings: Holdings = known(&self.namespaces)?.iter().cloned().collect();
+        holdings.volumes = known(&self.volumes)?.iter().map(Into::into).collect();
+        Ok(cluster::conflicts(&holdings, known(&self.ledger)?.geometry()))
     }
 
     fn user_namespaces(&self) -> Read<Diagnosis> {

@@ -56,6 +56,10 @@ pub fn decide(holder: &Holder, holdings: &Holdings, geometry: &Geometry) -> Deci
             Err(no_pool) => Decision::Report(no_pool.into()),
         };
     }
+    // Only now: it must get its values back, and the keys that it lacks, whatever a volume says.
+    if let Some(overlap) = holdings.volume_conflicts(holder, geometry).next() {
+        return Decision::Report(Problem::Overlap(overlap));
+    }
     if let Err(bad_group) = namespace.named_group(&holder.values) {
         return Decision::Report(bad_group.into());
     }
@@ -83,7 +87,10 @@ pub fn complete(holder: &Holder, holdings: &Holdings, geometry: &Geometry) -> Re
             .number_of(range)
             .and_then(|number| geometry.block(number))
             .filter(|block| block.level.iter().all(|level| holdings.with_level(level).all(is_self))),
-        None => remains_of_block(values, geometry).filter(|block| holdings.holders_of(block).all(is_self)),
+        None => remains_of_block(values, geometry).filter(|block| {
+            holdings.holders_of(block).all(is_self)
+                && holdings.volumes.with_ids(block.uids).all(|volume| *volume.tenant() == *namespace.name)
+        }),
     };
     let known = match own_block {
         Some(block) => block.written,

@@ -12,6 +12,9 @@ use crate::model::{
     },
 };
 
+pub const RE_OWN_OR_REASSIGN: &str = "re-own those files with `nsalloc chown` and then remove the volume's annotation \
+                                      nsalloc.dev/uid-range, or run `nsalloc reassign` on the namespace with their IDs";
+
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Problem {
     #[error("{}; correct or remove it", joined(.0, "; "))]
@@ -21,8 +24,8 @@ pub enum Problem {
     #[error("it gets no pods, since {0}")]
     NoSuchMode(#[from] NoSuchMode),
     #[error(
-        "{} overlaps {:?}; run `nsalloc reassign` on one of them, or annotate one with {SHARED_ANNOTATION}=true",
-        .0.value, .0.other
+        "{0}; {way_out}, or annotate one with {SHARED_ANNOTATION}=true",
+        way_out = if .0.volume.is_some() { RE_OWN_OR_REASSIGN } else { "run `nsalloc reassign` on one of them" }
     )]
     Overlap(Overlap),
     #[error("{0} includes root (UID 0); run `nsalloc reassign` on it")]

@@ -1,6 +1,9 @@
 //! The values that a namespace gets when an administrator changes them on purpose.
 
-use super::transaction::Intent;
+use super::{
+    holdings::{Holder, Holdings, Value},
+    transaction::Intent,
+};
 use crate::model::{
     config::OnConflict,
     text::joined,
@@ -14,8 +17,22 @@ use crate::model::{
 
 pub enum Target<'a> {
     NewBlock,
+    NewLevel,
     Range(IdRange),
     SameAs(&'a Namespace),
+}
+
+impl Target<'_> {
+    /// The least that ends the conflicts of `old`. New UIDs lock it out of its files, and a new level does not.
+    pub fn unless_given(old: &Namespace, holdings: &Holdings, geometry: &Geometry) -> Self {
+        let holder = Holder::new(old.clone(), None);
+        let overlaps: Vec<_> = holdings
+            .conflicts(&holder, geometry)
+            .chain(holdings.volume_conflicts(&holder, geometry))
+            .collect();
+        let are_all_of_levels = overlaps.iter().all(|overlap| matches!(overlap.value, Value::Level(_)));
+        if !overlaps.is_empty() && are_all_of_levels { Self::NewLevel } else { Self::NewBlock }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -39,6 +56,12 @@ impl Reassignment {
     pub fn new(old: &Namespace, target: &Target<'_>, geometry: &Geometry) -> Result<Self, TargetError> {
         let (written, shared) = match target {
             Target::NewBlock => (Written::default(), false),
+            Target::NewLevel => {
+                let kept = Written::from_fn(|key| old.written.get(key).filter(|_| key != Key::Level));
+                let new = Namespace { written: kept, ..old.clone() };
+                let intent = Intent::change_and_fill(&old.written, new, OnConflict::Refuse);
+                return Ok(Self { intent, kept_groups: Vec::new() });
+            }
             Target::Range(range) => (Written::new(Some(range.to_string()), None, None), false),
             Target::SameAs(other) if other.name == old.name => return Err(TargetError::Itself),
             Target::SameAs(other) if other.written.is_empty() => {

@@ -38,6 +38,8 @@ pub struct Intent {
     pub present: Values,
     pub missing_keys: MissingKeys,
     pub on_conflict: OnConflict,
+    /// Whether it asks for IDs that it has not had, which another tenant's files must not have.
+    pub wants_other_ids: bool,
 }
 
 /// How far a transaction has come.
@@ -78,12 +80,9 @@ pub enum WriteObstacle {
 impl Intent {
     /// Takes `old` to `new`, and fills in no key.
     pub fn change(old: &Written, new: Namespace, on_conflict: OnConflict) -> Self {
-        Self {
-            wanted: Holder::new(new, None),
-            present: old.values(),
-            missing_keys: MissingKeys::Leave,
-            on_conflict,
-        }
+        let (wanted, present) = (Holder::new(new, None), old.values());
+        let wants_other_ids = wanted.values.range != present.range || wanted.values.groups != present.groups;
+        Self { wanted, present, missing_keys: MissingKeys::Leave, on_conflict, wants_other_ids }
     }
 
     /// Takes `old` to `new`, and fills in the keys that `new` lacks.
@@ -94,11 +93,12 @@ impl Intent {
     /// What the reconciler wants: stripped values come back first, and only then is anything new filled in.
     pub fn repair(holder: &Holder) -> Self {
         let restored = Namespace { written: holder.kept.clone(), ..holder.namespace.clone() };
-        if holder.stripped().is_empty() {
+        let intent = if holder.stripped().is_empty() {
             Self::change_and_fill(&holder.namespace.written, restored, OnConflict::Refuse)
         } else {
             Self::change(&holder.namespace.written, restored, OnConflict::Refuse)
-        }
+        };
+        Self { wants_other_ids: false, ..intent }
     }
 
     pub fn next_step(
@@ -138,7 +138,11 @@ impl Intent {
         index: &Holdings,
         geometry: &Geometry,
     ) -> Result<Option<Overlap>, WriteObstacle> {
-        match index.conflict(&self.wanted, geometry) {
+        let mut overlap = index.conflict(&self.wanted, geometry);
+        if overlap.is_none() && self.wants_other_ids {
+            overlap = index.volume_conflicts(&self.wanted, geometry).next();
+        }
+        match overlap {
             Some(overlap) if self.on_conflict == OnConflict::Refuse => Err(WriteObstacle::Overlap(overlap)),
             tolerated => Ok(tolerated),
         }

@@ -118,9 +118,11 @@ impl<'a> Entry<'a> {
     /// Notes each key that is not in `known`.
     pub fn expect_keys(&self, known: &[&str]) {
         let unknown = self.entries().filter(|(key, _)| !known.contains(key));
-        self.document.unknown_keys.borrow_mut().extend(unknown.map(|(_, entry)| ConfigError::UnknownKey {
+        let nearest = |key: &str| known.iter().min_by_key(|known| strsim::osa_distance(key, known));
+        self.document.unknown_keys.borrow_mut().extend(unknown.map(|(key, entry)| ConfigError::UnknownKey {
             line: entry.line,
             key: quoted(&entry.path),
+            nearest: nearest(key).copied().unwrap_or_default().into(),
             known: known.join(", "),
         }));
     }

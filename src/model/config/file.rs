@@ -97,7 +97,7 @@ impl From<Levels> for Mcs {
 pub struct ListedPool {
     #[serde(deserialize_with = "label_value")]
     #[schemars(example = &"default")]
-    name: String,
+    pub name: String,
     /// FIRST-LAST/SIZE OF A BLOCK
     #[serde(deserialize_with = "uid_range")]
     #[schemars(with = "String", example = DEFAULT_UID_RANGE)]
@@ -105,9 +105,8 @@ pub struct ListedPool {
     /// For namespaces that name no pool.
     #[serde(default)]
     default: bool,
-    /// Blocks below this one are never picked.
-    #[serde(default)]
-    first_offset: u32,
+    /// Picking starts at this block, and never goes below it. Without it, picking starts at a random block.
+    pub first_offset: Option<u32>,
     /// Where this pool's levels start.
     #[serde(default)]
     mcs_offset: u64,
@@ -115,7 +114,13 @@ pub struct ListedPool {
 
 impl From<ListedPool> for Pool {
     fn from(ListedPool { name, uid_range, default, first_offset, mcs_offset }: ListedPool) -> Self {
-        Self { name, uids: uid_range, is_default: default, first_offset, mcs_offset }
+        Self {
+            name,
+            uids: uid_range,
+            is_default: default,
+            first_offset: first_offset.unwrap_or(0),
+            mcs_offset,
+        }
     }
 }
 

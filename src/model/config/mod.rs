@@ -27,8 +27,8 @@ pub enum ConfigError {
     Syntax(String),
     #[error("line {line}: {subject}: {cause}")]
     Invalid { line: u64, subject: String, cause: String },
-    #[error("line {line}: unknown key {key}; the keys here are {known}")]
-    UnknownKey { line: u64, key: String, known: String },
+    #[error("line {line}: unknown key {key}; the nearest is {nearest}, among {known}")]
+    UnknownKey { line: u64, key: String, nearest: String, known: String },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -36,6 +36,8 @@ pub struct Config {
     /// As the user wrote it.
     pub text: String,
     pub geometry: Geometry,
+    /// The pools that have no `firstOffset`, and so start at a random block.
+    pub random_starts: Vec<String>,
     pub quarantine: Duration,
     pub on_conflict: OnConflict,
     pub pods: PodSettings,
@@ -47,7 +49,7 @@ impl Config {
         unknown_keys.into_iter().next().map_or(Ok(config), Err)
     }
 
-    /// Returns unknown keys beside the configuration: a later release may know them.
+    /// Returns unknown keys beside the configuration, for one that a later release has put in force.
     pub fn parse_leniently(text: &str) -> Result<(Self, Vec<ConfigError>), ConfigError> {
         if text.len() > LONGEST_TEXT {
             return Err(ConfigError::TooLong(text.len()));
@@ -63,9 +65,11 @@ impl Config {
         }
     }
 
+    /// Nobody has asked for OpenShift's first block here, so the start is random.
     #[expect(clippy::expect_used, reason = "a constant, which the tests parse")]
     pub fn openshift_defaults() -> Self {
-        Self::parse("securityAllocator: {}\n").expect("the defaults are valid")
+        let config = Self::parse("securityAllocator: {}\n").expect("the defaults are valid");
+        Self { random_starts: vec![openshift::POOL.into()], ..config }
     }
 }
 
@@ -85,13 +89,16 @@ fn read(root: &Entry<'_>, text: &str) -> Result<Config, ConfigError> {
         return Ok(Config {
             text: text.into(),
             geometry,
+            random_starts: Vec::new(),
             quarantine: DEFAULT_QUARANTINE,
             on_conflict: OnConflict::default(),
             pods: PodSettings::default(),
         });
     }
     let ConfigFile { mcs, pools, quarantine, on_conflict, pods, .. } = root.read()?;
+    let random_starts =
+        pools.iter().filter(|pool| pool.first_offset.is_none()).map(|pool| pool.name.clone()).collect();
     let geometry = Geometry::new(mcs.map(Into::into), pools.into_iter().map(Into::into).collect())
         .map_err(|cause| root.get("pools").as_ref().unwrap_or(root).error(cause))?;
-    Ok(Config { text: text.into(), geometry, quarantine, on_conflict, pods })
+    Ok(Config { text: text.into(), geometry, random_starts, quarantine, on_conflict, pods })
 }

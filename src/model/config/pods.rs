@@ -139,6 +139,11 @@ impl Config {
     /// What is valid, but will not do what it seems to.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
+        if self.geometry.choose(None).is_err() {
+            warnings.push(
+                "no pool has default: true, so each new namespace needs the label nsalloc.dev/pool".into(),
+            );
+        }
         for Exemption { image, uids, gids, .. } in &self.pods.exemptions {
             let ids = uids.iter().map(|&id| ("UID", id)).chain(gids.iter().map(|&id| ("group", id)));
             for (what, id) in ids.filter(|&(_, id)| !self.can_be_exempt(id.into())) {

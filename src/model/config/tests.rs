@@ -21,7 +21,7 @@ onConflict: refuse
 ";
 
 fn meaning(text: &str) -> Config {
-    Config { text: String::new(), ..config(text) }
+    Config { text: String::new(), random_starts: Vec::new(), ..config(text) }
 }
 
 #[test]
@@ -58,7 +58,10 @@ fn openshifts_form_means_one_pool_named_default() {
 fn an_error_names_the_key_the_value_and_the_line() {
     let second = |pool: &str| CLEAN.replace("quarantine", &format!("  - {{{pool}}}\nquarantine"));
     for (text, expected) in [
-        (CLEAN.replace("quarantine", "quarantene"), r#"line 10: unknown key "quarantene""#),
+        (
+            CLEAN.replace("quarantine", "quarantene"),
+            r#"line 10: unknown key "quarantene"; the nearest is quarantine,"#,
+        ),
         (CLEAN.replace("uidRange", "uidrange"), r#"line 8: unknown key "pools[0].uidrange""#),
         (CLEAN.replace("/10000", ""), r#"line 8: pools[0].uidRange "1000000000-1999999999": expected START"#),
         (CLEAN.replace(": 5", ": 0"), r#"line 5: mcs.labelsPerBlock "0": expected a whole number from 1"#),
@@ -69,7 +72,7 @@ fn an_error_names_the_key_the_value_and_the_line() {
         (CLEAN.replace(": 5", ": 6"), "needs 599995 levels, but mcs.range s0:/2,1024 has 523776"),
         (CLEAN.replace("/10000", "/100"), "make 10000000 blocks, and the limit is 1048576"),
         (CLEAN.replace("default: true", "firstOffset: 100000"), "firstOffset 100000 of \"default\" is past"),
-        (second("name: b, uidRange: 1-9/1"), "overlap those of \"default\"; use mcsOffset 500000"),
+        (second("name: b, uidRange: 1-9/1"), "overlap those of \"default\"; use mcsOffset 511865"),
         (
             second("name: b, uidRange: 1999999999-2000000000/1"),
             "uidRange 1999999999-2000000000/1 of \"b\" overlaps",
@@ -98,7 +101,7 @@ fn an_error_names_the_key_the_value_and_the_line() {
 }
 
 #[test]
-fn each_example_gives_a_new_namespace_the_block_that_it_describes() {
+fn each_example_has_the_first_block_that_it_describes() {
     let examples = [
         ("low-uids.yaml", None, 1997, "100000/1000, s0:c1,c0"),
         ("openshift-defaults.yaml", None, 100_000, "1000000000/10000, s0:c1,c0"),

@@ -29,8 +29,12 @@ pub enum GeometryError {
     TwoDefaults(String, String),
     #[error("the uidRange {} of {:?} overlaps {} of {:?}", .1.uids, .1.name, .0.uids, .0.name)]
     UidsOverlap(Pool, Pool),
-    #[error("the levels of {:?} (mcsOffset {}) overlap those of {other:?}; use mcsOffset {free}", pool.name, pool.mcs_offset)]
-    LevelsOverlap { pool: Pool, other: String, free: u64 },
+    #[error(
+        "the levels of {:?} (mcsOffset {}) overlap those of {other:?}; {}",
+        pool.name, pool.mcs_offset,
+        free.map_or("no mcsOffset has room for them, so give it fewer blocks".into(), |free| format!("use mcsOffset {free}"))
+    )]
+    LevelsOverlap { pool: Pool, other: String, free: Option<u64> },
     #[error(
         "{:?} (uidRange {}, mcsOffset {}) needs {needed} levels, but mcs.range {range} has {}; \
          lower labelsPerBlock, or use more categories per level",
@@ -236,8 +240,6 @@ fn check_alone(pool: &Pool, mcs: Option<&Mcs>) -> Result<(), Box<GeometryError>>
 }
 
 fn check_against(pool: &Pool, earlier: &[Pool], mcs: Option<&Mcs>) -> Result<(), Box<GeometryError>> {
-    let step = mcs.map_or(0, |mcs| u64::from(mcs.labels_per_block.get()));
-    let ranks_end = |pool: &Pool| pool.mcs_offset.saturating_add(u64::from(pool.uids.blocks()) * step);
     for other in earlier {
         let error = if other.name == pool.name {
             GeometryError::SameName(pool.name.clone())
@@ -245,8 +247,11 @@ fn check_against(pool: &Pool, earlier: &[Pool], mcs: Option<&Mcs>) -> Result<(),
             GeometryError::TwoDefaults(other.name.clone(), pool.name.clone())
         } else if other.uids.span().intersection(pool.uids.span()).is_some() {
             GeometryError::UidsOverlap(other.clone(), pool.clone())
-        } else if other.mcs_offset < ranks_end(pool) && pool.mcs_offset < ranks_end(other) {
-            let free = earlier.iter().map(ranks_end).max().unwrap_or_default();
+        } else if let Some(mcs) = mcs
+            && other.mcs_offset < ranks(pool, mcs).end
+            && pool.mcs_offset < ranks(other, mcs).end
+        {
+            let free = roomiest_mcs_offset(pool, earlier, mcs);
             GeometryError::LevelsOverlap { pool: pool.clone(), other: other.name.clone(), free }
         } else {
             continue;
@@ -254,4 +259,21 @@ fn check_against(pool: &Pool, earlier: &[Pool], mcs: Option<&Mcs>) -> Result<(),
         return Err(error.into());
     }
     Ok(())
+}
+
+fn ranks(pool: &Pool, mcs: &Mcs) -> Range<u64> {
+    let count = u64::from(pool.uids.blocks()) * u64::from(mcs.labels_per_block.get());
+    pool.mcs_offset..pool.mcs_offset.saturating_add(count)
+}
+
+/// In the middle of the widest gap between the others' ranks, so that both `pool` and the one before it can grow.
+fn roomiest_mcs_offset(pool: &Pool, others: &[Pool], mcs: &Mcs) -> Option<u64> {
+    let mut used: Vec<Range<u64>> = others.iter().map(|other| ranks(other, mcs)).collect();
+    used.sort_by_key(|ranks| ranks.start);
+    let starts = std::iter::once(0).chain(used.iter().map(|ranks| ranks.end));
+    let ends = used.iter().map(|ranks| ranks.start).chain([mcs.range.capacity()]);
+    let gaps = starts.zip(ends).map(|(start, end)| (start, end.saturating_sub(start)));
+    let (start, width) = gaps.max_by_key(|&(_, width)| width)?;
+    let spare = width.checked_sub(ranks(pool, mcs).end - pool.mcs_offset)?;
+    Some(start + spare / 2)
 }

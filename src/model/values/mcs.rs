@@ -48,6 +48,10 @@ fn binomial(n: u16, k: u16) -> u64 {
 }
 
 impl McsRange {
+    pub fn per_level(&self) -> u16 {
+        self.per_level
+    }
+
     pub fn capacity(&self) -> u64 {
         binomial(self.count, self.per_level)
     }

@@ -78,7 +78,7 @@ async fn dry_runs_existing_names_and_a_name_refused_again_and_again_take_no_more
 
 #[tokio::test]
 async fn no_pool_is_refused_with_the_choices_and_a_full_one_admits_with_a_warning() {
-    let pools = "pools:\n- {name: main, uidRange: 1000-1999/10, default: true}\n- {name: tiny, uidRange: 5000-5009/10, mcsOffset: 500}\n";
+    let pools = "pools:\n- {name: main, uidRange: 1000-1999/10, firstOffset: 0, default: true}\n- {name: tiny, uidRange: 5000-5009/10, firstOffset: 0, mcsOffset: 500}\n";
     let guarded = Guarded::with(pools, &[], &[], 1).await;
     let create = async |name, pool| {
         guarded.kubectl("create -o json -f -", &with_label(bare(name), "nsalloc.dev/pool", pool)).await

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::{CONFIG, DEFAULT_CONFIG, HOME, LEDGER};
 
-use super::{Guarded, assert_refused, assert_warned};
+use super::{Guarded, assert_refused};
 
 pub fn config(text: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": CONFIG, "namespace": HOME}, "data": {"config.yaml": text}})
@@ -31,7 +31,8 @@ async fn a_bad_or_unsafe_configuration_is_refused_in_both_forms() {
     }
     write(&openshift("1000000000-2009999999/10000")).await.success();
     guarded.replicas[0].await_blocks("free", 100_995).await;
-    assert_warned(&write(&format!("{DEFAULT_CONFIG}future: 1")).await, &["line 6: unknown key \"future\""]);
+    let misspelt = write(&format!("{DEFAULT_CONFIG}onConflikt: warn")).await;
+    assert_refused(&misspelt, &["line 7: unknown key \"onConflikt\"; the nearest is onConflict"]);
 
     guarded.cluster.delete_config_map(CONFIG).await;
     assert_refused(&guarded.kubectl("create -f -", &config("pools: []")).await, &["at least one pool"]);

@@ -6,7 +6,7 @@ use testbed::{Cluster, DEFAULT_CONFIG, Options, Values};
 use super::{assert_error, assert_prints, json_in, nsalloc};
 use crate::{SHORT_WINDOW, admission::manifest, running};
 
-const SEVEN_BLOCKS: &str = "pools: [{name: main, uidRange: 1000000000-1000069999/10000}]";
+const SEVEN_BLOCKS: &str = "pools: [{name: main, uidRange: 1000000000-1000069999/10000, firstOffset: 0}]";
 
 #[tokio::test]
 async fn status_whois_and_config_check_tell_of_a_running_installation() {

@@ -41,7 +41,7 @@ async fn each_check_of_the_installation_fails_when_its_part_is_broken() {
     run(r#"patch deployment nsalloc --subresource=status --type=merge -p {"status":{"replicas":2,"readyReplicas":2}}"#).await;
     assert_eq!(expect(cluster.kubeconfig(), "new pods", "passed").await["failed"], 0);
     let stranger = expect(&cluster.kubeconfig_of(USERS[0]), "replicas", "skipped").await;
-    assert_eq!((&stranger["skipped"], &stranger["failed"]), (&json!(20), &json!(0)));
+    assert_eq!((&stranger["skipped"], &stranger["failed"]), (&json!(21), &json!(0)));
 
     breaks(cluster, "replicas", run("scale deployment nsalloc --replicas=3")).await;
     breaks(cluster, "versions", run("label --overwrite deployment nsalloc app.kubernetes.io/version=0.0.1"))
@@ -94,8 +94,9 @@ async fn each_check_of_the_cluster_fails_on_what_it_looks_for() {
     expect(cluster.kubeconfig(), "shared volumes", "passed").await;
     expect(cluster.kubeconfig(), "relabelling", "warning").await;
 
-    let with_low_pool =
-        format!("{DEFAULT_CONFIG}  - {{name: low, uidRange: 100000-100999/1000, mcsOffset: 500000}}");
+    let with_low_pool = format!(
+        "{DEFAULT_CONFIG}    default: true\n  - {{name: low, uidRange: 100000-100999/1000, mcsOffset: 500000}}"
+    );
     cluster.set_config(&with_low_pool).await;
     guarded.replicas[0].await_log("a new configuration is in force").await;
     breaks(cluster, "pools", cluster.create_in_pool("legacy", "low")).await;

@@ -4,7 +4,10 @@ use serde_json::json;
 use testbed::{Cluster, DEFAULT_CONFIG, Values};
 
 use super::{assert_error, assert_prints, json_in, nsalloc};
-use crate::admission::{assert_says, manifest};
+use crate::{
+    admission::{assert_says, manifest},
+    running,
+};
 
 #[tokio::test]
 async fn a_conflict_is_found_explained_and_ended() {
@@ -34,6 +37,7 @@ async fn a_conflict_is_found_explained_and_ended() {
 
     assert_prints(&run("status", "").await, 0, &["2 namespaces with a conflict", "nsalloc audit"]);
     assert_prints(&run("audit", "").await, 1, &["overlap copy, shop", "nsalloc reassign NAME"]);
+    assert_prints(&run("doctor", "").await, 1, &["failed conflicts: ", "copy, shop", "`nsalloc audit`"]);
     let words = [
         "old 1000000000/10000",
         "new 1000060000/10000 1000060000/10000,6000/1 s0:c8,c2",
@@ -58,6 +62,7 @@ async fn a_conflict_is_found_explained_and_ended() {
     assert_eq!(cluster.values("copy").await, with_export(6));
     assert_prints(&run("audit", "").await, 0, &["0 faults"]);
     replica.await_metric("nsalloc_conflicts", 0).await;
+    assert_prints(&run("doctor", "").await, 1, &["passed conflicts: "]);
     assert_eq!(cluster.allocate("next").await, Values::block(7));
 
     let shared = json_in(&run("reassign next --share-with shop --yes -o json", "").await);
@@ -65,4 +70,20 @@ async fn a_conflict_is_found_explained_and_ended() {
     assert_prints(&run("audit", "").await, 0, &["0 faults"]);
     let apart = json_in(&run("reassign next --to 1000700000/10000 --yes -o json", "").await);
     assert_eq!((&apart["new"]["shared"], cluster.values("next").await), (&json!(false), Values::block(70)));
+}
+
+#[tokio::test]
+async fn where_only_the_levels_overlap_only_the_level_changes() {
+    let (cluster, replica) = running(DEFAULT_CONFIG, &[]).await;
+    let shop = cluster.allocate("shop").await;
+    let own_ids = [("legacy", Values::new("5000/100", "5000/100,70/1", "")), ("pooled", Values::block(40))];
+    for (name, ids) in own_ids {
+        cluster.create_with(name, &Values { level: shop.level.clone(), ..ids.clone() }).await;
+        replica.await_metric("nsalloc_conflicts", 2).await;
+        cluster.kubeconfig().nsalloc(&["reassign", name, "--yes"]).await.success();
+        let new = cluster.values(name).await;
+        assert_eq!((new.range, new.groups), (ids.range, ids.groups));
+        assert!(new.level.starts_with("s0:c") && new.level != shop.level, "{}", new.level);
+        replica.await_metric("nsalloc_conflicts", 0).await;
+    }
 }

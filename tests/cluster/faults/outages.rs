@@ -18,10 +18,11 @@ pub enum Outage {
     StallWatch,
     ExpireWatch,
     SilenceConnections,
+    PutLedgerBack,
 }
 
 impl Outage {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Kill,
         Self::KillBoth,
         Self::StopPastLease,
@@ -30,6 +31,7 @@ impl Outage {
         Self::StallWatch,
         Self::ExpireWatch,
         Self::SilenceConnections,
+        Self::PutLedgerBack,
     ];
 
     pub fn name(self) -> &'static str {
@@ -42,6 +44,7 @@ impl Outage {
             Self::StallWatch => "fault: watch stalled",
             Self::ExpireWatch => "fault: watch expired (410)",
             Self::SilenceConnections => "fault: connections silent",
+            Self::PutLedgerBack => "fault: an old ledger put back",
         }
     }
 
@@ -69,6 +72,11 @@ impl Outage {
                 sleeper.signal(Signal::Cont);
             }
             Self::RestartApiServer => rig.cluster.restart_api_server().await,
+            Self::PutLedgerBack => {
+                rig.backup.put_back(&rig.cluster).await;
+                // If both replicas were killed first, nobody would notice, which is a stated limit.
+                rig.backup.await_later_one(&rig.cluster).await;
+            }
             Self::StallWatch => {
                 let proxy = &rig.members[victim].proxy;
                 proxy.freeze_watches(true);

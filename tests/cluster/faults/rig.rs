@@ -12,6 +12,7 @@ use serde_json::json;
 use testbed::{Cluster, HOME, Options, Proxy, Replica, Service, eventually};
 
 use super::{BLOCKS, LEASE, QUARANTINE, WINDOW, noise::Noise, tally::Tally};
+use crate::recovery::LedgerBackup;
 
 /// A namespace with this label is left to the reconciler, unless it brings values.
 pub const UNGUARDED: &str = "faults.test/unguarded";
@@ -20,7 +21,7 @@ pub struct Member {
     replica: Option<Replica>,
     pub proxy: Proxy,
     pub noise: Arc<Noise>,
-    args: [String; 4],
+    args: [String; 3],
 }
 
 impl Member {
@@ -46,6 +47,8 @@ impl Member {
 pub struct Rig {
     pub members: Vec<Member>,
     pub service: Service,
+    /// The ledger as it was when the test began.
+    pub backup: LedgerBackup,
     pub cluster: Cluster,
 }
 
@@ -54,7 +57,7 @@ impl Rig {
         let cluster = Cluster::start(Options { uncached_namespaces: true, ..Options::default() }).await;
         let config = json!({
             "apiVersion": "nsalloc.dev/v1", "kind": "Config", "quarantine": format!("{QUARANTINE:?}"),
-            "pools": [{"name": "default", "uidRange": format!("1000000000-{}/10000", 999_999_999 + BLOCKS * 10_000)}],
+            "pools": [{"name": "default", "firstOffset": 0, "uidRange": format!("1000000000-{}/10000", 999_999_999 + BLOCKS * 10_000)}],
         });
         cluster.install(HOME, Some(&config.to_string())).await;
         let mut service = cluster.enable_webhooks(&[]).await;
@@ -66,7 +69,6 @@ impl Rig {
             proxy.stop_recording();
             let noise = Noise::attach(&proxy, rng.random(), tally.clone());
             let args = [
-                "--hold-volumes".into(),
                 format!("--window={WINDOW:?}"),
                 format!("--lease-duration={LEASE:?}"),
                 format!("--webhook-addr={}", service.add_endpoint().await),
@@ -77,7 +79,7 @@ impl Rig {
         }
         cluster.await_webhooks().await;
         cluster.all_served().await;
-        Self { members, service, cluster }
+        Self { members, service, backup: LedgerBackup::take(&cluster).await, cluster }
     }
 
     pub fn set_noisy(&self, is_on: bool) {

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use serde_json::json;
-use testbed::{Values, eventually};
+use testbed::{Page, Values, eventually};
 
 use super::{in_guest, on_guest, shell};
-use crate::{node::Node, page, pods::Source, running::adopt::adopt};
+use crate::{node::Node, pods::Source, running::adopt::adopt};
 
 async fn export(name: &str, option: &str) -> PathBuf {
     in_guest(&format!(
@@ -98,7 +98,7 @@ async fn the_commands_of_the_page_on_shared_storage_work() {
     for tenant in ["shop", "ann"] {
         node.set_mode(tenant, "isolate").await;
     }
-    page::run("docs/tasks/shared-storage.md", shell).await;
+    Page::read("docs/tasks/shared-storage.md", shell).run_to_end().await;
 
     let mut with_group = on_guest("data", "id -G; echo kept >/data/file; cat /data/file");
     with_group["spec"]["securityContext"] = json!({"supplementalGroups": [5000]});

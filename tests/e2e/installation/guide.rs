@@ -1,20 +1,13 @@
 //! `docs/guide.md`
 
-use testbed::programs;
-use tokio::process::Command;
+use testbed::Page;
 
-use crate::{node::Node, page};
+use crate::node::Node;
 
 #[tokio::test]
 async fn its_commands_print_what_it_shows() {
     let node = &Node::bare().await;
-    let shell = |script: &str| {
-        let mut shell = Command::new("bash");
-        shell.args(["-c", &format!("PATH=$PROGRAMS:$PATH; {script}")]);
-        shell.env("PROGRAMS", programs::search_path()).env("IMAGE", "nsalloc");
-        shell.env("KUBECONFIG", node.kubeconfig().path());
-        shell
-    };
-    let shown = page::run("docs/guide.md", shell).await;
-    assert!(shown.contains("Permission denied") && shown.contains("passed   shared volumes"));
+    let printed =
+        Page::read("docs/guide.md", node.kubeconfig().shell(&[("IMAGE", "nsalloc")])).run_to_end().await;
+    assert!(printed.contains("Permission denied") && printed.contains("passed   shared volumes"));
 }

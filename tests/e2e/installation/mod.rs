@@ -3,3 +3,4 @@
 mod guide;
 mod lifecycle;
 mod monitoring;
+mod outage;

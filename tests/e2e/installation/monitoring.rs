@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, fmt::Write, fs};
 
 use axum::http::Request;
-use serde_json::Value;
-use testbed::{Kubeconfig, Values, eventually, eventually_eq};
+use serde_json::{Value, json};
+use testbed::{HOME, Kubeconfig, Values, eventually, eventually_eq};
 
 use crate::node::{Node, WIDE, config};
 
@@ -59,7 +59,15 @@ async fn await_metrics_of(expression: &str) {
     }
 }
 
-async fn await_scrapes_of_both_replicas(node: &Node) {
+pub async fn await_firing(alert: &str) {
+    await_data(&format!(r#"ALERTS{{alertname="{alert}", alertstate="firing"}}"#)).await;
+}
+
+pub async fn await_cleared(alert: &str) {
+    await_data(&format!(r#"absent(ALERTS{{alertname="{alert}"}})"#)).await;
+}
+
+pub async fn await_scrapes_of_both_replicas(node: &Node) {
     eventually_eq("the scraped pods", node.steady_pods().await, async || {
         let up = query("up == 1").await;
         up.iter().map(|one| one["metric"]["pod"].as_str().unwrap().to_owned()).collect::<BTreeSet<_>>()
@@ -94,13 +102,63 @@ async fn a_full_pool_fires_its_alert_until_it_is_widened_without_a_restart() {
 }
 
 #[tokio::test]
-async fn every_dashboard_query_and_every_alert_reads_real_series() {
+async fn each_loss_of_protection_fires_its_alert_and_every_query_reads_real_series() {
     let node = &Node::bare().await;
     node.install(&config(WIDE)).await;
     await_scrapes_of_both_replicas(node).await;
+    node.open_tenant("shop").await;
+    refuse_pods_for_a_while(node).await;
+    serve_a_short_certificate_for_a_while(node).await;
+    close_the_port_for_a_while(node).await;
     node.create_many("shop", 3).await;
     check_the_dashboard().await;
     check_the_alerts().await;
+}
+
+async fn shell(node: &Node, script: &str) {
+    let output = node.kubeconfig().shell(&[])(&format!("set -e; {script}")).output().await.unwrap();
+    assert!(output.status.success(), "{script}: {output:?}");
+}
+
+async fn refuse_pods_for_a_while(node: &Node) {
+    const ALERT: &str = "NsallocPodsRefused";
+    let pod = json!({"hostNetwork": true, "containers": [{"name": "app", "image": "app"}]});
+    let set = json!({
+        "apiVersion": "apps/v1", "kind": "ReplicaSet", "metadata": {"name": "refused"},
+        "spec": {"selector": {"matchLabels": {"a": "b"}}, "template": {"metadata": {"labels": {"a": "b"}}, "spec": pod}},
+    });
+    assert_eq!(query(&format!(r#"ALERTS{{alertname="{ALERT}"}}"#)).await, [] as [Value; 0]);
+    node.kubectl("create -n shop -f -", &set.to_string()).await;
+    await_firing(ALERT).await;
+    let events = node.kubectl("get events --all-namespaces --field-selector reason=FailedCreate", "").await;
+    assert!(events.contains("hostNetwork"), "{events}");
+    node.kubectl("delete -n shop replicaset/refused", "").await;
+    await_cleared(ALERT).await;
+}
+
+async fn serve_a_short_certificate_for_a_while(node: &Node) {
+    const ALERT: &str = "NsallocCertificateEnding";
+    let script = format!(
+        r#"openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=nsalloc -keyout key -out crt \
+             -addext subjectAltName=DNS:nsalloc.{HOME}.svc
+           kubectl -n {HOME} patch secret nsalloc-tls \
+             --patch "data: {{tls.crt: $(base64 -w0 crt), ca.crt: $(base64 -w0 crt), tls.key: $(base64 -w0 key)}}""#
+    );
+    shell(node, &script).await;
+    await_firing(ALERT).await;
+    let mut page = testbed::Page::read("docs/monitoring.md", node.kubeconfig().shell(&[]));
+    page.skip_until(ALERT);
+    page.run_until("NsallocPodsRefused").await;
+    await_cleared(ALERT).await;
+}
+
+async fn close_the_port_for_a_while(node: &Node) {
+    const ALERT: &str = "NsallocWebhooksUnreachable";
+    const RULE: &str = "OUTPUT -p tcp --dport 9443 -j REJECT --reject-with tcp-reset";
+    shell(node, &format!("iptables -A {RULE}")).await;
+    await_firing(ALERT).await;
+    shell(node, &format!("iptables -D {RULE}")).await;
+    await_cleared(ALERT).await;
 }
 
 async fn check_the_dashboard() {

@@ -1,4 +1,4 @@
-//! Who holds what: the namespaces, searchable by their values.
+//! Who holds what: the namespaces and the volumes, searchable by their values.
 //!
 //! No change and no search for a conflict takes time in proportion to the number of namespaces. They are kept packed,
 //! at about 250 bytes each with their indexes, and unpacked when asked for.
@@ -6,19 +6,27 @@
 mod intervals;
 mod record;
 mod value_index;
+mod volumes;
 
-use std::{collections::BTreeMap, fmt, ops::Bound};
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+    ops::Bound,
+};
 
 use record::Record;
 use slab::Slab;
 use value_index::ValueIndex;
+pub use volumes::VolumeIndex;
 
+use super::volumes::{State, Volume, ranges_to_mark};
 use crate::model::values::{
     Values, Written,
     geometry::{Block, Blocks, Geometry},
     ids::IdRange,
     level::Level,
     namespace::{Name, Namespace},
+    pod_mode::PodMode,
 };
 
 /// A namespace's place among the records. The indexes hold this, since it is a quarter the size of a `Name`.
@@ -78,6 +86,18 @@ impl fmt::Display for Value {
 pub struct Overlap {
     pub value: Value,
     pub other: Name,
+    /// The volume of `other` whose files have the value, if `other` itself no longer does.
+    pub volume: Option<Name>,
+}
+
+impl fmt::Display for Overlap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { value, other, volume } = self;
+        match volume {
+            Some(volume) => write!(f, "{value} overlaps the files of {other:?} on volume {volume:?}"),
+            None => write!(f, "{value} overlaps {other:?}"),
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -87,6 +107,9 @@ pub struct Holdings {
     /// The values of the namespaces that are not marked shared. Only these can be in conflict.
     exclusive: ValueIndex,
     shared: ValueIndex,
+    /// How many namespaces have each label `nsalloc.dev/pods`. Those whose label is no mode are left out.
+    labelled: HashMap<Option<PodMode>, usize>,
+    pub volumes: VolumeIndex,
 }
 
 impl Holdings {
@@ -119,6 +142,9 @@ impl Holdings {
         #[expect(clippy::cast_possible_truncation, reason = "memory ends long before 2^32 namespaces")]
         let slot = self.records.insert(Record::pack(&holder)) as Slot;
         self.index_of(&holder).insert(&holder, slot);
+        if let Ok(label) = holder.namespace.pods.transpose() {
+            *self.labelled.entry(label).or_default() += 1;
+        }
         self.slots.insert(holder.namespace.name, slot);
         before
     }
@@ -127,7 +153,19 @@ impl Holdings {
         let slot = self.slots.remove(name)?;
         let holder = self.records.remove(slot as usize).unpack();
         self.index_of(&holder).remove(&holder, slot);
+        if let Ok(label) = holder.namespace.pods.clone().transpose() {
+            *self.labelled.entry(label).or_default() -= 1;
+        }
         Some(holder)
+    }
+
+    /// How many namespaces have `mode`, where `default` is that of one without the label.
+    pub fn count_under(&self, mode: PodMode, default: PodMode) -> usize {
+        self.labelled
+            .iter()
+            .filter(|(label, _)| label.unwrap_or(default) == mode)
+            .map(|(_, count)| count)
+            .sum()
     }
 
     fn index_of(&mut self, holder: &Holder) -> &mut ValueIndex {
@@ -160,11 +198,17 @@ impl Holdings {
         self.with_uids(block.uids).chain(self.with_groups(block.uids)).chain(by_level)
     }
 
+    /// By a namespace or by a volume.
     pub fn is_held(&self, block: &Block) -> bool {
-        self.holders_of(block).next().is_some()
+        self.holders_of(block).next().is_some() || self.volumes.with_ids(block.uids).next().is_some()
     }
 
+    /// By namespaces or by volumes.
     pub fn held(&self, geometry: &Geometry) -> Blocks {
+        self.held_by_namespaces(geometry) | self.volumes.held(geometry)
+    }
+
+    pub fn held_by_namespaces(&self, geometry: &Geometry) -> Blocks {
         self.exclusive.held(geometry) | self.shared.held(geometry)
     }
 
@@ -200,12 +244,49 @@ impl Holdings {
             uids.chain(groups).chain(named).chain(levels)
         });
         meetings
-            .map(|(value, slot)| Overlap { value, other: self.record(slot).name.clone() })
+            .map(|(value, slot)| Overlap { value, other: self.record(slot).name.clone(), volume: None })
             .filter(|overlap| overlap.other != holder.namespace.name)
     }
 
     pub fn conflict(&self, holder: &Holder, geometry: &Geometry) -> Option<Overlap> {
         self.conflicts(holder, geometry).next()
+    }
+
+    /// Each volume of another tenant whose files may have IDs of `holder`, with those IDs. None if either is shared.
+    pub fn foreign_volumes<'a>(
+        &'a self,
+        holder: &'a Holder,
+        geometry: &Geometry,
+    ) -> impl Iterator<Item = (IdRange, &'a Volume)> {
+        let is_shared = |name| self.get(name).is_some_and(|other| other.namespace.shared);
+        let is_foreign = move |volume: &&'a Volume| {
+            *volume.tenant() != *holder.namespace.name
+                && !holder.namespace.shared
+                && !is_shared(volume.tenant())
+        };
+        ranges_to_mark(&holder.values, geometry).into_iter().flat_map(move |ids| {
+            self.volumes.with_ids(ids).filter(is_foreign).map(move |volume| (ids, volume))
+        })
+    }
+
+    /// Where `holder` meets the files on a volume that another namespace has in use. Any other volume may be its own,
+    /// from under a former name.
+    pub fn volume_conflicts<'a>(
+        &'a self,
+        holder: &'a Holder,
+        geometry: &Geometry,
+    ) -> impl Iterator<Item = Overlap> {
+        self.foreign_volumes(holder, geometry).filter(|(_, volume)| self.is_in_use(volume)).map(
+            |(ids, volume)| {
+                let value =
+                    if holder.values.range == Some(ids) { Value::Uids(ids) } else { Value::Groups(ids) };
+                Overlap { value, other: volume.tenant().into(), volume: Some(volume.name.clone()) }
+            },
+        )
+    }
+
+    pub fn is_in_use(&self, volume: &Volume) -> bool {
+        matches!(&volume.state, State::Bound(namespace) if self.contains(namespace))
     }
 }
 

@@ -20,6 +20,10 @@ const FORMAT: u32 = 1;
 /// An optional key. A release that does not know it drops it, which only resets a budget.
 const UNCONFIRMED: &str = "unconfirmed";
 
+/// The count of writes is kept among the cursors, under a name that no pool can have. Release 0.1.0 drops any other
+/// key that it does not know, so during an upgrade each of its writes would look like a restore.
+const WRITES: &str = "#writes";
+
 /// A pending entry with more runs than this is stored as one that covers them all, to bound its size.
 const MOST_RUNS: usize = 4;
 
@@ -69,8 +73,10 @@ impl Ledger {
     pub fn encode(&self) -> std::io::Result<Encoded> {
         let since_1970 = self.rotated_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let pending = self.pending.iter();
+        let mut cursors = self.cursors.clone();
+        cursors.insert(WRITES.into(), self.writes);
         let state = State {
-            cursors: self.cursors.clone(),
+            cursors,
             rotated_at_millis: since_1970.as_millis().try_into().unwrap_or(u64::MAX),
             epoch: self.epoch,
             rebuilding: self.rebuilding,
@@ -125,7 +131,7 @@ impl Ledger {
             if blocks.max() >= Some(block_count) { Err(outside(key)) } else { Ok(blocks) }
         };
 
-        let state: State =
+        let mut state: State =
             serde_json::from_str(text("state.json")?).map_err(|cause| damaged("state.json", cause))?;
         let mut pending = BTreeMap::new();
         for PendingRow(ticket, name, suspect, runs) in state.pending {
@@ -154,6 +160,7 @@ impl Ledger {
             young: bitmap("young")?,
             old: bitmap("old")?,
             rotated_at: SystemTime::UNIX_EPOCH + since_1970,
+            writes: state.cursors.remove(WRITES).unwrap_or(0),
             cursors: state.cursors,
             pending,
             epoch: state.epoch,

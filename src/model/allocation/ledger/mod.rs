@@ -48,7 +48,7 @@ pub enum Refusal {
     #[error(transparent)]
     NoPool(#[from] NoPool),
     #[error(
-        "pool {pool:?} is full; {}extend its uidRange or add a pool{}",
+        "pool {pool:?} is full; {}extend its uidRange, or set the label nsalloc.dev/pool to another pool{}",
         next_free.map_or(String::new(), |at| format!("resting blocks come free from {}, or ", humantime::format_rfc3339_seconds(at))),
         if volumes.is_empty() { String::new() } else {
             format!("; volumes such as {} hold blocks that no namespace has, and `nsalloc audit` lists them", joined(volumes, ", "))
@@ -125,6 +125,8 @@ pub struct Ledger {
     epoch: Option<u64>,
     /// The record of pending writes was lost. Nothing is handed out until a sweep has outwaited them.
     rebuilding: bool,
+    /// How often it has been stored. Only a restore from a backup makes this fall.
+    writes: u32,
 }
 
 /// One pool's blocks by state. The first four add up to the pool.
@@ -156,6 +158,7 @@ impl Ledger {
             pending: BTreeMap::new(),
             epoch: None,
             rebuilding: false,
+            writes: 0,
         };
         ledger.skip_past(held);
         ledger
@@ -164,7 +167,30 @@ impl Ledger {
     /// What replaces a lost ledger, from a copy of any age. Its resting blocks count as taken, so that they rest
     /// afresh. `held` is from a consistent list: a namespace may be deleted before the sweep that ends the wait.
     pub fn rebuilt(&self, held: &Blocks) -> Self {
-        Self { rebuilding: true, ..Self::new(self.config.clone(), &(self.in_use() | held)) }
+        let ledger = Self::new(self.config.clone(), &(self.in_use() | held));
+        Self { rebuilding: true, writes: self.writes, ..ledger }
+    }
+
+    /// Moves the start of each pool that has never been used, unless the configuration gives it. Clusters that all began
+    /// at the first block would give their tenants each other's IDs. `draw` gives a random number below its argument.
+    pub fn choose_starts(&mut self, mut draw: impl FnMut(u32) -> u32) {
+        for section in self.config.random_starts.iter().filter_map(|pool| self.config.geometry.section(pool))
+        {
+            let is_unused = self.in_use().range_cardinality(section.numbers()) == 0;
+            if is_unused && !self.cursors.contains_key(&section.pool.name) {
+                self.cursors.insert(section.pool.name.clone(), draw(section.pool.uids.blocks()));
+            }
+        }
+    }
+
+    /// To be called once for each time that it is stored.
+    pub fn count_write(&mut self) {
+        self.writes = self.writes.wrapping_add(1);
+    }
+
+    /// Whether it lacks writes that `earlier`, which was stored before it, has.
+    pub fn has_gone_back_from(&self, earlier: &Self) -> bool {
+        self.writes < earlier.writes
     }
 
     pub fn config(&self) -> &Arc<Config> {

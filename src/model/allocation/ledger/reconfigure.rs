@@ -13,28 +13,36 @@ use crate::model::{
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "pool {pool:?} has {} taken or resting, so {change}; add another pool instead",
-    counted(in_use, "block")
-)]
-pub struct UnsafeChange {
-    pool: String,
-    in_use: u64,
-    change: String,
+pub enum UnsafeChange {
+    #[error(
+        "pool {pool:?} has {} taken or resting, so {change}; add another pool instead",
+        counted(in_use, "block")
+    )]
+    MovesBlocks { pool: String, in_use: u64, change: String },
+    #[error(
+        "pool {0:?} serves the namespaces that name no pool only while it is the sole one; \
+         give it, or another, default: true"
+    )]
+    LosesDefault(String),
 }
 
 impl Ledger {
-    /// Refuses any change that would give a block in use another meaning.
+    /// Refuses any change that would give a block in use another meaning, or end the default pool by accident.
     pub fn check_change(&self, new: &Geometry) -> Result<(), UnsafeChange> {
         let in_use = self.in_use();
         for section in self.geometry().sections() {
             let Some(highest) = in_use.range(section.numbers()).next_back() else { continue };
             if let Some(change) = forbidden_change(self.geometry(), new, section, section.offset(highest)) {
                 let in_use = in_use.range_cardinality(section.numbers());
-                return Err(UnsafeChange { pool: section.pool.name.clone(), in_use, change });
+                return Err(UnsafeChange::MovesBlocks { pool: section.pool.name.clone(), in_use, change });
             }
         }
-        Ok(())
+        match self.geometry().choose(None) {
+            Ok(sole) if !sole.pool.is_default && new.choose(None).is_err() => {
+                Err(UnsafeChange::LosesDefault(sole.pool.name.clone()))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn reconfigure(&mut self, config: &Arc<Config>) -> Result<(), UnsafeChange> {

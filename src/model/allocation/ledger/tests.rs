@@ -5,7 +5,10 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::model::{
-    allocation::holdings::Holdings,
+    allocation::{
+        holdings::Holdings,
+        volumes::{State, Volume, VolumeMark},
+    },
     fixtures::{config, namespace, seeded, values, written},
     values::{Values, geometry::MOST_BLOCKS},
 };
@@ -296,6 +299,30 @@ fn the_largest_ledger_fits_a_config_map() {
 }
 
 #[test]
+fn only_an_unused_pool_without_a_first_offset_starts_at_random() {
+    let first_pick = |text: &str, held: &[u32]| {
+        let mut ledger = Ledger::new(Arc::new(config(text)), &held.iter().collect());
+        ledger.choose_starts(|blocks| blocks - 1);
+        ledger.choose_starts(|_| 0);
+        let pool = ledger.geometry().choose(None).unwrap().pool.name.clone();
+        ledger.reserve(Ticket(1), &"a".into(), &pool, None, &Holdings::default()).unwrap().uids.first()
+    };
+    assert_eq!(first_pick(THREE_BLOCKS, &[]), 120);
+    assert_eq!(first_pick(THREE_BLOCKS, &[0]), 110);
+    assert_eq!(first_pick("pools: [{name: p, uidRange: 100-129/10, firstOffset: 0}]", &[]), 100);
+    assert_eq!(first_pick("securityAllocator: {uidAllocatorRange: 100-129/10}", &[]), 100);
+}
+
+#[test]
+fn a_block_that_a_volume_holds_is_not_picked_whatever_the_ledger_says() {
+    let mark = VolumeMark { namespace: "gone".into(), ranges: "95/10,110/10".into() };
+    let mut holdings = Holdings::default();
+    holdings.volumes.insert(Volume { name: "data".into(), version: "1".into(), state: State::Unused, mark });
+    let picked = ledger(THREE_BLOCKS).reserve(Ticket(1), &"a".into(), "p", None, &holdings);
+    assert_eq!(picked.unwrap().uids.first(), 120);
+}
+
+#[test]
 fn a_newer_format_is_told_from_damage() {
     let mut encoded = ledger(THREE_BLOCKS).encode().unwrap();
     encoded.binary_data.get_mut("taken").unwrap().0.pop();
@@ -323,6 +350,7 @@ fn a_stored_ledger_of_format_1_opens_whole() {
         pending: [(Ticket(7), pending("shop", 2, true)), (Ticket(u64::MAX), pending("", 3, false))].into(),
         epoch: Some(42),
         rebuilding: false,
+        writes: 0,
     };
     assert_eq!(
         expected.geometry().block(100_001).unwrap().written,
@@ -338,7 +366,8 @@ proptest! {
     fn any_ledger_reads_back_as_written(steps in prop::collection::vec((0..8_u8, 0..20_u32), 0..40)) {
         let mut ledger = ledger("pools: [{name: p, uidRange: 100-299/10}]\nquarantine: 3s");
         for ((step, n), now) in steps.into_iter().zip(0..) {
-            match step {
+ledger.count_write();
+ match step {
                 0 | 1 => drop(reserve(&mut ledger, n.into())),
                 2 => drop(claim(&mut ledger, now + 100, &format!("n{n}"), &format!("{}/15", 100 + n * 10))),
                 3 => ledger.roll_back(Ticket(n.into()), &Holdings::default()),

@@ -39,6 +39,7 @@ pub struct Source {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum FindingKind {
     Overlap,
+    VolumeOverlap,
     Dominance,
     Malformed,
     Differs,
@@ -62,6 +63,7 @@ impl fmt::Display for FindingKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Overlap => "overlap",
+            Self::VolumeOverlap => "volume-overlap",
             Self::Dominance => "dominance",
             Self::Malformed => "malformed",
             Self::Differs => "differs",

@@ -6,10 +6,10 @@ use k8s_openapi::api::core::v1::Node;
 
 use super::{CheckStatus, Diagnosis};
 use crate::model::{
-    allocation::ledger::Ledger,
+    allocation::{holdings::Holdings, ledger::Ledger},
     config::Config,
     pods::{lacks_strict_groups, lacks_user_namespaces},
-    values::{namespace::Namespace, pod_mode::PodMode},
+    values::{geometry::Geometry, namespace::Namespace, pod_mode::PodMode},
 };
 
 /// The namespaces whose pods nsalloc changes, by name, with their mode.
@@ -79,6 +79,22 @@ pub fn labels(namespaces: &[Namespace]) -> Diagnosis {
     )
 }
 
+pub fn conflicts(holdings: &Holdings, geometry: &Geometry) -> Diagnosis {
+    let in_conflict = holdings.iter().filter(|holder| {
+        holdings
+            .conflicts(holder, geometry)
+            .chain(holdings.volume_conflicts(holder, geometry))
+            .next()
+            .is_some()
+    });
+    Diagnosis::unless_any(
+        &in_conflict.map(|holder| holder.namespace.name.to_string()).collect::<Vec<_>>(),
+        "no namespace has values of another, or of another's files",
+        "these namespaces have values of another, or of another's files",
+        "run `nsalloc audit`, which names both sides and what to do",
+    )
+}
+
 /// Unless a node says otherwise, its kubelet takes them from all 32 bits. So no pool is clear of them.
 pub fn kubelet_ids() -> Diagnosis {
     Diagnosis {
@@ -99,7 +115,7 @@ pub fn room(ledger: &Ledger) -> Diagnosis {
         &nearly_full.map(|(pool, usage)| format!("{} has {}", pool.name, usage.free)).collect::<Vec<_>>(),
         "each has a tenth or more of its blocks free",
         "less than a tenth of the blocks are free",
-        "extend its uidRange, or add a pool",
+        "extend its uidRange, or add a pool and make it the default",
     )
 }
 

@@ -22,6 +22,7 @@ enum Flaw {
     SuspectMarkStays,
     NoCatchUpForContestedClaims,
     NoWaitAfterRebuild,
+    NoCountOfWrites,
 }
 
 struct Protocol {
@@ -88,9 +89,11 @@ const NOTHING: Budget = Budget {
     ticks: 0,
     reconfigurations: 0,
     lost_ledgers: 0,
+    backups: 0,
 };
 const TWO_LEADERS: Budget = Budget { writes: 2, deletes: 1, sweeps: 2, ..NOTHING };
 const LOST_LEDGER: Budget = Budget { writes: 2, deletes: 1, sweeps: 1, lost_ledgers: 1, ..NOTHING };
+const LEDGER_PUT_BACK: Budget = Budget { writes: 2, backups: 1, ..NOTHING };
 
 #[test]
 #[ignore = "`make test` runs it, optimised"]
@@ -131,9 +134,17 @@ fn the_promises_hold_when_the_ledger_is_deleted() {
 
 #[test]
 #[ignore = "`make test` runs it, optimised"]
+fn the_promises_hold_when_an_old_ledger_is_put_back() {
+    holds(Budget { deletes: 1, ..LEDGER_PUT_BACK });
+    holds(Budget { writes: 1, deletes: 1, sweeps: 2, ..LEDGER_PUT_BACK });
+}
+
+#[test]
+#[ignore = "`make test` runs it, optimised"]
 fn each_part_that_is_taken_out_lets_a_duplicate_through() {
     finds_a_duplicate(TWO_LEADERS, Flaw::NoEpoch);
     finds_a_duplicate(TWO_LEADERS, Flaw::SuspectMarkStays);
     finds_a_duplicate(TWO_LEADERS, Flaw::NoCatchUpForContestedClaims);
     finds_a_duplicate(LOST_LEDGER, Flaw::NoWaitAfterRebuild);
+    finds_a_duplicate(LEDGER_PUT_BACK, Flaw::NoCountOfWrites);
 }

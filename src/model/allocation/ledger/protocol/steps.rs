@@ -56,6 +56,11 @@ pub enum Move {
     LoseLedger {
         has_copy: bool,
     },
+    BackUp,
+    /// While replicas run that have seen a later ledger.
+    PutBack,
+    /// While no replica runs. Those that start afterwards list the namespaces.
+    PutBackUnseen,
 }
 
 fn spend(budget: &mut u8) -> Option<()> {
@@ -111,6 +116,9 @@ impl World {
             );
             offer(budget.lost_ledgers > 0, Move::LoseLedger { has_copy: at == 0 });
         }
+        offer(budget.backups > 0, Move::BackUp);
+        offer(self.backup.is_some(), Move::PutBack);
+        offer(self.backup.is_some() && self.writers.is_empty(), Move::PutBackUnseen);
         offer(lags, Move::CatchUp);
         offer(budget.ticks > 0, Move::Tick);
     }
@@ -168,10 +176,25 @@ impl World {
                     self.lately_held.clear();
                     *self.edit() = Ledger::new(self.ledger.0.config.clone(), &Blocks::new());
                 }
-                *self.edit() = Ledger {
-                    rebuilding: flaw != Some(Flaw::NoWaitAfterRebuild),
-                    ..self.ledger.0.rebuilt(&listed(self.namespaces).held(self.ledger.0.geometry()))
-                };
+                self.rebuild(flaw);
+            }
+            Move::BackUp => {
+                spend(&mut self.budget.backups)?;
+                self.backup = Some(self.ledger.clone());
+            }
+            Move::PutBack => {
+                let backup = self.backup.take()?;
+                if backup.0.has_gone_back_from(&self.ledger.0) && flaw != Some(Flaw::NoCountOfWrites) {
+                    self.rebuild(flaw);
+                } else {
+                    self.ledger = backup;
+                }
+            }
+            Move::PutBackUnseen => {
+                (self.ledger, self.lagging, self.sweepers) =
+                    (self.backup.take()?, self.namespaces, [None, None]);
+                // The stated limit: the record of resting blocks is lost.
+                self.lately_held.clear();
             }
         }
         if flaw == Some(Flaw::SuspectMarkStays) && matches!(step, Move::AdmitClaim { .. } | Move::Retry(..)) {
@@ -183,7 +206,14 @@ impl World {
     }
 
     fn edit(&mut self) -> &mut Ledger {
-        Arc::make_mut(&mut self.ledger.0)
+        let ledger = Arc::make_mut(&mut self.ledger.0);
+        ledger.count_write();
+        ledger
+    }
+
+    fn rebuild(&mut self, flaw: Option<Flaw>) {
+        let rebuilt = self.ledger.0.rebuilt(&listed(self.namespaces).held(self.ledger.0.geometry()));
+        *self.edit() = Ledger { rebuilding: flaw != Some(Flaw::NoWaitAfterRebuild), ..rebuilt };
     }
 
     fn view(&self, index: Freshness) -> StoredNamespaces {

@@ -39,6 +39,7 @@ pub struct Budget {
     pub ticks: u8,
     pub reconfigurations: u8,
     pub lost_ledgers: u8,
+    pub backups: u8,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -116,6 +117,8 @@ impl Hash for StoredLedger {
             pending,
             epoch,
             rebuilding,
+            // Only its order matters, and a ledger that differs from its backup is later.
+            writes: _,
         } = &*self.0;
         let bits = |blocks: &Blocks| blocks.iter().fold(0_u8, |bits, number| bits | 1 << number);
         (
@@ -137,6 +140,8 @@ pub struct World {
     /// The index of the replica that lags.
     pub lagging: StoredNamespaces,
     pub ledger: StoredLedger,
+    /// An earlier ledger, which may be put back.
+    pub backup: Option<StoredLedger>,
     pub writers: Vec<Writer>,
     pub sweepers: [Option<Sweeper>; 2],
     pub budget: Budget,
@@ -193,6 +198,7 @@ impl World {
             namespaces,
             lagging: namespaces.map(|stored| stored.filter(|stored| stored.uids.is_none())),
             ledger: ledger(namespaces),
+            backup: None,
             writers: Vec::new(),
             sweepers: [None, None],
             budget,
