@@ -93,7 +93,7 @@ fn commands(command: &[&str]) -> Vec<(String, Vec<String>)> {
     let help = String::from_utf8(help.stdout).unwrap();
     let Some((_, listing)) = help.split_once("Commands:\n") else {
         let options = help.lines().filter(|line| line.starts_with("  -") || line.starts_with("      --"));
-        let flags = options.filter_map(|line| line.split_whitespace().find(|word| word.starts_with("--")));
+        let flags = options.filter_map(|line| line.split([' ', '[']).find(|word| word.starts_with("--")));
         return vec![(command.join(" "), flags.filter(|&flag| flag != "--help").map(Into::into).collect())];
     };
     let entries = listing.lines().take_while(|line| !line.is_empty()).filter(|line| !line.starts_with("   "));

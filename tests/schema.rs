@@ -32,7 +32,7 @@ fn the_schema_and_the_reader_agree() {
     let mut maps = Vec::new();
     let full = sample(&schema, "", &mut maps);
     let least = json!({
-        "pools": [{"name": "default", "uidRange": full["pools"][0]["uidRange"]}],
+        "pools": [{"name": "default", "uidRange": full["pools"][0]["uidRange"], "firstOffset": 0}],
         "pods": {"exemptions": full["pods"]["exemptions"]},
     });
     let [spelt_out, by_default] = [&full, &least]

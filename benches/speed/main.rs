@@ -16,7 +16,7 @@ mod scale;
 use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
-use testbed::{Cluster, HOME, Options};
+use testbed::{Cluster, HOME, Measured, Options};
 
 const WRITERS: usize = 32;
 /// 200,000 blocks.
@@ -65,28 +65,11 @@ async fn timed(work: impl Future) -> Duration {
     began.elapsed()
 }
 
-struct Measured {
-    seconds: f64,
-    peak_mebibytes: f64,
-    output: String,
-}
-
 /// Runs a command to its end, which must not be an error.
 fn measure(command: &mut std::process::Command) -> Measured {
-    let printed = tempfile::NamedTempFile::new().unwrap();
-    let began = Instant::now();
-    let mut child = command.stdout(printed.reopen().unwrap()).spawn().unwrap();
-    let mut peak_mebibytes = 0.0;
-    while child.try_wait().unwrap().is_none() {
-        peak_mebibytes = testbed::peak_mebibytes(child.id()).unwrap_or(peak_mebibytes);
-        std::thread::sleep(Duration::from_millis(5));
-    }
-    assert!(matches!(child.wait().unwrap().code(), Some(0 | 1)), "{command:?}");
-    Measured {
-        seconds: began.elapsed().as_secs_f64(),
-        peak_mebibytes,
-        output: std::fs::read_to_string(printed).unwrap(),
-    }
+    let measured = Measured::run(command);
+    assert!(matches!(measured.code, 0 | 1), "{command:?}: {}", measured.output);
+    measured
 }
 
 /// Per second.

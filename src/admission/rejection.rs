@@ -14,6 +14,7 @@ use crate::{
             ledger::{Refusal, UnsafeChange},
             problem::Problem,
         },
+        pods::PodTooLarge,
         storage::adoption::{NotAdoptPod, POD_PREFIX},
         text::{counted, joined, quoted},
         values::{
@@ -154,10 +155,8 @@ pub enum MalformedReview {
     Missing(&'static str),
     #[error("{} has no pod template", quoted(kind))]
     NoTemplate { kind: String },
-    #[error(
-        "its pod has more than {containers} containers, or {entries} volumes, mounts, groups and capabilities"
-    )]
-    PodTooLarge { containers: usize, entries: usize },
+    #[error(transparent)]
+    PodTooLarge(#[from] PodTooLarge),
 }
 
 impl NoVerdict {

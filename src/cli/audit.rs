@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{
     Outcome, Result,
     connect::Connection,
-    input,
+    input::{self, Listing, Tally},
     output::{BAD, GOOD, ODD, Report, SheetOutput},
     pods::{self, PodFinding},
     view::{Pools, View},
@@ -36,12 +36,14 @@ pub struct Args {
     /// Read the cluster as well as the dumps
     #[arg(long)]
     live: bool,
-    /// Also list the cluster's running pods that fill would change or enforce would refuse
+    /// Also list the cluster's pods that a mode would change or refuse, and workloads that have no pod now
     #[arg(long)]
     pods: bool,
     /// The mode to try on those pods. With isolate or contain, also what it would replace, and who needs files re-owned
-    #[arg(long, value_parser = pods::mode_parser(), default_value = "enforce", requires = "pods")]
+    #[arg(long, value_parser = pods::mode_parser(), default_value = "isolate", requires = "pods")]
     mode: PodMode,
+    #[command(flatten)]
+    listing: Listing,
     #[command(flatten)]
     pools: Pools,
     #[command(flatten)]
@@ -60,6 +62,9 @@ struct Audit {
     safe_offsets: Vec<SafeOffset>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pods: Option<Vec<PodFinding>>,
+    /// Only for dumps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    input: Option<Tally>,
 }
 
 impl Audit {
@@ -133,18 +138,23 @@ impl Report for Audit {
                 )?,
             }
         }
+        if let Some(input) = &self.input {
+            input.write_text(out)?;
+        }
         let style = if self.faults > 0 { BAD } else { GOOD };
         let [faults, notes] = [counted(self.faults, "fault"), counted(self.notes, "note")];
         writeln!(out, "{}: {style}{faults}{style:#}, {notes}", counted(self.namespaces, "namespace"))
     }
 }
 
-fn read_dump(path: &Path) -> Result<Source> {
-    Ok(Source { name: input::name(path).into(), namespaces: input::namespaces(path)? })
+fn read_dump(path: &Path, tally: &mut Tally) -> Result<Source> {
+    Ok(Source { name: input::name(path).into(), namespaces: input::namespaces(path, tally)? })
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let mut sources = args.files.iter().map(|path| read_dump(path)).collect::<Result<Vec<_>>>()?;
+    let mut tally = Tally::new(&args.listing);
+    let mut sources =
+        args.files.iter().map(|path| read_dump(path, &mut tally)).collect::<Result<Vec<_>>>()?;
     let mut of_volumes = Vec::new();
     let (config, pods) = if sources.is_empty() || args.live || args.pods {
         let view = View::read(connection, &args.pools).await?;
@@ -168,6 +178,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         findings,
         safe_offsets: if sources.len() > 1 { safe_offsets(&sources, &config.geometry) } else { Vec::new() },
         pods,
+        input: (!args.files.is_empty()).then_some(tally),
     };
     args.output.print(
         &report,

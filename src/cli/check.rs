@@ -6,12 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Serialize;
 
 use super::{
     Outcome, Result,
-    input::{self, Found, FromObject},
+    input::{self, Found, FromObject, Listing, Tally},
     output::{Output, Report},
     pods::{self, Origin, PodFinding},
     view::Pools,
@@ -19,9 +18,11 @@ use super::{
 use crate::model::{
     config::Config,
     pods::{Claim, FoundPod, NotPrivate, Pod, find_pods, template_pointer},
-    text::{counted, quoted},
-    values::{Written, ids::IdRange, level::Level, namespace::Namespace, pod_mode::PodMode},
+    text::{counted, quoted, shortened},
+    values::{Written, ids::IdRange, level::Level, manifest::Part, namespace::Namespace, pod_mode::PodMode},
 };
+
+const LONGEST_NAMESPACE: usize = 63;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example: helm template my-chart | nsalloc check -f -\n\n\
@@ -31,7 +32,7 @@ pub struct Args {
     #[arg(long = "filename", short = 'f', value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
     /// The mode to try. With isolate or contain, it also says what would be replaced
-    #[arg(long, value_parser = pods::mode_parser(), default_value = "enforce")]
+    #[arg(long, value_parser = pods::mode_parser(), default_value = "isolate")]
     mode: PodMode,
     /// The namespace's UID range and groups [default: the first pool's last block]
     #[arg(long, value_name = "START/SIZE")]
@@ -39,6 +40,8 @@ pub struct Args {
     /// The namespace's level [default: that block's]
     #[arg(long)]
     level: Option<Level>,
+    #[command(flatten)]
+    listing: Listing,
     #[command(flatten)]
     pools: Pools,
     #[command(flatten)]
@@ -59,30 +62,34 @@ struct Manifest {
 }
 
 impl FromObject for Manifest {
+    const WHY_SKIPPED: &str = "nothing in it has the shape of a pod";
+
     fn reads(_: &str) -> bool {
         true
     }
 
-    fn pick(kind: &str, object: &Value) -> std::result::Result<Option<Self>, String> {
-        let [name, namespace] =
-            ["name", "namespace"].map(|key| object["metadata"][key].as_str().unwrap_or_default().to_owned());
+    fn pick(kind: &str, object: &Part) -> std::result::Result<Option<Self>, String> {
+        let name = input::name_of(object);
+        let namespace = object["metadata"]["namespace"].text().unwrap_or_default();
+        let namespace = shortened(namespace, LONGEST_NAMESPACE).into();
         // Other API groups use these kinds for objects of another shape.
-        let is_built_in = !object["apiVersion"].as_str().is_some_and(|version| version.contains('.'));
-        let blame = |cause: &dyn std::fmt::Display| format!("{kind} {}: {cause}", quoted(&name));
+        let is_built_in = !object["apiVersion"].text().is_some_and(|version| version.contains('.'));
+        let blame = |cause: &dyn std::fmt::Display| format!("{kind} {}, {cause}", quoted(&name));
         let pods = match template_pointer(kind).filter(|_| is_built_in) {
             Some(pointer) => {
-                let spec = format!("{pointer}/spec");
-                let template = object.pointer(&spec).and(object.pointer(pointer));
-                let template = template.ok_or_else(|| blame(&format_args!("it has no {spec}")))?;
-                let mut pod = Pod::deserialize(template).map_err(|cause| blame(&cause))?;
+                let (template, path) = (object.at(pointer), format!("{pointer}/spec")[1..].replace('/', "."));
+                if template["spec"].is_null() {
+                    return Err(blame(&format_args!("line {}: it has no {path}", object.line)));
+                }
+                let mut pod: Pod = template.read("template").map_err(|cause| blame(&cause))?;
                 pod.spec.add_claim_templates(&Claim::templates_in(&object["spec"]));
-                vec![FoundPod { path: spec[1..].replace('/', "."), pod: Ok(pod) }]
+                vec![FoundPod { path, line: template["spec"].line, pod: Ok(pod) }]
             }
             None => find_pods(object),
         };
         let mut claim = None;
         if is_built_in && kind == "PersistentVolumeClaim" {
-            claim = Some(Claim::deserialize(object).map_err(|cause| blame(&cause))?);
+            claim = Some(object.read(kind).map_err(|cause| blame(&cause))?);
         }
         if pods.is_empty() && claim.is_none() {
             return Ok(None);
@@ -101,6 +108,7 @@ struct Check {
     refused: usize,
     /// One for each place in an object.
     objects: Vec<PodFinding>,
+    input: Tally,
 }
 
 impl Check {
@@ -113,14 +121,14 @@ impl Check {
         claims: &ClaimFaults,
     ) {
         let mut is_refused = false;
-        for FoundPod { path, pod } in manifest.pods {
+        for FoundPod { path, line, pod } in manifest.pods {
             let (kind, name) = (&manifest.kind, &manifest.name);
             let mut finding = match pod {
                 Ok(pod) => PodFinding::new(kind, name, &pod, namespace, config, self.mode),
-                Err(cause) => PodFinding::unreadable(kind, name, &cause),
+                Err(cause) => PodFinding::unreadable(kind, name, &cause.to_string()),
             };
             finding.add_claim_faults(|name| claims.get(&(manifest.namespace.clone(), name.into())));
-            finding.place = Some(Origin { file: file.into(), path });
+            finding.place = Some(Origin { file: file.into(), line, path });
             is_refused |= !finding.faults.is_empty();
             self.objects.push(finding);
         }
@@ -131,8 +139,9 @@ impl Check {
 
 impl Report for Check {
     fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        let Self { mode, read, with_pods, refused, objects } = self;
+        let Self { mode, read, with_pods, refused, objects, input } = self;
         pods::write_all(objects, out)?;
+        input.write_text(out)?;
         writeln!(
             out,
             "{} read, {with_pods} with pods, {refused} refused under {mode}",
@@ -150,7 +159,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
     let given = Written::new(range.clone(), range, args.level.as_ref().map(Level::to_string));
     let namespace = Namespace { written: given.or(&block.unwrap_or_default()), ..Namespace::default() };
 
-    let mut check = Check { mode: args.mode, read: 0, with_pods: 0, refused: 0, objects: Vec::new() };
+    let input = Tally::new(&args.listing);
+    let mut check = Check { mode: args.mode, read: 0, with_pods: 0, refused: 0, objects: Vec::new(), input };
     let (mut with_pods, mut claims) = (Vec::new(), ClaimFaults::new());
     for path in &args.files {
         let before = with_pods.len();
@@ -164,9 +174,8 @@ pub fn run(args: &Args) -> Result<Outcome> {
                     with_pods.push((input::name(file), manifest));
                 }
             }
-            Ok(())
         };
-        input::for_each_found(path, |_| true, sort)?;
+        input::for_each_found(path, &mut check.input, |_| true, sort)?;
         if with_pods.len() == before {
             return Err(input::blame(path)("it has no pod, and no workload that makes pods").into());
         }

@@ -7,7 +7,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::Result;
-use crate::model::text::escaped;
+use crate::model::text::{escaped, joined};
 
 pub const BAD: Style = AnsiColor::Red.on_default().bold();
 pub const ODD: Style = AnsiColor::Yellow.on_default();
@@ -36,11 +36,41 @@ impl Output {
         let mut text = Vec::new();
         match self.format {
             Format::Table => report.write_text(&mut text)?,
-            Format::Json => writeln!(text, "{}", serde_json::to_string_pretty(report)?)?,
-            Format::Yaml => write!(text, "{}", serde_saphyr::to_string(report)?)?,
+            Format::Json => writeln!(text, "{}", json(report, escape_for_json)?)?,
+            Format::Yaml => write!(text, "{}", yaml(report)?)?,
         }
         Ok(print(&text)?)
     }
+}
+
+/// Whether a terminal would act on it, although JSON and YAML allow it as it is.
+fn is_unprintable(character: char) -> bool {
+    character > '~' && character.escape_debug().len() > 1
+}
+
+fn escape_for_json(character: char) -> String {
+    joined(character.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")), "")
+}
+
+fn json(report: &impl Serialize, escape: fn(char) -> String) -> Result<String> {
+    let mut text = String::new();
+    for character in serde_json::to_string_pretty(report)?.chars() {
+        if is_unprintable(character) {
+            text.push_str(&escape(character));
+        } else {
+            text.push(character);
+        }
+    }
+    Ok(text)
+}
+
+fn yaml(report: &impl Serialize) -> Result<String> {
+    let text = serde_saphyr::to_string(report)?;
+    if !text.contains(is_unprintable) {
+        return Ok(text);
+    }
+    // Only double quotes allow an escape. JSON has them around all text, and is YAML too.
+    Ok(json(report, |character| format!("\\U{:08x}", u32::from(character)))? + "\n")
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

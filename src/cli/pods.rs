@@ -14,22 +14,21 @@ use super::{
     view::View,
 };
 use crate::{
-    k8s::{
-        claims::Claims,
-        pods::{RunningPod, for_each_running},
-    },
+    k8s::{claims::Claims, pods::for_each_running},
     model::{
         config::Config,
-        pods::{Change, NotPrivate, Pod, Submission, Tenant},
+        pods::{Change, NotPrivate, Pod, RunningPod, Submission, Tenant},
         text::{escaped, joined},
         values::{namespace::Namespace, pod_mode::PodMode},
     },
 };
 
-/// The modes that refuse pods.
+fn refusing_modes() -> impl Iterator<Item = PodMode> {
+    PodMode::ALL.into_iter().filter(|mode| mode.refuses_pods())
+}
+
 pub fn mode_parser() -> impl TypedValueParser<Value = PodMode> {
-    PossibleValuesParser::new(PodMode::ALL.into_iter().filter(|mode| mode.refuses_pods()).map(PodMode::name))
-        .try_map(|name| name.parse::<PodMode>())
+    PossibleValuesParser::new(refusing_modes().map(PodMode::name)).try_map(|name| name.parse::<PodMode>())
 }
 
 #[derive(Default, Serialize)]
@@ -48,9 +47,9 @@ pub struct PodFinding {
     /// Of its containers that have a claim.
     homes: Vec<String>,
     warnings: Vec<String>,
-    /// Only for a pod that another mode would admit.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    advice: Option<&'static str>,
+    /// For a pod that is refused, the other modes that would admit it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    advice: Vec<String>,
     /// Also if only a home would differ.
     #[serde(skip)]
     is_changed: bool,
@@ -68,6 +67,7 @@ pub struct PodFinding {
 #[derive(Serialize)]
 pub struct Origin {
     pub file: String,
+    pub line: u64,
     pub path: String,
 }
 
@@ -93,6 +93,9 @@ impl PodFinding {
         config: &Config,
         mode: PodMode,
     ) -> Self {
+        if let Err(cause) = pod.spec.check_size() {
+            return Self::unreadable(kind, name, &cause.to_string());
+        }
         let mut finding = Self {
             kind: kind.into(),
             name: name.into(),
@@ -106,10 +109,14 @@ impl PodFinding {
                 finding.replaced = finding.replaced.map(|_| texts(judgement.replaced()));
                 finding.faults = texts(&judgement.faults);
                 finding.is_changed = !judgement.patch().is_empty();
-                finding.advice = judgement.advice;
+
                 finding.claims = judgement.claims_to_check(name);
                 finding.homes = texts(&judgement.homes);
                 finding.warnings = texts(&judgement.warnings);
+                if !finding.faults.is_empty() || !finding.claims.is_empty() {
+                    let others = refusing_modes().filter(|&other| other != mode);
+                    finding.advice = others.filter_map(|other| tenant.advise(pod, other)).collect();
+                }
             }
             Err(no_values) => finding.faults.push(format!("namespace: {no_values}")),
         }
@@ -119,6 +126,9 @@ impl PodFinding {
     /// `fault_of` judges a claim by its name.
     pub fn add_claim_faults<'a>(&mut self, fault_of: impl Fn(&str) -> Option<&'a NotPrivate>) {
         self.faults.extend(self.claims.iter().filter_map(|name| Some(fault_of(name)?.of_claim(name))));
+        if self.faults.is_empty() {
+            self.advice.clear();
+        }
     }
 
     /// It counts as refused, since it may be.
@@ -127,9 +137,10 @@ impl PodFinding {
         Self { kind: kind.into(), name: name.into(), faults, ..Self::default() }
     }
 
-    fn of_running(pod: &RunningPod<'_>, namespace: &Namespace, config: &Config, mode: PodMode) -> Self {
-        let mut finding = Self::new("Pod", pod.name, &pod.pod, namespace, config, mode);
-        finding.namespace = Some(pod.namespace.into());
+    fn of_running(pod: &RunningPod, namespace: &Namespace, config: &Config, mode: PodMode) -> Self {
+        let mut finding = Self::new("Pod", &pod.name, &pod.pod, namespace, config, mode);
+        finding.namespace = Some(pod.namespace.clone());
+        finding.faults.extend(pod.fault.clone());
         let ids = Tenant::new(namespace, config)
             .ok()
             .and_then(|tenant| tenant.judge_running(&pod.pod.spec, &pod.real_ids, mode));
@@ -184,13 +195,13 @@ impl PodFinding {
                 fills.iter().map(|field| field.trim_start_matches("securityContext.")).collect();
             writeln!(out, "{ODD}filled{ODD:#}  {subject}: {}", fields.join(", "))?;
         }
-        if let Some(Origin { file, path }) = &self.place {
-            writeln!(out, "  in {file}, at {}", escaped(path))?;
+        if let Some(Origin { file, line, path }) = &self.place {
+            writeln!(out, "  in {file}, line {line}, at {}", escaped(path))?;
         }
         for line in faults.iter().chain(self.replaced()).chain(self.foreign_ids()).chain(&self.homes) {
             writeln!(out, "  {line}")?;
         }
-        if let Some(advice) = self.advice {
+        for advice in &self.advice {
             writeln!(out, "  {advice}")?;
         }
         for warning in &self.warnings {
@@ -218,8 +229,8 @@ pub async fn audit(view: &View, mode: PodMode) -> Result<Vec<PodFinding>> {
     for_each_running(&view.client, None, |pod| {
         progress.inc(1);
         let finding = namespaces
-            .get(pod.namespace)
-            .map(|namespace| PodFinding::of_running(pod, namespace, &view.config, mode));
+            .get(pod.namespace.as_str())
+            .map(|namespace| PodFinding::of_running(&pod, namespace, &view.config, mode));
         findings.extend(finding.filter(|finding| !finding.is_untouched() || !finding.claims.is_empty()));
     })
     .await?;

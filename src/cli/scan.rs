@@ -91,7 +91,11 @@ async fn owners(args: &Args, connection: &Connection) -> Result<Owners> {
         let former = FormerHolders::new(&view.history(connection).await, &view.volumes().await);
         return Ok(Owners { holdings: view.namespaces.into_iter().collect(), former });
     }
-    let dumps = args.files.iter().map(|path| input::namespaces(path)).collect::<Result<Vec<_>>>()?;
+    let dumps = args
+        .files
+        .iter()
+        .map(|path| input::namespaces(path, &mut input::Tally::default()))
+        .collect::<Result<Vec<_>>>()?;
     Ok(Owners { holdings: dumps.into_iter().flatten().collect(), former: FormerHolders::default() })
 }
 

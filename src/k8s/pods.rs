@@ -1,23 +1,23 @@
 //! Lists pods, by the fields that the pod rules read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{
     Api, Client, ResourceExt,
-    api::{ApiResource, ListParams, Object},
+    api::{ApiResource, ListParams, Object, PartialObjectMeta},
 };
 use serde::Deserialize;
 
-use super::api::{ApiError, for_each_listed};
-use crate::model::pods::{self, MIRROR_ANNOTATION, PodSpec, RealIds};
+use super::api::{ApiError, for_each_listed, list_all};
+use crate::model::pods::{self, PodSpec, RealIds, RunningPod};
 
-pub struct RunningPod<'a> {
-    pub namespace: &'a str,
-    pub name: &'a str,
-    pub pod: pods::Pod,
-    /// By container. Only a node that supports `supplementalGroupsPolicy` reports them.
-    pub real_ids: BTreeMap<String, RealIds>,
+#[derive(Debug, Clone, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Spec {
+    node_name: Option<String>,
+    #[serde(flatten)]
+    for_rules: PodSpec,
 }
 
 #[derive(Debug, Clone, Default, Deserialize)]
@@ -49,29 +49,38 @@ impl Status {
     }
 }
 
-/// Shows `visit` each pod that has not ended. Mirror pods are left out, as admission leaves them out.
+/// None for someone who may not list nodes, so that no pod is excused unseen.
+async fn windows_nodes(client: &Client) -> HashSet<String> {
+    let api = Api::<PartialObjectMeta<Node>>::all(client.clone());
+    let nodes = list_all("list nodes", &api, ListParams::default().labels("kubernetes.io/os=windows")).await;
+    nodes.iter().flatten().map(ResourceExt::name_any).collect()
+}
+
+/// Shows `visit` each pod that has not ended. That includes mirror pods, since any pod can be annotated as one.
 pub async fn for_each_running(
     client: &Client,
     namespace: Option<&str>,
-    mut visit: impl FnMut(&RunningPod<'_>),
+    mut visit: impl FnMut(RunningPod),
 ) -> Result<(), ApiError> {
-    let resource = ApiResource::erase::<Pod>(&());
-    let api: Api<Object<PodSpec, Status>> = match namespace {
+    let (resource, windows_nodes) = (ApiResource::erase::<Pod>(&()), windows_nodes(client).await);
+    let api: Api<Object<Spec, Status>> = match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
     };
     let running = ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed");
-    for_each_listed("list pods", &api, running, |pod| {
-        if !pod.annotations().contains_key(MIRROR_ANNOTATION) {
-            let mut for_rules = pods::Pod::from(pod.spec.clone());
-            pod.annotations().iter().for_each(|(key, text)| for_rules.annotate(key, text));
-            visit(&RunningPod {
-                namespace: pod.metadata.namespace.as_deref().unwrap_or_default(),
-                name: pod.metadata.name.as_deref().unwrap_or_default(),
-                pod: for_rules,
-                real_ids: pod.status.as_ref().map(Status::real_ids).unwrap_or_default(),
-            });
+    for_each_listed("list pods", &api, running, |listed| {
+        let mut pod = RunningPod {
+            namespace: listed.namespace().unwrap_or_default(),
+            name: listed.name_any(),
+            pod: pods::Pod::from(listed.spec.for_rules.clone()),
+            real_ids: listed.status.as_ref().map(Status::real_ids).unwrap_or_default(),
+            fault: None,
+        };
+        listed.annotations().iter().for_each(|(key, text)| pod.pod.annotate(key, text));
+        if let Some(node) = listed.spec.node_name.as_ref().filter(|&node| !windows_nodes.contains(node)) {
+            pod.note_linux_node(node);
         }
+        visit(pod);
     })
     .await?;
     Ok(())

@@ -1,8 +1,9 @@
 //! Puts users' text into messages so that it stays text.
 
-use std::fmt::Display;
+use std::{borrow::Cow, fmt::Display};
 
 const LONGEST_QUOTE: usize = 100;
+const MOST_NAMED: usize = 5;
 
 /// Quotes `text` with control characters escaped, cut to a length that fits a message.
 pub fn quoted(text: &str) -> String {
@@ -22,6 +23,24 @@ pub fn escaped(text: &str) -> String {
         }
     }
     safe
+}
+
+/// With `...` for its middle, if it has more than `most` bytes.
+pub fn shortened(text: &str, most: usize) -> Cow<'_, str> {
+    if text.len() <= most {
+        return text.into();
+    }
+    let (head, tail) = (text.floor_char_boundary(most / 2), text.ceil_char_boundary(text.len() - most / 2));
+    format!("{}...{}", &text[..head], &text[tail..]).into()
+}
+
+/// `a, b, c, d, e and 2 more`.
+pub fn first_few(all: &[impl Display]) -> String {
+    let named = joined(all.iter().take(MOST_NAMED), ", ");
+    match all.len().saturating_sub(MOST_NAMED) {
+        0 => named,
+        rest => format!("{named} and {rest} more"),
+    }
 }
 
 pub fn joined(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
@@ -47,5 +66,6 @@ mod tests {
     #[test]
     fn long_text_is_cut_between_characters() {
         assert_eq!(quoted(&"é".repeat(101)), format!("\"{}\"...", "é".repeat(100)));
+        assert_eq!(shortened("aéébéée", 8), "aé...ée");
     }
 }

@@ -1,6 +1,6 @@
 //! One running `nsalloc run`, seen from outside.
 
-use std::{fs, path::Path, time::Duration};
+use std::{path::Path, time::Duration};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -8,7 +8,7 @@ use tokio::{
 };
 
 use crate::{
-    Kubeconfig, Port, Signal, eventually, eventually_eq, process::Process, programs, wait::PATIENCE,
+    Kubeconfig, Port, Signal, eventually, eventually_eq, process::Process, programs, usage, wait::PATIENCE,
 };
 
 /// Prints its log if the test fails, and fails the test if it panicked.
@@ -46,14 +46,11 @@ impl Replica {
 
     /// The most memory that it has had resident.
     pub fn peak_mebibytes(&self) -> f64 {
-        peak_mebibytes(self.process.id()).unwrap()
+        usage::peak_mebibytes(self.process.id()).unwrap()
     }
 
     pub fn cpu_time(&self) -> Duration {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id())).unwrap();
-        // User and system time, in hundredths of a second.
-        let ticks: u64 = stat.split(' ').skip(13).take(2).map(|field| field.parse::<u64>().unwrap()).sum();
-        Duration::from_millis(ticks * 10)
+        usage::cpu_time(self.process.id())
     }
 
     pub fn signal(&self, signal: Signal) {
@@ -136,11 +133,4 @@ impl Drop for Replica {
             assert!(!self.log().contains("panicked at"), "nsalloc panicked:\n{}", self.log());
         }
     }
-}
-
-/// The most memory that a process has had resident. Nothing once it has ended.
-pub fn peak_mebibytes(process: u32) -> Option<f64> {
-    let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
-    Some(peak.trim().parse::<f64>().ok()? / 1024.0)
 }

@@ -38,13 +38,8 @@ fn submission(request: &Request, stage: Stage) -> Result<Submission, MalformedRe
     Ok(Submission { pod: within_limits(request.object()?)?, running, stage, shared_files: None })
 }
 
-/// No node runs such a pod, and each container adds to the work and to the answer.
 fn within_limits(pod: Pod) -> Result<Pod, MalformedReview> {
-    const MOST_CONTAINERS: usize = 1000;
-    const MOST_ENTRIES: usize = 20_000;
-    if pod.spec.container_count() > MOST_CONTAINERS || pod.spec.entry_count() > MOST_ENTRIES {
-        return Err(MalformedReview::PodTooLarge { containers: MOST_CONTAINERS, entries: MOST_ENTRIES });
-    }
+    pod.spec.check_size()?;
     Ok(pod)
 }
 
@@ -79,7 +74,7 @@ impl Ruling {
     fn complaints(&self) -> Vec<String> {
         match &self.judgement {
             Some(judgement) => {
-                let advice = judgement.advice.into_iter().map(Into::into).collect();
+                let advice = judgement.advice.iter().cloned().collect();
                 [first_few(&judgement.faults), first_few(&self.claim_faults), advice].concat()
             }
             None => vec![NoValues.to_string()],

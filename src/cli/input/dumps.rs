@@ -3,21 +3,20 @@
 use std::{collections::HashSet, path::Path};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use serde_json::Value;
 
-use super::{blame, documents::FromObject, for_each_found};
+use super::{FromObject, Tally, blame, for_each_found, name_of};
 use crate::{
     cli::Result,
-    model::{text::quoted, values::namespace::Namespace},
+    model::{
+        text::quoted,
+        values::{manifest::Part, namespace::Namespace},
+    },
 };
 
 /// Each once, although a Velero backup has them twice, and a Project repeats its Namespace.
-pub fn namespaces(path: &Path) -> Result<Vec<Namespace>> {
+pub fn namespaces(path: &Path, tally: &mut Tally) -> Result<Vec<Namespace>> {
     let mut namespaces = Vec::<Namespace>::new();
-    for_each_found(path, could_hold_namespaces, |_, found| {
-        namespaces.extend(found.wanted);
-        Ok(())
-    })?;
+    for_each_found(path, tally, could_hold_namespaces, |_, found| namespaces.extend(found.wanted))?;
     if namespaces.is_empty() {
         return Err(
             blame(path)("it has no namespaces; make a dump with `kubectl get namespaces -o yaml`").into()
@@ -69,33 +68,36 @@ fn could_hold_namespaces(file: &Path) -> bool {
 const MUST_GATHER_FOLDERS: [&str; 6] = ["apps", "autoscaling", "batch", "core", "pods", "policy"];
 
 impl FromObject for Namespace {
-    fn reads(key: &str) -> bool {
-        key == "metadata"
+    const WHY_SKIPPED: &str = "it is no namespace";
+
+    fn reads(_: &str) -> bool {
+        false
     }
 
-    /// A value that YAML took for a number or a boolean is read as text.
-    fn pick(kind: &str, object: &Value) -> std::result::Result<Option<Self>, String> {
-        let metadata = &object["metadata"];
-        let text = |value: &Value| {
-            (!value.is_null()).then(|| value.as_str().map_or_else(|| value.to_string(), Into::into))
-        };
+    /// A label or an annotation that YAML took for a number or a boolean is read as text.
+    fn pick(kind: &str, object: &Part) -> std::result::Result<Option<Self>, String> {
+        let (metadata, line) = (&object["metadata"], object.line);
         let group =
-            object["apiVersion"].as_str().and_then(|version| version.split_once('/')).map(|(group, _)| group);
+            object["apiVersion"].text().and_then(|version| version.split_once('/')).map(|(group, _)| group);
         match (group, kind) {
             (None, "Namespace") | (None | Some("project.openshift.io"), "Project") => {}
             (None, misspelt) if misspelt.trim().eq_ignore_ascii_case("Namespace") => {
-                let name = text(&metadata["name"]).unwrap_or_default();
-                return Err(format!("{} has the kind {}; write Namespace", quoted(&name), quoted(misspelt)));
+                let [name, kind] = [&name_of(object), misspelt].map(quoted);
+                return Err(format!("line {line}: {name} has the kind {kind}; write Namespace"));
             }
             _ => return Ok(None),
         }
+        metadata["name"].read::<String>("metadata.name").map_err(|cause| cause.to_string())?;
+        let name = name_of(object);
+        if name.is_empty() {
+            return Err(format!("line {line}: a Namespace has no metadata.name"));
+        }
         let map = |key: &str| {
-            let entries = metadata[key].as_object()?.iter();
-            Some(entries.map(|(key, value)| (key.clone(), text(value).unwrap_or_default())).collect())
+            let entries = metadata[key].entries();
+            Some(entries.map(|(key, value)| (key.into(), value.spelling().unwrap_or_default())).collect())
         };
-        let name = Some(text(&metadata["name"]).ok_or("a Namespace has no metadata.name")?);
         let meta = ObjectMeta {
-            name,
+            name: Some(name),
             labels: map("labels"),
             annotations: map("annotations"),
             ..ObjectMeta::default()

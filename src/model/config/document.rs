@@ -1,6 +1,6 @@
 //! Lets serde read a YAML document as people type it, so that every error names its key, its value and its line.
 
-use std::{cell::RefCell, fmt, str::FromStr};
+use std::{cell::RefCell, collections::HashSet, fmt, str::FromStr};
 
 use serde::de::{
     self, Deserialize, DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor,
@@ -10,7 +10,10 @@ use serde_path_to_error::Segment;
 use serde_saphyr::Spanned;
 
 use super::ConfigError;
-use crate::model::text::{escaped, quoted};
+use crate::model::{
+    text::{escaped, quoted},
+    values::manifest::yaml,
+};
 
 /// Scalars stay text, so that `5` and `"5"` are the same.
 #[derive(Debug)]
@@ -19,6 +22,29 @@ enum Node {
     Text(String),
     List(Vec<Spanned<Node>>),
     Map(Vec<(Spanned<String>, Node)>),
+}
+
+impl Node {
+    /// Of a key that is given twice, the last counts. Adds a warning for each that does not.
+    fn drop_overridden(&mut self, warnings: &mut Vec<String>) {
+        match self {
+            Self::Null | Self::Text(_) => {}
+            Self::List(items) => items.iter_mut().for_each(|item| item.value.drop_overridden(warnings)),
+            Self::Map(entries) => {
+                let mut later = HashSet::new();
+                for (key, mut node) in std::mem::take(entries).into_iter().rev() {
+                    if later.insert(key.value.clone()) {
+                        node.drop_overridden(warnings);
+                        entries.push((key, node));
+                    } else {
+                        let (line, key) = (key.referenced.line(), quoted(&key.value));
+                        warnings.push(format!("line {line}: the key {key} is ignored, since it comes again"));
+                    }
+                }
+                entries.reverse();
+            }
+        }
+    }
 }
 
 struct NodeVisitor;
@@ -61,15 +87,28 @@ impl<'de> Deserialize<'de> for Node {
 
 pub struct Document {
     root: Node,
+    pub warnings: Vec<String>,
     unknown_keys: RefCell<Vec<ConfigError>>,
 }
 
 impl Document {
     pub fn parse(text: &str) -> Result<Self, ConfigError> {
-        let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
-        let root = serde_saphyr::from_str_with_options(text, options)
-            .map_err(|error| ConfigError::Syntax(escaped(&error.to_string())))?;
-        Ok(Self { root, unknown_keys: RefCell::default() })
+        // Unlike in a manifest, `010` is 10 and `no` can be a name: stored configurations must keep their meaning.
+        let mut options = yaml::options();
+        options.strict_booleans = true;
+        let documents: Vec<Spanned<Node>> = serde_saphyr::from_str_multiple_with_options(text, options)
+            .map_err(|error| ConfigError::Syntax(escaped(&yaml::explain(&error))))?;
+        let mut documents = documents.into_iter();
+        let mut root = documents.next().map_or(Node::Null, |first| first.value);
+        if let Some(second) = documents.next() {
+            let line = second.referenced.line();
+            return Err(ConfigError::Syntax(format!(
+                "line {line}: a second document begins; remove the --- before it"
+            )));
+        }
+        let mut warnings = Vec::new();
+        root.drop_overridden(&mut warnings);
+        Ok(Self { root, warnings, unknown_keys: RefCell::default() })
     }
 
     pub fn root(&self) -> Entry<'_> {
@@ -190,7 +229,11 @@ impl<'de> Deserializer<'de> for Entry<'de> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Cause> {
-        visitor.visit_bool(self.one_of(&["true", "false"])? == "true")
+        match self.text()?.to_lowercase().as_str() {
+            "true" | "yes" | "y" | "on" => visitor.visit_bool(true),
+            "false" | "no" | "n" | "off" => visitor.visit_bool(false),
+            _ => Err(Cause::custom("expected true or false")),
+        }
     }
 
     fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Cause> {

@@ -106,6 +106,7 @@ pub struct ListedPool {
     #[serde(default)]
     default: bool,
     /// Picking starts at this block, and never goes below it. Without it, picking starts at a random block.
+    #[schemars(example = 0)]
     pub first_offset: Option<u32>,
     /// Where this pool's levels start.
     #[serde(default)]

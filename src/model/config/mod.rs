@@ -9,7 +9,7 @@ mod tests;
 
 use std::time::Duration;
 
-use document::{Document, Entry};
+use document::Document;
 pub use file::OnConflict;
 use file::{ConfigFile, DEFAULT_QUARANTINE};
 pub use pods::{IdKind, PodSettings};
@@ -23,7 +23,7 @@ const LONGEST_TEXT: usize = 64 * 1024;
 pub enum ConfigError {
     #[error("it is {0} bytes long, and the limit is {LONGEST_TEXT}")]
     TooLong(usize),
-    #[error("it is not valid YAML: {0}")]
+    #[error("{0}")]
     Syntax(String),
     #[error("line {line}: {subject}: {cause}")]
     Invalid { line: u64, subject: String, cause: String },
@@ -41,6 +41,8 @@ pub struct Config {
     pub quarantine: Duration,
     pub on_conflict: OnConflict,
     pub pods: PodSettings,
+    /// A warning for each key that a later one overrides.
+    pub overridden_keys: Vec<String>,
 }
 
 impl Config {
@@ -55,7 +57,7 @@ impl Config {
             return Err(ConfigError::TooLong(text.len()));
         }
         let document = Document::parse(text)?;
-        let config = read(&document.root(), text);
+        let config = read(&document, text);
         let mut unknown_keys = document.into_unknown_keys();
         match config {
             Ok(config) => Ok((config, unknown_keys)),
@@ -84,7 +86,8 @@ impl ConfigError {
     }
 }
 
-fn read(root: &Entry<'_>, text: &str) -> Result<Config, ConfigError> {
+fn read(document: &Document, text: &str) -> Result<Config, ConfigError> {
+    let (root, overridden_keys) = (&document.root(), document.warnings.clone());
     if let Some(geometry) = openshift::read(root)? {
         return Ok(Config {
             text: text.into(),
@@ -93,6 +96,7 @@ fn read(root: &Entry<'_>, text: &str) -> Result<Config, ConfigError> {
             quarantine: DEFAULT_QUARANTINE,
             on_conflict: OnConflict::default(),
             pods: PodSettings::default(),
+            overridden_keys,
         });
     }
     let ConfigFile { mcs, pools, quarantine, on_conflict, pods, .. } = root.read()?;
@@ -100,5 +104,5 @@ fn read(root: &Entry<'_>, text: &str) -> Result<Config, ConfigError> {
         pools.iter().filter(|pool| pool.first_offset.is_none()).map(|pool| pool.name.clone()).collect();
     let geometry = Geometry::new(mcs.map(Into::into), pools.into_iter().map(Into::into).collect())
         .map_err(|cause| root.get("pools").as_ref().unwrap_or(root).error(cause))?;
-    Ok(Config { text: text.into(), geometry, random_starts, quarantine, on_conflict, pods })
+    Ok(Config { text: text.into(), geometry, random_starts, quarantine, on_conflict, pods, overridden_keys })
 }

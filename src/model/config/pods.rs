@@ -138,7 +138,7 @@ impl Config {
 
     /// What is valid, but will not do what it seems to.
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = Vec::new();
+        let mut warnings = self.overridden_keys.clone();
         if self.geometry.choose(None).is_err() {
             warnings.push(
                 "no pool has default: true, so each new namespace needs the label nsalloc.dev/pool".into(),

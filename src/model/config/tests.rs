@@ -79,7 +79,6 @@ fn an_error_names_the_key_the_value_and_the_line() {
         ),
         (second("name: b, uidRange: 1-9/1, default: true"), "both have default: true"),
         (second("name: default, uidRange: 1-9/1"), "two pools have the name \"default\""),
-        (format!("{CLEAN}quarantine: 1h\n"), "duplicate mapping key: quarantine"),
         (format!("{CLEAN}securityAllocator: {{}}\n"), "unknown key"),
         (format!("{CLEAN}pods: {{exemptions: [{{image: a}}]}}"), "the key uids is missing"),
         (

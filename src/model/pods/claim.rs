@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::{config::PodSettings, text::quoted};
+use crate::model::{config::PodSettings, text::quoted, values::manifest::Part};
 
 /// It outranks the field, on a claim and on a volume.
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
@@ -75,8 +75,8 @@ impl From<&PersistentVolumeClaim> for Claim {
 
 impl Claim {
     /// The `volumeClaimTemplates` of a workload's spec. None if they cannot be read, which the API server would refuse.
-    pub fn templates_in(spec: &Value) -> Vec<Self> {
-        Vec::deserialize(&spec["volumeClaimTemplates"]).unwrap_or_default()
+    pub fn templates_in(spec: &Part) -> Vec<Self> {
+        spec["volumeClaimTemplates"].read("").unwrap_or_default()
     }
 
     pub fn name(&self) -> &str {
@@ -113,10 +113,13 @@ impl Claim {
         }
     }
 
+    pub fn is_for_many_nodes(&self) -> bool {
+        self.spec.access_modes.iter().flatten().any(|mode| mode == "ReadWriteMany")
+    }
+
     /// One class can serve disks and NFS alike.
     pub fn warning(&self) -> Option<&'static str> {
-        let is_for_many_nodes = self.spec.access_modes.iter().flatten().any(|mode| mode == "ReadWriteMany");
-        is_for_many_nodes.then_some(
+        self.is_for_many_nodes().then_some(
             "is ReadWriteMany, which is often NFS underneath, and a pod under contain cannot mount that; \
              use ReadWriteOnce, or the mode isolate",
         )

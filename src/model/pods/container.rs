@@ -100,9 +100,12 @@ struct Device {
     name: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Deserialize)]
+#[serde_as]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
 struct Variable {
     name: String,
+    #[serde_as(deserialize_as = "DefaultOnError")]
     value: Option<String>,
 }
 

@@ -65,7 +65,7 @@ pub struct Judgement {
     /// The home that nsalloc gives each container that has a claim.
     pub homes: Vec<Remark>,
     /// For a pod that is refused, and that another mode would admit.
-    pub advice: Option<&'static str>,
+    pub advice: Option<String>,
     pub(super) needs_private_claims: bool,
 }
 
@@ -122,18 +122,24 @@ impl Tenant<'_> {
         }
         judgement.needs_private_claims = mode.needs_private_claims();
         if standard == Standard::Isolate && running.is_none() && !judgement.faults.is_empty() {
-            judgement.advice = self.advise_contain(&judgement.sent);
+            judgement.advice = self.advise(&judgement.sent, PodMode::Contain);
         }
         judgement
     }
 
-    fn advise_contain(&self, pod: &Pod) -> Option<&'static str> {
-        if !self.judge(Submission::draft(pod.clone()), PodMode::Contain).faults.is_empty() {
+    /// For a pod that another mode refuses. Nothing if `mode` does too.
+    pub fn advise(&self, pod: &Pod, mode: PodMode) -> Option<String> {
+        if !self.judge(Submission::draft(pod.clone()), mode).faults.is_empty() {
             return None;
         }
-        if pod.spec.volumes().iter().any(|volume| volume.source.is_storage()) {
-            return Some("the mode contain would admit this pod, if its claims are of a private class");
-        }
-        Some("the mode contain would admit this pod")
+        let has_storage = pod.spec.volumes().iter().any(|volume| volume.source.is_storage());
+        let caveat = if !mode.keeps_tenants_apart() {
+            ", but it keeps no tenants apart"
+        } else if mode.needs_private_claims() && has_storage {
+            ", if its claims are of a private class"
+        } else {
+            ""
+        };
+        Some(format!("the mode {mode} would admit this pod{caveat}"))
     }
 }

@@ -27,9 +27,9 @@ pub use engine::{Judgement, SharedFiles, Stage, Submission};
 pub use nodes::{lacks_strict_groups, lacks_user_namespaces};
 pub use remark::Remark;
 pub use rules::GROUPS_POLICY;
-pub use running::{RealIds, RunningIds};
+pub use running::{RealIds, RunningIds, RunningPod};
 pub use shapes::{FoundPod, find_pods};
-pub use spec::{Pod, PodSpec, template_pointer};
+pub use spec::{Pod, PodSpec, PodTooLarge, template_pointer};
 pub use tenant::{HIGHEST_MAPPED_ID, NoOwnIds, NoValues, Tenant};
 
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";

@@ -3,10 +3,14 @@
 use std::collections::BTreeMap;
 
 use super::{
-    PodSpec, Remark, Submission, Tenant, remark::Remarks, review::Standard, spec::Place,
+    Pod, PodSpec, Remark, Submission, Tenant, remark::Remarks, review::Standard, spec::Place,
     tenant::HIGHEST_MAPPED_ID,
 };
-use crate::model::{config::IdKind, text::joined, values::pod_mode::PodMode};
+use crate::model::{
+    config::IdKind,
+    text::{joined, quoted},
+    values::pod_mode::PodMode,
+};
 
 /// The IDs that a container's first process has.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Deserialize)]
@@ -16,6 +20,28 @@ pub struct RealIds {
     gid: i64,
     #[serde(default)]
     supplemental_groups: Vec<i64>,
+}
+
+/// A pod that has not ended.
+pub struct RunningPod {
+    pub namespace: String,
+    pub name: String,
+    pub pod: Pod,
+    /// By container. Only a node that supports `supplementalGroupsPolicy` reports them.
+    pub real_ids: BTreeMap<String, RealIds>,
+    /// What its spec alone does not show.
+    pub fault: Option<String>,
+}
+
+impl RunningPod {
+    /// Any pod can say that it is for Windows, and then gets no IDs. Only its node makes that true.
+    pub fn note_linux_node(&mut self, node: &str) {
+        if self.pod.spec.forget_os() {
+            let node = quoted(node);
+            self.fault =
+                Some(format!("pod: os.name is windows, and its node {node} is not known to run that"));
+        }
+    }
 }
 
 /// How a running pod's IDs stand to those that its mode would give it.

@@ -1,116 +1,188 @@
 //! Finds pods, and the parts of pods, in an object of any kind, by their shape alone.
 
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use k8s_openapi::api::core::v1::Volume;
 
 use super::{Claim, Pod};
+use crate::model::{
+    text::shortened,
+    values::manifest::{BadValue, Content, Part},
+};
 
 /// They describe or report pods, and make none.
 const PASSED_OVER: [&str; 3] = ["metadata", "openAPIV3Schema", "status"];
 /// What a pod has under these is judged with the pod, and is not searched again.
-const PARTS_OF_A_POD: [&str; 5] =
-    ["containers", "initContainers", "ephemeralContainers", "securityContext", "volumes"];
+const PARTS_OF_A_POD: [&str; 10] = [
+    "containers",
+    "ephemeralContainers",
+    "hostIPC",
+    "hostNetwork",
+    "hostPID",
+    "hostUsers",
+    "initContainers",
+    "os",
+    "securityContext",
+    "volumes",
+];
+const SHARED_WITH_NODE: [&str; 3] = ["hostIPC", "hostNetwork", "hostPID"];
 const ONLY_OF_A_CONTAINER: [&str; 3] = ["allowPrivilegeEscalation", "capabilities", "privileged"];
+/// Each place repeats the keys above it, so long ones would multiply the input.
+const LONGEST_PATH: usize = 300;
 
 /// A place in an object that ends up in a pod.
 #[derive(Debug)]
 pub struct FoundPod {
     /// Such as `spec.objects[0].spec`.
     pub path: String,
+    pub line: u64,
     /// A pod that has what the place says, or why that cannot be read.
-    pub pod: Result<Pod, String>,
+    pub pod: Result<Pod, BadValue>,
 }
 
-pub fn find_pods(object: &Value) -> Vec<FoundPod> {
+pub fn find_pods(object: &Part) -> Vec<FoundPod> {
     let mut pods = Vec::new();
-    search(object, "", &Value::Null, &mut pods);
+    search(&Spot { value: object, key: "", path: String::new(), parent: None }, &mut pods);
     pods
 }
 
-/// `parent` has what stands beside `value`: a template's annotations, or an image for an exemption to go by.
-fn search(value: &Value, path: &str, parent: &Value, pods: &mut Vec<FoundPod>) {
-    let mut found = |spec: &Value| {
-        let pod =
-            json!({"metadata": {"annotations": parent["metadata"]["annotations"].as_object()}, "spec": spec});
-        pods.push(FoundPod {
-            path: path.into(),
-            pod: Pod::deserialize(pod).map_err(|error| error.to_string()),
-        });
-    };
-    match value {
-        Value::Array(items) => {
-            let are_containers = !items.is_empty() && items.iter().all(is_container);
-            if are_containers {
-                found(&json!({"containers": items.iter().enumerate().map(named).collect::<Value>()}));
-            }
-            for (index, item) in items.iter().enumerate() {
-                let path = format!("{path}[{index}]");
-                if are_containers {
-                    search_fields(item, &path, &["securityContext"], pods);
-                } else {
-                    search(item, &path, &Value::Null, pods);
-                }
-            }
+/// A value, and where it stands.
+struct Spot<'a> {
+    value: &'a Part,
+    /// Empty in a list.
+    key: &'a str,
+    path: String,
+    parent: Option<&'a Spot<'a>>,
+}
+
+impl Spot<'_> {
+    fn field<'a>(&'a self, key: &'a str, value: &'a Part) -> Spot<'a> {
+        let dot = if self.path.is_empty() { "" } else { "." };
+        let path = format!("{}{dot}{}", self.path, shortened(key, LONGEST_PATH));
+        Spot { value, key, path: shortened(&path, LONGEST_PATH).into(), parent: Some(self) }
+    }
+
+    fn item<'a>(&'a self, index: usize, value: &'a Part) -> Spot<'a> {
+        Spot { value, key: "", path: format!("{}[{index}]", self.path), parent: Some(self) }
+    }
+
+    /// The map around it, if it stands under `key` there.
+    fn parent_by(&self, key: &str) -> Option<&Self> {
+        self.parent.filter(|_| self.key == key)
+    }
+
+    fn as_pod(&self, spec: Part) -> FoundPod {
+        let template = self.parent_by("spec");
+        let mut whole = Part::from_iter([("spec", spec)]);
+        if let Some(template) = template.filter(|it| it.value["metadata"]["annotations"].is_map()) {
+            whole.set("metadata", template.value["metadata"].only(&["annotations"]));
         }
-        Value::Object(fields) => {
-            let is_pod = is_pod_spec(value);
-            if is_pod {
-                found(&only(fields, |key| key != "volumes" || value[key].is_array()));
-            } else if is_security_context(value, path) {
-                let own = only(fields, |key| ONLY_OF_A_CONTAINER.contains(&key));
-                let name = path.rsplit('.').next();
-                found(
-                    &json!({"securityContext": value, "containers": [{"name": name, "image": parent["image"].as_str(), "securityContext": own}]}),
-                );
-            }
-            let earlier = pods.len();
-            search_fields(value, path, if is_pod { &PARTS_OF_A_POD } else { &[] }, pods);
-            for found in pods[earlier..].iter_mut().filter(|found| found.path.ends_with(".template.spec")) {
-                if let Ok(pod) = &mut found.pod {
-                    pod.spec.add_claim_templates(&Claim::templates_in(value));
-                }
-            }
+        let mut pod = whole.read::<Pod>("");
+        if let (Ok(pod), Some(workload)) = (&mut pod, template.and_then(|it| it.parent_by("template"))) {
+            pod.spec.add_claim_templates(&Claim::templates_in(workload.value));
         }
-        _ => {}
+        FoundPod { path: self.path.clone(), line: self.value.line, pod }
     }
 }
 
-fn search_fields(value: &Value, path: &str, done: &[&str], pods: &mut Vec<FoundPod>) {
-    for (key, inner) in value.as_object().into_iter().flatten() {
-        if !PASSED_OVER.contains(&key.as_str()) && !done.contains(&key.as_str()) {
-            let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
-            search(inner, &path, value, pods);
+fn search(spot: &Spot<'_>, pods: &mut Vec<FoundPod>) {
+    let (value, items) = (spot.value, spot.value.items());
+    if !items.is_empty() && items.iter().all(is_container) {
+        let containers = items.iter().enumerate().map(|(index, item)| container(item, &index.to_string()));
+        pods.push(spot.as_pod(Part::from_iter([("containers", containers.collect())])));
+        for (index, item) in items.iter().enumerate() {
+            search_fields(&spot.item(index, item), &["securityContext"], pods);
+        }
+    } else if !items.is_empty() {
+        for (index, item) in items.iter().enumerate() {
+            search(&spot.item(index, item), pods);
+        }
+    } else if is_pod_spec(value) {
+        let mut spec = value.only(&PARTS_OF_A_POD);
+        if value["volumes"].items().is_empty() {
+            spec.set("volumes", Part::default());
+        }
+        pods.push(spot.as_pod(spec));
+        search_fields(spot, &PARTS_OF_A_POD, pods);
+    } else if is_single_container(spot) {
+        let containers = Part::from_iter([container(value, spot.key)]);
+        pods.push(spot.as_pod(Part::from_iter([("containers", containers)])));
+        search_fields(spot, &["securityContext"], pods);
+    } else {
+        let specs = [around_security_context(spot), reach_of(value)];
+        pods.extend(specs.into_iter().flatten().map(|spec| spot.as_pod(spec)));
+        search_fields(spot, &[], pods);
+    }
+}
+
+fn search_fields(spot: &Spot<'_>, done: &[&str], pods: &mut Vec<FoundPod>) {
+    for (key, inner) in spot.value.entries() {
+        if !PASSED_OVER.contains(&key) && !done.contains(&key) {
+            search(&spot.field(key, inner), pods);
         }
     }
 }
 
 /// A step need not have a name.
-fn named((index, container): (usize, &Value)) -> Value {
-    let name = container["name"].as_str().map_or_else(|| index.to_string(), Into::into);
-    json!({"name": name, "image": container["image"], "securityContext": container["securityContext"]})
+fn container(value: &Part, or_name: &str) -> Part {
+    let mut container = value.only(&["image", "securityContext"]);
+    container.set("name", Content::Text(value["name"].text().unwrap_or(or_name).into()).into());
+    container
 }
 
-fn only(fields: &Map<String, Value>, is_wanted: impl Fn(&str) -> bool) -> Value {
-    fields.iter().filter(|(key, _)| is_wanted(key)).map(|(key, value)| (key.clone(), value.clone())).collect()
-}
-
-fn is_pod_spec(value: &Value) -> bool {
-    value["containers"]
-        .as_array()
-        .is_some_and(|items| !items.is_empty() && items.iter().all(Value::is_object))
+fn is_pod_spec(value: &Part) -> bool {
+    let containers = value["containers"].items();
+    !containers.is_empty() && containers.iter().all(Part::is_map)
 }
 
 /// One with a pod's groups is an operator's own thing, whose security context stands alone.
-fn is_container(value: &Value) -> bool {
+fn is_container(value: &Part) -> bool {
     let context = &value["securityContext"];
-    value["image"].is_string() && context["fsGroup"].is_null() && context["supplementalGroups"].is_null()
+    value["image"].text().is_some() && context["fsGroup"].is_null() && context["supplementalGroups"].is_null()
 }
 
-/// A schema or a policy has these keys too, but with a map where a pod has a number.
-fn is_security_context(value: &Value, path: &str) -> bool {
+/// As in an Argo template.
+fn is_single_container(spot: &Spot<'_>) -> bool {
+    is_container(spot.value) && (spot.key == "script" || spot.key.to_lowercase().ends_with("container"))
+}
+
+/// A pod that has this value as its security context, if it looks like one.
+fn around_security_context(spot: &Spot<'_>) -> Option<Part> {
+    let value = spot.value;
+    // A schema or a policy has these keys too, but with a map where a pod has a number.
     let has_id = ["runAsUser", "runAsGroup", "fsGroup"].iter().any(|&key| value[key].is_number())
-        || value["supplementalGroups"][0].is_number()
-        || value["seLinuxOptions"]["level"].is_string();
-    let is_named_so = path.to_lowercase().ends_with("securitycontext");
-    has_id || (is_named_so && value.as_object().is_some_and(|fields| !fields.is_empty()))
+        || value["supplementalGroups"].items().first().is_some_and(Part::is_number)
+        || value["seLinuxOptions"]["level"].text().is_some();
+    let is_named_so =
+        spot.key.to_lowercase().ends_with("securitycontext") && value.entries().next().is_some();
+    if !has_id && !is_named_so {
+        return None;
+    }
+    let mut own = Part::from_iter([("securityContext", value.only(&ONLY_OF_A_CONTAINER))]);
+    // For an exemption to go by.
+    if let Some(image) = spot.parent.and_then(|parent| parent.value["image"].text()) {
+        own.set("image", Content::Text(shortened(image, LONGEST_PATH).into()).into());
+    }
+    let name = spot.path.rsplit('.').next().unwrap_or_default();
+    let containers = Part::from_iter([container(&own, name)]);
+    Some(Part::from_iter([("securityContext", value.clone()), ("containers", containers)]))
+}
+
+/// What a workflow or an operator gives its pods of storage and of the node, apart from their containers.
+fn reach_of(value: &Part) -> Option<Part> {
+    let volumes: Part = value["volumes"].items().iter().filter(|item| is_pod_volume(item)).cloned().collect();
+    let shared: Vec<&str> = SHARED_WITH_NODE.into_iter().filter(|&key| value[key].is_true()).collect();
+    if volumes.items().is_empty() && shared.is_empty() {
+        return None;
+    }
+    let mut spec = value.only(&shared);
+    spec.set("volumes", volumes);
+    Some(spec)
+}
+
+/// Other kinds of object have `volumes` too, with sources of their own.
+fn is_pod_volume(value: &Part) -> bool {
+    let is_pods_source = |(key, settings): (&str, &Part)| {
+        let empty = Part::from_iter([(key, Content::Map([].into()).into())]);
+        settings.is_map() && empty.read::<Volume>("").is_ok_and(|volume| volume != Volume::default())
+    };
+    value.entries().any(is_pods_source)
 }

@@ -18,6 +18,15 @@ use super::{
     volume::{PodVolume, VolumeSource},
 };
 
+const MOST_CONTAINERS: usize = 1000;
+const MOST_ENTRIES: usize = 20_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "its pod has more than {MOST_CONTAINERS} containers, or {MOST_ENTRIES} volumes, mounts, groups and capabilities"
+)]
+pub struct PodTooLarge;
+
 /// Or the template of one.
 #[skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -76,6 +85,7 @@ pub struct PodSpec {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Os {
+    #[serde(default)]
     name: String,
 }
 
@@ -122,6 +132,13 @@ impl PodSpec {
     /// The kubelet runs such a pod on Windows only, which has no UIDs.
     pub(super) fn is_windows(&self) -> bool {
         self.os.as_ref().is_some_and(|os| os.name == "windows")
+    }
+
+    /// Whether it had said that it is for Windows.
+    pub(super) fn forget_os(&mut self) -> bool {
+        let was_windows = self.is_windows();
+        self.os = None;
+        was_windows
     }
 
     pub(super) fn has_user_namespace(&self) -> bool {
@@ -259,12 +276,16 @@ impl PodSpec {
         self.security_context.as_ref()?.fs_group
     }
 
-    pub fn container_count(&self) -> usize {
-        self.containers().count()
+    /// No node runs a larger pod, and each container adds to the work and to the answer.
+    pub fn check_size(&self) -> Result<(), PodTooLarge> {
+        if self.containers().count() > MOST_CONTAINERS || self.entry_count() > MOST_ENTRIES {
+            return Err(PodTooLarge);
+        }
+        Ok(())
     }
 
     /// Of all its other lists together.
-    pub fn entry_count(&self) -> usize {
+    fn entry_count(&self) -> usize {
         fn length<T>(list: Option<&Vec<T>>) -> usize {
             list.map_or(0, Vec::len)
         }

@@ -4,6 +4,7 @@ mod annotations;
 pub mod geometry;
 pub mod ids;
 pub mod level;
+pub mod manifest;
 pub mod mcs;
 pub mod namespace;
 pub mod pod_mode;

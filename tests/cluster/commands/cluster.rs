@@ -3,7 +3,7 @@
 use serde_json::json;
 use testbed::{Cluster, DEFAULT_CONFIG, Options, Values};
 
-use super::{assert_error, assert_prints, json_in, nsalloc};
+use super::{assert_error, assert_prints, findings_in, json_in, nsalloc};
 use crate::{SHORT_WINDOW, admission::manifest, running};
 
 const SEVEN_BLOCKS: &str = "pools: [{name: main, uidRange: 1000000000-1000069999/10000, firstOffset: 0}]";
@@ -40,7 +40,8 @@ async fn status_whois_and_config_check_tell_of_a_running_installation() {
         assert_prints(&run(&format!("whois {query}"), "").await, 0, &words);
     }
     assert_prints(&run("whois 1000060000", "").await, 1, &["which is resting", "No namespace holds it"]);
-    assert_error(&run("whois shop", "").await, &["expected an ID or a level"]);
+    assert_prints(&run("whois shop", "").await, 0, &["shop main 1000050000/10000"]);
+    assert_error(&run("whois Shop!", "").await, &["expected an ID"]);
 
     let moved = SEVEN_BLOCKS.replace("/10000", "/5000");
     assert_prints(
@@ -75,7 +76,7 @@ async fn the_read_only_commands_need_nothing_installed() {
     assert_prints(&run("audit --live -f -", &backup).await, 1, &words);
     for format in ["json", "yaml"] {
         let dump = cluster.kubectl(&format!("get namespaces -o {format}"), "").await;
-        assert_eq!(run("audit -f -", &dump).await.stdout, run("audit", "").await.stdout);
+        assert_eq!(findings_in(&run("audit -f -", &dump).await), findings_in(&run("audit", "").await));
     }
 
     let own = json!({"runAsUser": 1_000_670_000, "fsGroup": 1_000_670_000, "seLinuxOptions": {"level": "s0:c26,c10"}});
@@ -83,7 +84,7 @@ async fn the_read_only_commands_need_nothing_installed() {
         let overrides = json!({"spec": {"securityContext": context}});
         cluster.kubectl(&format!("run {name} -n shop --image=app --overrides={overrides}"), "").await;
     }
-    let audit = run("audit --pods", "").await;
+    let audit = run("audit --pods --mode enforce", "").await;
     let words = [
         "refused Pod shop/fixed\n container \"fixed\": runAsUser 1001",
         "filled Pod shop/plain: runAsUser, fsGroup",
@@ -98,9 +99,28 @@ async fn the_read_only_commands_need_nothing_installed() {
         "filled Pod shop/db\n its UID would change, and it has a persistent volume",
         "replaced Pod shop/fixed\n pod: runAsUser 1001 becomes 1000670000\nfilled",
     ];
-    assert_prints(&run("audit --pods --mode isolate", "").await, 0, &words);
+    assert_prints(&run("audit --pods", "").await, 0, &words);
     assert_eq!(
         json_in(&run("audit --pods --mode isolate -o json", "").await)["pods"][0]["needsNewOwner"],
         true
     );
+
+    for (name, system) in [("linux", "linux"), ("windows", "windows")] {
+        let node = json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name, "labels": {"kubernetes.io/os": system}}});
+        cluster.kubectl("create -f -", &node.to_string()).await;
+        let overrides = json!({"spec": {"nodeName": name, "os": {"name": "windows"}}});
+        cluster.kubectl(&format!("run on-{name} -n shop --image=app --overrides={overrides}"), "").await;
+    }
+    let mirror = json!({
+        "metadata": {"annotations": {"kubernetes.io/config.mirror": "x"}},
+        "spec": {"nodeName": "linux", "automountServiceAccountToken": false, "securityContext": {"runAsUser": 0}},
+    });
+    cluster.kubectl(&format!("run mirror -n shop --image=app --overrides={mirror}"), "").await;
+    let audit = run("audit --pods", "").await;
+    let words = [
+        "refused Pod shop/mirror\n pod: runAsUser is 0",
+        "refused Pod shop/on-linux\n pod: os.name is windows",
+    ];
+    assert_prints(&audit, 0, &words);
+    assert!(!audit.stdout.contains("on-windows"), "{audit:?}");
 }

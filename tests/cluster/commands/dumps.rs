@@ -5,7 +5,7 @@ use std::{fmt::Write, fs, process::Stdio};
 use serde_json::{Value, json};
 use testbed::Values;
 
-use super::{assert_error, assert_prints, json_in, offline};
+use super::{assert_error, assert_prints, findings_in, json_in, offline};
 use crate::admission::manifest;
 
 const DUMP: &str = "\
@@ -37,7 +37,10 @@ async fn a_dump_gives_the_same_audit_however_it_was_saved() {
     let list = json!({"kind": "List", "items": objects}).to_string();
     let utf16 =
         |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
-    let forms: [Vec<u8>; 10] = [
+    let forms: [Vec<u8>; 13] = [
+        format!("{}\n---\n{}\n---\n", objects[0], objects[1]).into(),
+        DUMP.replace("replicas: 3", "replicas: 3, replicas: 12e4567").into(),
+        format!("# saved\n{list}").into(),
         list.replacen(r#""items":"#, "items: ", 1).replacen(r#""kind":"#, "kind: ", 1).into(),
         DUMP.replace('\n', "\r\n").into(),
         format!("\u{feff}# saved\n---\n{DUMP}---\n\n---\nkind: Secret\n").into(),
@@ -51,8 +54,8 @@ async fn a_dump_gives_the_same_audit_however_it_was_saved() {
     ];
     for form in forms {
         assert_eq!(
-            offline("audit -f -", &form).await.stdout,
-            clean.stdout,
+            findings_in(&offline("audit -f -", &form).await),
+            findings_in(&clean),
             "{}",
             String::from_utf8_lossy(&form)
         );
@@ -67,7 +70,9 @@ async fn a_dump_gives_the_same_audit_however_it_was_saved() {
     ] {
         fs::write(folder.path().join(name), text).unwrap();
     }
-    assert_eq!(offline(&format!("audit -f {}", folder.path().display()), "").await.stdout, clean.stdout);
+    let from_folder = offline(&format!("audit -f {}", folder.path().display()), "").await;
+    assert_eq!(findings_in(&from_folder), findings_in(&clean));
+    assert_prints(&from_folder, 1, &["input: 2 files read, 1 skipped; 2 objects used, 0 skipped"]);
 
     let report = json_in(&offline("audit -f - -o json", DUMP).await);
     assert_eq!(report["findings"][0]["kind"], "overlap");
@@ -86,9 +91,15 @@ async fn bad_input_is_an_error_that_names_the_file_and_the_cause() {
         (r#"{"kind": "List", "items": []}"#.into(), "no namespaces"),
         (r#"{"kind": "List", "items": ["#.into(), "line 1"),
         ("kind: Namespace\nmetadata: {}".into(), "no metadata.name"),
-        ("[".repeat(100_000), "recursion limit"),
-        ("- ".repeat(100_000), "line 1"),
-        (bomb, "line"),
+        ("[".repeat(100_000), "limit of 128"),
+        ("- ".repeat(100_000), "line 1: it nests deeper than the limit of 128"),
+        (bomb, "aliases repeat more than the limit of 400000 values"),
+        (
+            "kind: Namespace\nmetadata:\n  name: 12e4567".into(),
+            "line 3: metadata.name is read as a number; expected text, so put it in quotes",
+        ),
+        ("kind: Namespace\nmetadata:\n  name: {{ .Name }}".into(), "line 3: expected a key"),
+        ("kind: Namespace\n metadata: {}".into(), "line 2: it is not valid YAML"),
     ] {
         assert_error(&offline("audit -f -", input).await, &["standard input: ", cause]);
     }

@@ -25,14 +25,19 @@ async fn check_says_which_workloads_would_be_refused() {
         "refused StatefulSet db",
         "runAsUser 1001",
         "fsGroup 1001",
+        "the mode isolate would admit this pod",
+        "the mode contain would admit this pod",
         "1 refused",
     ];
-    assert_prints(&offline("check -f -", CHART_OUTPUT).await, 1, &words);
-    assert_eq!(json_in(&offline("check -f - -o json --range 1000/10", CHART_OUTPUT).await)["refused"], 0);
+    assert_prints(&offline("check --mode enforce -f -", CHART_OUTPUT).await, 1, &words);
+    assert_eq!(
+        json_in(&offline("check --mode enforce -f - -o json --range 1000/10", CHART_OUTPUT).await)["refused"],
+        0
+    );
     assert_error(&offline("check -f -", "kind: Service").await, &["no pod"]);
     assert_error(
         &offline("check -f -", CHART_OUTPUT.replace("1001", "root")).await,
-        &["StatefulSet \"db\"", "root"],
+        &["standard input: StatefulSet \"db\", line 11: runAsUser is \"root\"; expected a whole number"],
     );
 
     let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/manifests/chart");
@@ -41,10 +46,8 @@ async fn check_says_which_workloads_would_be_refused() {
 }
 
 #[tokio::test]
-async fn check_under_isolate_says_what_would_be_replaced_and_what_refused() {
-    let check = async |flags: &str, manifests: &str| {
-        offline(&format!("check --mode isolate -f -{flags}"), manifests).await
-    };
+async fn check_judges_by_isolate_and_says_what_would_be_replaced_and_what_refused() {
+    let check = async |flags: &str, manifests: &str| offline(&format!("check -f -{flags}"), manifests).await;
     let words = [
         "filled CronJob nightly\n",
         "replaced StatefulSet db",
@@ -74,7 +77,9 @@ async fn check_under_isolate_says_what_would_be_replaced_and_what_refused() {
     let report = json_in(&check(" -o json", CHART_OUTPUT).await);
     assert_eq!(report["objects"][1]["replaced"][0], "container \"db\": runAsUser 1001 becomes 1999990000");
     assert!(
-        json_in(&offline("check -o json -f -", CHART_OUTPUT).await)["objects"][1].get("replaced").is_none()
+        json_in(&offline("check --mode enforce -o json -f -", CHART_OUTPUT).await)["objects"][1]
+            .get("replaced")
+            .is_none()
     );
 
     let config =
@@ -115,7 +120,7 @@ async fn config_check_shows_the_capacity_or_the_fault() {
     assert!(unreachable.stderr.contains("not checked against a cluster"), "{unreachable:?}");
     assert_error(
         &offline("config check -", format!("{DEFAULT_CONFIG}quarantene: 1h")).await,
-        &["line 6", "\"quarantene\""],
+        &["line 7", "\"quarantene\""],
     );
 }
 
@@ -168,13 +173,13 @@ async fn check_finds_pods_by_their_shape_in_any_kind() {
         for (input, count) in
             [(format!("{clean}\n---\n{object}"), "2 objects read, 2"), (object, "1 object read, 1")]
         {
-            let finished = offline("check -f -", input).await;
+            let finished = offline("check --mode enforce -f -", input).await;
             assert_prints(&finished, 1, &[count, "1 refused"]);
             for path in &paths {
                 assert_prints(
                     &finished,
                     1,
-                    &[&format!("refused {kind} it\n in standard input, at {path}\n")],
+                    &[&format!("refused {kind} it\n in standard input, line "), &format!(", at {path}\n")],
                 );
             }
         }
@@ -185,4 +190,84 @@ async fn check_finds_pods_by_their_shape_in_any_kind() {
          spec: {{versions: [{{schema: {{openAPIV3Schema: {{properties: {{securityContext: {{default: {fixed}}}}}}}}}}}]}}"
     );
     assert_prints(&offline("check -f -", describing).await, 0, &["3 objects read, 1 with pods, 0 refused"]);
+}
+
+#[tokio::test]
+async fn the_pods_of_workflows_are_found_with_what_they_take_from_the_node() {
+    let check = async |kind: &str, spec: &str| {
+        let object = format!(
+            "apiVersion: example.test/v1\nkind: {kind}\nmetadata: {{generateName: run-}}\nspec: {spec}"
+        );
+        offline("check -f -", object).await
+    };
+    for key in ["container", "script"] {
+        let plain = check("Workflow", &format!("{{templates: [{{name: a, {key}: {{image: app}}}}]}}")).await;
+        assert_prints(
+            &plain,
+            0,
+            &["filled Workflow run-\n", &format!("at spec.templates[0].{key}\n"), "1 with pods"],
+        );
+    }
+    let host_path = "volumes: [{name: node, hostPath: {path: /}}]";
+    for (kind, spec, fault) in [
+        ("Workflow", format!("{{{host_path}, templates: [{{container: {{image: a}}}}]}}"), "is a hostPath"),
+        ("Task", format!("{{{host_path}, steps: [{{image: a}}]}}"), "is a hostPath"),
+        (
+            "Task",
+            "{volumes: [{name: x, nfs: {server: s, path: /}}], steps: [{image: a}]}".into(),
+            "of the kind \"nfs\"",
+        ),
+        ("TaskRun", "{podTemplate: {hostNetwork: true}}".into(), "hostNetwork is true"),
+        (
+            "Workflow",
+            "{templates: [{script: {image: a, securityContext: {runAsUser: 0}}}]}".into(),
+            "runAsUser is 0",
+        ),
+    ] {
+        assert_prints(&check(kind, &spec).await, 1, &[fault]);
+    }
+    let of_its_own_kind = check("Machine", "{volumes: [{name: disk, containerDisk: {size: 1}}]}").await;
+    assert_error(&of_its_own_kind, &["no pod"]);
+}
+
+#[tokio::test]
+async fn what_a_terminal_would_act_on_is_escaped_in_every_format() {
+    let name = "a\u{9b}2J\u{202e}\u{e0001}\u{7f}é";
+    let pod = serde_json::json!({"kind": "Pod", "metadata": {"name": name}, "spec": {"containers": [{}]}});
+    for format in ["table", "json", "yaml"] {
+        let printed = offline(&format!("check -f - -o {format}"), pod.to_string()).await.success();
+        assert!(printed.replace('é', "").is_ascii() && !printed.contains('\u{7f}'), "{printed}");
+        let report: serde_json::Value = match format {
+            "json" => serde_json::from_str(&printed).unwrap(),
+            "yaml" => serde_saphyr::from_str(&printed).unwrap(),
+            _ => continue,
+        };
+        assert_eq!(report["objects"][0]["name"], name);
+    }
+}
+
+#[tokio::test]
+async fn a_configuration_means_the_same_however_it_is_spelt() {
+    let check = async |text: &str| offline("config check --offline -", text).await;
+    let clean = check(DEFAULT_CONFIG).await.success();
+    for text in [
+        format!("{DEFAULT_CONFIG}---\n"),
+        format!("---\n{DEFAULT_CONFIG}---\n# the end\n"),
+        format!("{DEFAULT_CONFIG}    default: yes\n"),
+        format!("{DEFAULT_CONFIG}pods: {{inlineDrivers: [&a x, {}]}}", "*a, ".repeat(150)),
+    ] {
+        assert_eq!(check(&text).await.success(), clean, "{text}");
+    }
+    let twice = check(&format!("pools: []\n{DEFAULT_CONFIG}")).await;
+    assert_prints(
+        &twice,
+        0,
+        &["line 1: the key \"pools\" is ignored", "default 1000000000-1999999999/10000"],
+    );
+    assert_error(
+        &check(&format!("{DEFAULT_CONFIG}---\nquarantine: 1h")).await,
+        &["line 8: a second document"],
+    );
+    let endless = format!("{DEFAULT_CONFIG}pods: {{inlineDrivers: [12e4567]}}");
+    assert_error(&check(&endless).await, &["line 7: ", "put it in quotes"]);
 }

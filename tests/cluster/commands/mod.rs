@@ -5,8 +5,10 @@ mod cluster;
 mod doctor;
 mod dumps;
 mod kubeconfigs;
+mod large;
 mod manifests;
 mod reassign;
+mod spellings;
 mod start;
 
 use serde_json::Value;
@@ -39,6 +41,11 @@ fn assert_prints(finished: &Finished, code: i32, words: &[&str]) {
 fn assert_error(finished: &Finished, words: &[&str]) {
     assert_eq!(finished.code, Some(2), "{finished:?}");
     assert_says(&finished.stderr, &[&["error: "], words].concat());
+}
+
+/// Without the line that counts the files and objects.
+fn findings_in(finished: &Finished) -> Vec<String> {
+    finished.stdout.lines().filter(|line| !line.starts_with("input: ")).map(Into::into).collect()
 }
 
 #[track_caller]

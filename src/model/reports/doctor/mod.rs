@@ -8,9 +8,7 @@ pub mod webhooks;
 
 use serde::Serialize;
 
-use crate::model::text::joined;
-
-const MOST_NAMED: usize = 5;
+use crate::model::text::first_few;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -64,13 +62,5 @@ impl Diagnosis {
             return Self::passed(good);
         }
         Self::failed(format!("{wrong}: {}", first_few(culprits)), way_out)
-    }
-}
-
-fn first_few(all: &[String]) -> String {
-    let named = joined(all.iter().take(MOST_NAMED), ", ");
-    match all.len().saturating_sub(MOST_NAMED) {
-        0 => named,
-        rest => format!("{named} and {rest} more"),
     }
 }

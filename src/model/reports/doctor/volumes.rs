@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use k8s_openapi::api::core::v1::PersistentVolume;
 
-use super::{Diagnosis, cluster::Tenants, first_few};
+use super::{Diagnosis, cluster::Tenants};
 use crate::model::{
     storage::{
         fs_group::DriverPolicies,
         sharing::{StoredVolume, VolumeFiles},
     },
-    text::counted,
+    text::{counted, first_few},
 };
 
 /// Each bound volume whose files another namespace has bound too, with its words for a message.
