@@ -24,10 +24,16 @@ RUN touch src/main.rs src/lib.rs \
  && if [ "$PROFILE" = dev ]; then folder=debug; else folder=$PROFILE; fi \
  && cp "target/$folder/nsalloc" /nsalloc
 
+# `nsalloc doctor --probe` runs as this user, to learn whether an image can give itself a group.
+RUN mkdir /users \
+ && printf '%s\n' root:x:0:0::/:/sbin/nologin probe:x:65531:65531::/:/sbin/nologin >/users/passwd \
+ && printf '%s\n' root:x:0: added:x:65530:probe >/users/group
+
 FROM ${RUNTIME_IMAGE}
 LABEL org.opencontainers.image.title=nsalloc \
       org.opencontainers.image.licenses=Apache-2.0
 COPY LICENSE /LICENSE
+COPY --from=build /users/ /etc/
 COPY --from=build /nsalloc /usr/local/bin/nsalloc
 ENV PATH=/usr/local/bin
 # A number, so that the kubelet can verify runAsNonRoot.

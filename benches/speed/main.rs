@@ -12,6 +12,7 @@ mod files;
 mod floor;
 mod profile;
 mod scale;
+mod tenants;
 
 use std::time::{Duration, Instant};
 
@@ -50,6 +51,9 @@ async fn main() {
     }
     if is_chosen("audit") {
         audit::by_size();
+    }
+    if is_chosen("tenants") {
+        tenants::with_pods(1000, 20_000).await;
     }
 }
 

@@ -19,7 +19,7 @@ pub struct Connection {
     /// The kubeconfig context
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
-    /// The namespace that nsalloc is installed in
+    /// The namespace that nsalloc is installed in. For explain, that of the pod, by default the context's
     #[arg(
         long,
         short,
@@ -29,6 +29,9 @@ pub struct Connection {
         default_value = "nsalloc-system"
     )]
     pub namespace: String,
+    /// As a flag, and not by default or in the environment.
+    #[arg(skip)]
+    pub is_namespace_given: bool,
 }
 
 impl Connection {
@@ -38,6 +41,11 @@ impl Connection {
 
     pub async fn connect(&self) -> Result<Client, ConnectError> {
         Ok(self.cluster().connect().await?.client().clone())
+    }
+
+    /// For a command that is about the caller's namespace, and not about nsalloc's.
+    pub fn own_namespace<'a>(&'a self, client: &'a Client) -> &'a str {
+        if self.is_namespace_given { &self.namespace } else { client.default_namespace() }
     }
 
     pub async fn ledger(&self, client: &Client) -> Result<Ledger, StoreError> {

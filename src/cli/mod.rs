@@ -8,8 +8,11 @@ mod chown;
 mod config;
 mod connect;
 mod doctor;
+mod explain;
 mod input;
 mod list;
+#[cfg(target_os = "linux")]
+mod look;
 mod output;
 mod pods;
 mod reassign;
@@ -20,6 +23,7 @@ mod status;
 #[cfg(target_os = "linux")]
 mod survey;
 mod table;
+mod tenants;
 mod view;
 #[cfg(target_os = "linux")]
 mod walking;
@@ -27,7 +31,7 @@ mod whois;
 
 use std::{path::Path, process::ExitCode};
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, parser::ValueSource};
 use connect::Connection;
 
 /// Commands only print their errors, so any kind will do.
@@ -62,6 +66,10 @@ enum Command {
     Status(status::Args),
     /// Check that the installation works, and that the cluster suits it
     Doctor(doctor::Args),
+    /// Show which namespaces are protected now, and what the others need
+    Tenants(tenants::Args),
+    /// Show who a pod's containers run as, and why they fail or do not start
+    Explain(explain::Args),
     /// Show each namespace with its pool, range and level
     List(list::Args),
     /// Show which namespace holds a UID, a group or a level
@@ -86,6 +94,9 @@ enum Command {
     #[cfg(target_os = "linux")]
     #[command(hide = true)]
     Survey(survey::Args),
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    Look(look::Args),
     /// Run the allocator
     Run(run::Args),
     /// Print a completion script for a shell
@@ -96,6 +107,8 @@ async fn dispatch(Cli { command, connection }: Cli) -> Result<Outcome> {
     match command {
         Command::Status(args) => status::run(args, &connection).await,
         Command::Doctor(args) => doctor::run(args, &connection).await,
+        Command::Tenants(args) => tenants::run(args, &connection).await,
+        Command::Explain(args) => explain::run(args, &connection).await,
         Command::List(args) => list::run(args, &connection).await,
         Command::Whois(args) => whois::run(args, &connection).await,
         Command::Audit(args) => audit::run(args, &connection).await,
@@ -109,6 +122,8 @@ async fn dispatch(Cli { command, connection }: Cli) -> Result<Outcome> {
         Command::Chown(args) => chown::run(args, &connection).await,
         #[cfg(target_os = "linux")]
         Command::Survey(args) => survey::run(&args),
+        #[cfg(target_os = "linux")]
+        Command::Look(args) => look::run(&args),
         Command::Run(args) => run::run(args, &connection).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -123,7 +138,10 @@ fn parse() -> Cli {
     let program = std::env::args_os().next().unwrap_or_default();
     let is_plugin = Path::new(&program).file_stem().is_some_and(|name| name == "kubectl-nsalloc");
     let command = Cli::command().bin_name(if is_plugin { "kubectl nsalloc" } else { "nsalloc" });
-    Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit())
+    let matches = command.get_matches();
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    cli.connection.is_namespace_given = matches.value_source("namespace") == Some(ValueSource::CommandLine);
+    cli
 }
 
 /// Runs the command that the process was given.

@@ -14,10 +14,11 @@ use super::{
     view::View,
 };
 use crate::{
-    k8s::{claims::Claims, pods::for_each_running},
+    k8s::{claims::Claims, pods::for_each_running, workloads::for_each_source_of_pods},
     model::{
         config::Config,
         pods::{Change, NotPrivate, Pod, RunningPod, Submission, Tenant},
+        storage::adoption::WorkloadKind,
         text::{escaped, joined},
         values::{namespace::Namespace, pod_mode::PodMode},
     },
@@ -175,6 +176,11 @@ impl PodFinding {
             && [&self.faults, &self.warnings, self.foreign_ids()].iter().all(|list| list.is_empty())
     }
 
+    /// Before its claims are judged.
+    fn may_matter(&self) -> bool {
+        !self.is_untouched() || !self.claims.is_empty()
+    }
+
     fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
         let Self { kind, namespace, name, fills, faults, .. } = self;
         let subject = escaped(&match namespace {
@@ -221,7 +227,7 @@ pub fn write_all(findings: &[PodFinding], out: &mut impl Write) -> io::Result<()
     findings.iter().try_for_each(|finding| finding.write_text(out))
 }
 
-/// The running pods that would not pass as they are.
+/// The running pods that would not pass as they are, and likewise the workloads that have no pod now.
 pub async fn audit(view: &View, mode: PodMode) -> Result<Vec<PodFinding>> {
     let namespaces: HashMap<&str, &Namespace> =
         view.namespaces.iter().map(|each| (&*each.name, each)).collect();
@@ -231,7 +237,17 @@ pub async fn audit(view: &View, mode: PodMode) -> Result<Vec<PodFinding>> {
         let finding = namespaces
             .get(pod.namespace.as_str())
             .map(|namespace| PodFinding::of_running(&pod, namespace, &view.config, mode));
-        findings.extend(finding.filter(|finding| !finding.is_untouched() || !finding.claims.is_empty()));
+        findings.extend(finding.filter(PodFinding::may_matter));
+    })
+    .await?;
+    for_each_source_of_pods(&view.client, None, &WorkloadKind::ALL, |workload| {
+        let Some(namespace) = namespaces.get(workload.namespace()).filter(|_| !workload.has_pods()) else {
+            return;
+        };
+        let (kind, pod) = (workload.kind.name(), workload.next_pod(None));
+        let mut finding = PodFinding::new(kind, workload.name(), &pod, namespace, &view.config, mode);
+        finding.namespace = Some(workload.namespace().into());
+        findings.extend(Some(finding).filter(PodFinding::may_matter));
     })
     .await?;
     if findings.iter().any(|finding| !finding.claims.is_empty()) {

@@ -12,9 +12,18 @@ pub fn write<const N: usize>(
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> io::Result<()> {
+    write_with_details(out, headings, rows.into_iter().map(|row| (row, Vec::new())))
+}
+
+/// Each row has lines beneath it.
+pub fn write_with_details<const N: usize>(
+    out: &mut impl Write,
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = ([String; N], Vec<String>)>,
+) -> io::Result<()> {
     let cell = |text: String| if text.is_empty() { "-".into() } else { escaped(&text) };
-    let rows: Vec<[String; N]> =
-        [headings.map(Into::into)].into_iter().chain(rows).map(|row| row.map(cell)).collect();
+    let all = [(headings.map(Into::into), Vec::new())].into_iter().chain(rows);
+    let (rows, details): (Vec<[String; N]>, Vec<_>) = all.map(|(row, lines)| (row.map(cell), lines)).unzip();
     let widths: [usize; N] = std::array::from_fn(|column| {
         rows.iter()
             .map(|row| row[column].chars().count())
@@ -22,10 +31,11 @@ pub fn write<const N: usize>(
             .max()
             .unwrap_or(0)
     });
-    for row in &rows {
+    for (row, lines) in rows.iter().zip(details) {
         let cells: Vec<String> =
             row.iter().zip(widths).map(|(text, width)| format!("{text:width$}")).collect();
         writeln!(out, "{}", cells.join("   ").trim_end())?;
+        lines.iter().try_for_each(|line| writeln!(out, "  {}", escaped(line)))?;
     }
     Ok(())
 }

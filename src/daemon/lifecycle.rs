@@ -34,21 +34,26 @@ pub struct Lifecycle {
     stopping: CancellationToken,
 }
 
+/// Is cancelled on SIGTERM or SIGINT, which no longer end the process.
+pub fn stop_signal() -> std::io::Result<CancellationToken> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let stopping = CancellationToken::new();
+    let signalled = stopping.clone();
+    tokio::spawn(async move {
+        tokio::select!(_ = terminate.recv() => {}, _ = interrupt.recv() => {});
+        signalled.cancel();
+    });
+    Ok(stopping)
+}
+
 impl Lifecycle {
     /// Stops on SIGTERM or SIGINT.
     pub fn start() -> std::io::Result<Arc<Self>> {
-        let mut terminate = signal(SignalKind::terminate())?;
-        let mut interrupt = signal(SignalKind::interrupt())?;
-        let stopping = CancellationToken::new();
-        let signalled = stopping.clone();
-        tokio::spawn(async move {
-            tokio::select!(_ = terminate.recv() => {}, _ = interrupt.recv() => {});
-            signalled.cancel();
-        });
         Ok(Arc::new(Self {
             waiting_for: Mutex::new(Some("starting".into())),
             started: OnceLock::new(),
-            stopping,
+            stopping: stop_signal()?,
         }))
     }
 

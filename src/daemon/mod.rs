@@ -6,6 +6,8 @@ mod lifecycle;
 mod reach;
 mod startup;
 
+pub use lifecycle::stop_signal;
+
 use std::{collections::HashSet, io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use kube::{Api, Client};

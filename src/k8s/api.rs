@@ -3,7 +3,11 @@
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use kube::{Api, api::ListParams};
+use kube::{
+    Api, Client, Resource,
+    api::{ApiResource, ListParams},
+    core::DynamicResourceScope,
+};
 use serde::de::DeserializeOwned;
 
 use super::API_GROUP;
@@ -112,6 +116,17 @@ pub async fn call_with_retries<T, F: Future<Output = kube::Result<T>>>(
     let pauses = ExponentialBuilder::new().with_min_delay(FIRST_RETRY_PAUSE).with_max_times(MOST_RETRIES);
     let attempt = || call(action, request());
     attempt.retry(pauses).when(|error| error.is_transient() && !error.is_unanswered()).await
+}
+
+/// For one namespace, or for all.
+pub fn api_in<K>(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<K>
+where
+    K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+{
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
+        None => Api::all_with(client.clone(), resource),
+    }
 }
 
 /// A consistent list, page by page: it shows every write that finished before it began. Returns its version.

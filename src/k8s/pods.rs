@@ -9,7 +9,7 @@ use kube::{
 };
 use serde::Deserialize;
 
-use super::api::{ApiError, for_each_listed, list_all};
+use super::api::{ApiError, api_in, for_each_listed, list_all};
 use crate::model::pods::{self, PodSpec, RealIds, RunningPod};
 
 #[derive(Debug, Clone, Deserialize)]
@@ -63,10 +63,7 @@ pub async fn for_each_running(
     mut visit: impl FnMut(RunningPod),
 ) -> Result<(), ApiError> {
     let (resource, windows_nodes) = (ApiResource::erase::<Pod>(&()), windows_nodes(client).await);
-    let api: Api<Object<Spec, Status>> = match namespace {
-        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
-        None => Api::all_with(client.clone(), &resource),
-    };
+    let api = api_in::<Object<Spec, Status>>(client, namespace, &resource);
     let running = ListParams::default().fields("status.phase!=Succeeded,status.phase!=Failed");
     for_each_listed("list pods", &api, running, |listed| {
         let mut pod = RunningPod {

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     model::{
-        reports::doctor::webhooks::InstalledWebhook,
+        reports::{doctor::webhooks::InstalledWebhook, tenants::Coverage},
         storage::adoption::MoveObstacle,
         values::pod_mode::{PODS_LABEL, PodMode},
     },
@@ -104,17 +104,39 @@ pub async fn obstacle_to(
     namespace: &str,
     mode: PodMode,
 ) -> Result<Option<MoveObstacle>, ApiError> {
-    let api = Api::<ValidatingWebhookConfiguration>::all(client.clone());
-    let stored = call_with_retries("read nsalloc's webhooks", || api.get_opt(WEBHOOKS_NAME)).await?;
+    let stored = validating(client).await?;
     if stored.as_ref().is_some_and(|stored| check_revision(stored).is_err()) {
         return Ok(Some(MoveObstacle::OlderInstallation));
     }
-    let labels = [("kubernetes.io/metadata.name", namespace), (PODS_LABEL, mode.name())];
-    let labels = labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
-    let webhooks: Vec<InstalledWebhook> =
-        stored.and_then(|stored| stored.webhooks).into_iter().flatten().map(Into::into).collect();
-    let is_covered = !mode.refuses_pods() || selects(&webhooks, "enforce-pods.nsalloc.dev", &labels);
+    let is_covered = !mode.refuses_pods() || coverage(&webhooks_in(stored), namespace) == Coverage::Covered;
     Ok((!is_covered).then_some(MoveObstacle::NotCovered))
+}
+
+pub async fn validating(client: &Client) -> Result<Option<ValidatingWebhookConfiguration>, ApiError> {
+    let api = Api::<ValidatingWebhookConfiguration>::all(client.clone());
+    call_with_retries("read nsalloc's webhooks", || api.get_opt(WEBHOOKS_NAME)).await
+}
+
+pub fn webhooks_in(stored: Option<ValidatingWebhookConfiguration>) -> Vec<InstalledWebhook> {
+    stored.and_then(|stored| stored.webhooks).into_iter().flatten().map(Into::into).collect()
+}
+
+/// Whether the namespace's new pods are checked, once it has a mode that refuses any.
+pub fn coverage(webhooks: &[InstalledWebhook], namespace: &str) -> Coverage {
+    const CHECKER: &str = "enforce-pods.nsalloc.dev";
+    if selects(webhooks, CHECKER, &labels_of(namespace, PodMode::Isolate)) {
+        Coverage::Covered
+    } else if webhooks.iter().any(|webhook| webhook.name == CHECKER) {
+        Coverage::Exempt
+    } else {
+        Coverage::NoWebhook
+    }
+}
+
+/// Those that nsalloc's selectors go by.
+pub fn labels_of(namespace: &str, mode: PodMode) -> BTreeMap<String, String> {
+    let labels = [("kubernetes.io/metadata.name", namespace), (PODS_LABEL, mode.name())];
+    labels.into_iter().map(|(key, value)| (key.into(), value.into())).collect()
 }
 
 /// Whether the webhook `name` exists, and gets the requests of a namespace with these labels.

@@ -1,4 +1,4 @@
-//! The objects of one namespace that `adopt` reads and changes.
+//! Pods and what makes them, as the commands read and change them.
 
 use k8s_openapi::api::{
     apps::v1::Deployment,
@@ -19,12 +19,13 @@ use serde_json::{Value, json};
 
 use super::{
     DEPLOYMENT_NAME, FIELD_MANAGER,
-    api::{ApiError, call, call_with_retries, list_all, unless_gone},
+    api::{ApiError, api_in, call, call_with_retries, for_each_listed, list_all, unless_gone},
 };
 use crate::model::storage::adoption::{Workload, WorkloadKind};
 
 /// Of the pods that are only ever dry runs, so that one exception lets them all past a policy.
 const PROBE_PREFIX: &str = "nsalloc-probe-";
+const LAST_LINES: i64 = 15;
 
 pub async fn own_deployment(client: &Client, home: &str) -> Result<Deployment, ApiError> {
     let deployments = Api::<Deployment>::namespaced(client.clone(), home);
@@ -80,6 +81,26 @@ fn read(kind: WorkloadKind, object: &impl Serialize) -> Result<Workload, ApiErro
         .map_err(|error| ApiError::new("read a workload", &kube::Error::SerdeError(error)))
 }
 
+/// Shows `visit` each workload of these kinds from whose template pods may yet come.
+pub async fn for_each_source_of_pods(
+    client: &Client,
+    namespace: Option<&str>,
+    kinds: &[WorkloadKind],
+    mut visit: impl FnMut(&Workload),
+) -> Result<(), ApiError> {
+    let mut outcome = Ok(());
+    for &kind in kinds.iter().filter(|&&kind| kind != WorkloadKind::Pod) {
+        let api = api_in::<DynamicObject>(client, namespace, &resource(kind));
+        for_each_listed("list workloads", &api, ListParams::default(), |object| match read(kind, object) {
+            Ok(workload) if workload.is_source_of_pods() => visit(&workload),
+            Ok(_) => {}
+            Err(error) => outcome = Err(error),
+        })
+        .await?;
+    }
+    outcome
+}
+
 impl Workloads {
     pub fn new(client: &Client, namespace: &str) -> Self {
         Self { client: client.clone(), namespace: namespace.into() }
@@ -117,15 +138,15 @@ impl Workloads {
             .await
     }
 
-    /// A dry run of a pod that has no name yet.
-    pub async fn try_template(&self, mut pod: Value) -> Result<(), ApiError> {
+    /// A dry run of a pod that has no name yet. Gives it as it is admitted.
+    pub async fn try_template(&self, mut pod: Value) -> Result<Workload, ApiError> {
         pod["metadata"]["generateName"] = PROBE_PREFIX.into();
         let api = self.api(&resource(WorkloadKind::Pod));
         let params = PostParams { dry_run: true, ..PostParams::default() };
         let create = async {
             api.create(&params, &serde_json::from_value(pod).map_err(kube::Error::SerdeError)?).await
         };
-        call("create the pod", create).await.map(drop)
+        read(WorkloadKind::Pod, &call("create the pod", create).await?)
     }
 
     pub async fn pod(&self, name: &str) -> Result<Workload, ApiError> {
@@ -133,20 +154,29 @@ impl Workloads {
         read(WorkloadKind::Pod, &call_with_retries("read the pod", || pods.get(name)).await?)
     }
 
-    /// All of it, unless `last_lines` is given.
-    pub async fn log(
+    pub async fn log(&self, pod: &str) -> Result<String, ApiError> {
+        self.read_log(pod, &LogParams::default()).await
+    }
+
+    /// With `is_of_earlier_run`, that of the container before its last restart.
+    pub async fn end_of_log(
         &self,
         pod: &str,
-        container: Option<&str>,
-        last_lines: Option<i64>,
+        container: &str,
+        is_of_earlier_run: bool,
     ) -> Result<String, ApiError> {
         let params = LogParams {
-            container: container.map(Into::into),
-            tail_lines: last_lines,
+            container: Some(container.into()),
+            tail_lines: Some(LAST_LINES),
+            previous: is_of_earlier_run,
             ..LogParams::default()
         };
+        self.read_log(pod, &params).await
+    }
+
+    async fn read_log(&self, pod: &str, params: &LogParams) -> Result<String, ApiError> {
         let pods = self.pods();
-        call_with_retries("read the pod's log", || pods.logs(pod, &params)).await
+        call_with_retries("read the pod's log", || pods.logs(pod, params)).await
     }
 
     /// Only an Event tells why a volume is not mounted, or why a controller has no pod.

@@ -7,4 +7,5 @@ mod installation;
 mod node;
 mod pages;
 mod pods;
+mod probe;
 mod running;

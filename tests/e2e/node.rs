@@ -50,6 +50,10 @@ fn setting(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run `make e2e`"))
 }
 
+pub fn kubeconfig_for(token: &str) -> Kubeconfig {
+    Kubeconfig::new(&setting("E2E_SERVER"), Some(Path::new(&setting("E2E_AUTHORITY"))), token)
+}
+
 impl Node {
     /// With nsalloc installed. Other tests use it at the same time.
     pub async fn shared() -> Self {
@@ -81,8 +85,7 @@ impl Node {
     }
 
     async fn connect() -> Self {
-        let [server, authority, token] = ["E2E_SERVER", "E2E_AUTHORITY", "E2E_TOKEN"].map(setting);
-        let admin = Admin::new(Kubeconfig::new(&server, Some(Path::new(&authority)), &token)).await;
+        let admin = Admin::new(kubeconfig_for(&setting("E2E_TOKEN"))).await;
         Self { admin, turn: Box::new(()) }
     }
 

@@ -49,7 +49,7 @@ impl Adoption<'_> {
         for workload in inventory.stoppable().filter(|workload| workload.is_in_use()) {
             let pod = self.moving.trial_pod(workload, inventory)?;
             // nsalloc would answer by the present mode. The plan has the new one's answer.
-            if let Trial::Refused(error) = Trial::of(self.workloads.try_template(pod).await)?
+            if let Trial::Refused(error) = Trial::of(self.workloads.try_template(pod).await.map(drop))?
                 && !error.is_from_nsalloc()
             {
                 obstacles.push(MoveObstacle::TemplateRefused {

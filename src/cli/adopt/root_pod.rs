@@ -76,7 +76,7 @@ impl Adoption<'_> {
         let name = created.name_any();
 
         let waited = self.await_end(&name).await;
-        let log = self.workloads.log(&name, None, None).await;
+        let log = self.workloads.log(&name).await;
         // After the log, which is then known to be that of the pod which was made here.
         let ended = self.workloads.pod(&name).await?;
         if ended.uid() != created.uid().as_deref() {

@@ -19,7 +19,6 @@ use crate::{
 pub const POLL: Duration = Duration::from_millis(500);
 /// Without a readiness probe, a container is ready for a moment before each crash.
 const STEADY: Duration = Duration::from_secs(10);
-const LAST_LINES: i64 = 15;
 
 impl Adoption<'_> {
     /// Until `awaited` names nothing.
@@ -121,7 +120,7 @@ impl Adoption<'_> {
         let warning = self.workloads.last_warning(subject).await.unwrap_or_default();
         lines.extend(warning.map(|text| format!("  its last warning: {}", escaped(&text))));
         if let Some(container) = subject.failing_container() {
-            let log = self.workloads.log(subject.name(), Some(container), Some(LAST_LINES)).await;
+            let log = self.workloads.end_of_log(subject.name(), container, false).await;
             lines.extend(log.unwrap_or_default().lines().map(|line| format!("  | {}", escaped(line))));
         }
         format!("\n  {}", lines.join("\n  "))

@@ -20,8 +20,8 @@ use crate::{
         api::{ApiError, call, list_all},
         namespaces::Namespaces,
         permissions,
-        webhook_configurations::{check_revision, selects},
-        workloads::{Workloads, probe_pod, security_context},
+        webhook_configurations::{check_revision, labels_of, selects},
+        workloads::{Workloads, for_each_source_of_pods, probe_pod, security_context},
     },
     model::{
         allocation::{holdings::Holdings, ledger::Ledger},
@@ -32,11 +32,8 @@ use crate::{
             volumes,
             webhooks::{self, APPLY_AGAIN, InstalledWebhook},
         },
-        storage::adoption::usual_resources,
-        values::{
-            namespace::{Namespace, POOL_LABEL},
-            pod_mode::PODS_LABEL,
-        },
+        storage::adoption::{WorkloadKind, usual_resources},
+        values::namespace::{Namespace, POOL_LABEL},
     },
 };
 
@@ -118,6 +115,7 @@ impl Examination {
             ("new pods", self.fill().await),
             ("selectors", self.webhooks().map(|all| webhooks::selectors(&all))),
             ("default mode", self.default_mode()),
+            ("daemon sets", self.daemon_sets().await),
             ("webhook revision", self.revision()),
             ("nodes", self.strict_groups()),
             ("host paths", self.host_paths().await),
@@ -147,13 +145,9 @@ impl Examination {
             .iter()
             .filter_map(|namespace| Some((namespace, namespace.mode(default).ok()?)));
         let tenants = with_modes.filter(|&(namespace, mode)| {
-            let labels = || {
-                [("kubernetes.io/metadata.name", &*namespace.name), (PODS_LABEL, mode.name())]
-                    .map(|(key, value)| (key.into(), value.into()))
-            };
             mode.changes_pods()
                 && !namespace.terminating
-                && selects(&webhooks, "fill-pods.nsalloc.dev", &labels().into())
+                && selects(&webhooks, "fill-pods.nsalloc.dev", &labels_of(&namespace.name, mode))
         });
         Ok(tenants.map(|tenant| (&*tenant.0.name, tenant)).collect())
     }
@@ -217,13 +211,10 @@ impl Examination {
         if self.webhooks()?.iter().all(|webhook| webhook.name != "birth.nsalloc.dev") {
             return Ok(Diagnosis::skipped("webhooks.birth is off, so they get their values a moment later"));
         }
-        let roomiest = known(&self.ledger)?
-            .usages()
-            .max_by_key(|(_, usage)| usage.free)
-            .map(|(pool, _)| pool.name.clone());
+        let roomiest = known(&self.ledger)?.roomiest_pool();
         let mut probe = core::Namespace::default();
         probe.metadata.name = Some(format!("nsalloc-doctor-{:08x}", rand::random::<u32>()));
-        probe.metadata.labels = roomiest.map(|pool| [(POOL_LABEL.into(), pool)].into());
+        probe.metadata.labels = roomiest.map(|pool| [(POOL_LABEL.into(), pool.into())].into());
         let (api, dry_run) =
             (Api::all(self.client.clone()), PostParams { dry_run: true, ..PostParams::default() });
         let born = match call("create a namespace as a dry run", api.create(&dry_run, &probe)).await {
@@ -279,6 +270,17 @@ impl Examination {
     fn default_mode(&self) -> Read<Diagnosis> {
         let (mode, all) = (installation::default_mode(known(&self.deployment)?), self.webhooks()?);
         Ok(webhooks::default_mode(mode, |name, labels| selects(&all, name, labels)))
+    }
+
+    async fn daemon_sets(&self) -> Read<Diagnosis> {
+        let (tenants, config, mut reached) = (self.tenants()?, known(&self.ledger)?.config(), Vec::new());
+        for_each_source_of_pods(&self.client, None, &[WorkloadKind::DaemonSet], |set| {
+            if cluster::is_broken_by_default_mode(set, &tenants, config) {
+                reached.push(format!("{}/{}", set.namespace(), set.name()));
+            }
+        })
+        .await?;
+        Ok(cluster::daemon_sets(&reached))
     }
 
     fn revision(&self) -> Read<Diagnosis> {

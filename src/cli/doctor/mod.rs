@@ -1,6 +1,8 @@
 //! `nsalloc doctor`. The reading is in `examination`, and the judging in `model::reports::doctor`.
 
 mod examination;
+mod probe;
+mod rig;
 
 use std::io::{self, Write};
 
@@ -14,22 +16,26 @@ use super::{
     output::{BAD, GOOD, ODD, Output, Report},
 };
 use crate::model::{
-    reports::doctor::{CheckStatus, Diagnosis},
+    reports::doctor::{CheckStatus, Diagnosis, cluster},
     text::escaped,
 };
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "It changes nothing.\n\nExit status: 0 if no check fails, 1 if one does, 2 for an error."
-)]
+#[command(after_help = "Without --probe, it changes nothing.\n\n\
+                  Exit status: 0 if no check fails, 1 if one does or you decline, 2 for an error.")]
 pub struct Args {
     #[command(flatten)]
     output: Output,
+    #[command(flatten)]
+    probe: probe::Args,
 }
 
 #[derive(Serialize)]
 struct Check {
     name: &'static str,
+    /// The node or the class that was probed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    on: Option<String>,
     #[serde(flatten)]
     verdict: Diagnosis,
 }
@@ -43,7 +49,7 @@ struct Doctor {
 
 impl Report for Doctor {
     fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        for Check { name, verdict } in &self.checks {
+        for Check { name, on, verdict } in &self.checks {
             let (style, word) = match verdict.status {
                 CheckStatus::Passed => (GOOD, "passed"),
                 CheckStatus::Warning => (ODD, "warning"),
@@ -51,7 +57,8 @@ impl Report for Doctor {
                 CheckStatus::Skipped => (ODD, "skipped"),
                 CheckStatus::Unknown => (Style::new(), "unknown"),
             };
-            writeln!(out, "{style}{word:7}{style:#}  {name}: {}", escaped(&verdict.message))?;
+            let on = on.as_ref().map(|subject| format!(" on {}", escaped(subject))).unwrap_or_default();
+            writeln!(out, "{style}{word:7}{style:#}  {name}{on}: {}", escaped(&verdict.message))?;
             if let Some(way_out) = verdict.way_out {
                 writeln!(out, "         way out: {way_out}")?;
             }
@@ -62,7 +69,13 @@ impl Report for Doctor {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let verdicts = Examination::begin(connection).await?.verdicts().await;
-    let checks: Vec<Check> = verdicts.into_iter().map(|(name, verdict)| Check { name, verdict }).collect();
+    let mut checks: Vec<Check> =
+        verdicts.into_iter().map(|(name, verdict)| Check { name, on: None, verdict }).collect();
+    if args.probe.probe {
+        let Some(probed) = probe::run(&args.probe, connection).await? else { return Ok(Outcome::Bad) };
+        checks.retain(|check| check.verdict != cluster::selinux());
+        checks.extend(probed);
+    }
     let [failed, skipped] = [CheckStatus::Failed, CheckStatus::Skipped]
         .map(|status| checks.iter().filter(|check| check.verdict.status == status).count());
     args.output.print(&Doctor { checks, failed, skipped })?;

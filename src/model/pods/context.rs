@@ -23,6 +23,8 @@ pub(super) struct SecurityContext {
     pub allow_privilege_escalation: Option<bool>,
     pub privileged: Option<bool>,
     pub capabilities: Option<Capabilities>,
+    #[serde(skip_serializing)]
+    pub read_only_root_filesystem: Option<bool>,
 }
 
 #[skip_serializing_none]

@@ -14,7 +14,6 @@ use super::{
     Change, Pod, PodSpec, Remark, Tenant,
     review::{Review, Standard},
     rules,
-    volume::{PodVolume, VolumeSource},
 };
 use crate::model::values::pod_mode::PodMode;
 
@@ -66,7 +65,7 @@ pub struct Judgement {
     pub homes: Vec<Remark>,
     /// For a pod that is refused, and that another mode would admit.
     pub advice: Option<String>,
-    pub(super) needs_private_claims: bool,
+    pub(super) mode: Option<PodMode>,
 }
 
 impl Judgement {
@@ -80,14 +79,7 @@ impl Judgement {
 
     /// The claims that the caller must still put to `Claim::check`, since the pod has only their names.
     pub fn claims_to_check(&self, pod_name: &str) -> BTreeSet<String> {
-        let claim_of = |volume: &PodVolume| match &volume.source {
-            _ if !self.needs_private_claims => None,
-            VolumeSource::Claim { name, .. } => Some(name.clone()),
-            // One of this name may be there already, and its tenant can make it the pod's.
-            VolumeSource::Ephemeral(_) => Some(format!("{pod_name}-{}", volume.name)),
-            _ => None,
-        };
-        self.pod.spec.volumes().iter().filter_map(claim_of).collect()
+        self.pod.spec.claims_to_check(pod_name, self.mode.unwrap_or(PodMode::Off))
     }
 
     /// Frees its memory, for a caller that has to wait and needs only what was said of the pod.
@@ -120,7 +112,7 @@ impl Tenant<'_> {
         if !mode.refuses_pods() && !mode.only_warns() {
             judgement.faults.clear();
         }
-        judgement.needs_private_claims = mode.needs_private_claims();
+        judgement.mode = Some(mode);
         if standard == Standard::Isolate && running.is_none() && !judgement.faults.is_empty() {
             judgement.advice = self.advise(&judgement.sent, PodMode::Contain);
         }

@@ -4,6 +4,7 @@
 //! Submission ──▶ Review ──▶ rules/*, one for each field ──▶ Judgement
 //! ```
 
+mod account;
 mod change;
 mod claim;
 mod container;
@@ -16,11 +17,13 @@ mod rules;
 mod running;
 mod shapes;
 mod spec;
+mod standing;
 mod tenant;
 #[cfg(test)]
 mod tests;
 mod volume;
 
+pub use account::{ContainerAccount, PodAccount};
 pub use change::Change;
 pub use claim::{Claim, NotPrivate, class_of};
 pub use engine::{Judgement, SharedFiles, Stage, Submission};
@@ -30,6 +33,7 @@ pub use rules::GROUPS_POLICY;
 pub use running::{RealIds, RunningIds, RunningPod};
 pub use shapes::{FoundPod, find_pods};
 pub use spec::{Pod, PodSpec, PodTooLarge, template_pointer};
+pub use standing::PodException;
 pub use tenant::{HIGHEST_MAPPED_ID, NoOwnIds, NoValues, Tenant};
 
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";

@@ -16,10 +16,10 @@ use crate::model::{
 #[derive(Debug, Clone, PartialEq, Eq, serde::Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct RealIds {
-    uid: i64,
-    gid: i64,
+    pub uid: i64,
+    pub gid: i64,
     #[serde(default)]
-    supplemental_groups: Vec<i64>,
+    pub supplemental_groups: Vec<i64>,
 }
 
 /// A pod that has not ended.
@@ -63,7 +63,7 @@ impl Tenant<'_> {
             Standard::Enforce => None,
             Standard::Isolate => Some(RunningIds {
                 needs_new_owner: pod.has_lasting_volume() && self.changes_uid(pod, real),
-                foreign: self.foreign_ids(pod, real),
+                foreign: self.foreign_ids(pod, real, &[]),
             }),
             Standard::Contain => Some(RunningIds {
                 needs_new_owner: pod.has_lasting_volume() && has_unmappable_uid(pod, real),
@@ -85,14 +85,22 @@ impl Tenant<'_> {
     }
 
     /// The real IDs that are not the tenant's. Group 0 may be a supplementary group, but must own no new file.
-    pub(super) fn foreign_ids(&self, pod: &PodSpec, real: &BTreeMap<String, RealIds>) -> Vec<Remark> {
+    pub(super) fn foreign_ids(
+        &self,
+        pod: &PodSpec,
+        real: &BTreeMap<String, RealIds>,
+        excused_groups: &[i64],
+    ) -> Vec<Remark> {
         if pod.has_user_namespace() {
             return Vec::new();
         }
         let mut faults = Remarks::default();
         for (place, container) in pod.container_places().zip(pod.containers()) {
             let Some(ids) = real.get(&container.name) else { continue };
-            let others = ids.supplemental_groups.iter().filter(|&&id| id != 0 && id != ids.gid);
+            let others = ids
+                .supplemental_groups
+                .iter()
+                .filter(|&&id| id != 0 && id != ids.gid && !excused_groups.contains(&id));
             let all = [("UID", IdKind::User, ids.uid), ("primary group", IdKind::Group, ids.gid)]
                 .into_iter()
                 .chain(others.map(|&id| ("group", IdKind::Group, id)));

@@ -3,7 +3,7 @@
 //! The rules change these types in place, and the patch is their difference. So an unset field is not serialised.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     sync::LazyLock,
 };
 
@@ -17,6 +17,7 @@ use super::{
     context::SecurityContext,
     volume::{PodVolume, VolumeSource},
 };
+use crate::model::values::pod_mode::PodMode;
 
 const MOST_CONTAINERS: usize = 1000;
 const MOST_ENTRIES: usize = 20_000;
@@ -269,6 +270,26 @@ impl PodSpec {
             VolumeSource::Claim { name, is_read_only: false } => Some((&*volume.name, Some(&**name))),
             VolumeSource::ClaimTemplate(_) | VolumeSource::Ephemeral(_) => Some((&*volume.name, None)),
             _ => None,
+        })
+    }
+
+    /// The claims that must be private under `mode`.
+    pub fn claims_to_check(&self, pod_name: &str, mode: PodMode) -> BTreeSet<String> {
+        let claim_of = |volume: &PodVolume| match &volume.source {
+            _ if !mode.needs_private_claims() => None,
+            VolumeSource::Claim { name, .. } => Some(name.clone()),
+            // One of this name may be there already, and its tenant can make it the pod's.
+            VolumeSource::Ephemeral(_) => Some(format!("{pod_name}-{}", volume.name)),
+            _ => None,
+        };
+        self.volumes().iter().filter_map(claim_of).collect()
+    }
+
+    /// Whether a claim that is made for it is `ReadWriteMany`.
+    pub fn makes_claim_for_many_nodes(&self) -> bool {
+        self.volumes().iter().any(|volume| match &volume.source {
+            VolumeSource::ClaimTemplate(claim) | VolumeSource::Ephemeral(claim) => claim.is_for_many_nodes(),
+            _ => false,
         })
     }
 

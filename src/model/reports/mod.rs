@@ -1,5 +1,7 @@
-//! What `audit` and `doctor` find.
+//! What `audit`, `doctor` and `tenants` find.
 
 pub mod audit;
 pub mod doctor;
+pub mod probe;
 pub mod slices;
+pub mod tenants;

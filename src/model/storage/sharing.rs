@@ -58,6 +58,11 @@ impl StoredVolume {
         Some(&*self.claim.0).filter(|namespace| !namespace.is_empty())
     }
 
+    /// Then no claim can have it again.
+    pub fn is_released(&self) -> bool {
+        self.phase == Phase::Released
+    }
+
     pub fn is_bound(&self) -> bool {
         self.phase == Phase::Bound
     }
@@ -161,7 +166,7 @@ impl VolumeFiles {
     }
 
     /// Likewise.
-    fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a StoredVolume> {
+    pub fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a StoredVolume> {
         self.starting_at(namespace, "").filter(|volume| volume.phase != Phase::Released)
     }
 

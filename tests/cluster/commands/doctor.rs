@@ -41,7 +41,7 @@ async fn each_check_of_the_installation_fails_when_its_part_is_broken() {
     run(r#"patch deployment nsalloc --subresource=status --type=merge -p {"status":{"replicas":2,"readyReplicas":2}}"#).await;
     assert_eq!(expect(cluster.kubeconfig(), "new pods", "passed").await["failed"], 0);
     let stranger = expect(&cluster.kubeconfig_of(USERS[0]), "replicas", "skipped").await;
-    assert_eq!((&stranger["skipped"], &stranger["failed"]), (&json!(21), &json!(0)));
+    assert_eq!((&stranger["skipped"], &stranger["failed"]), (&json!(22), &json!(0)));
 
     breaks(cluster, "replicas", run("scale deployment nsalloc --replicas=3")).await;
     breaks(cluster, "versions", run("label --overwrite deployment nsalloc app.kubernetes.io/version=0.0.1"))
@@ -143,4 +143,29 @@ async fn it_checks_the_nodes_and_the_classes_that_contain_needs() {
     bind(cluster, "two", "blog", "/share").await;
     cluster.kubectl(r#"patch pv one -p {"spec":{"storageClassName":"own"}}"#, "").await;
     says("private classes", "failed", "own has a volume whose files another namespace has too").await;
+}
+
+#[tokio::test]
+async fn it_warns_of_a_daemon_set_that_the_default_mode_would_break() {
+    let guarded =
+        Guarded::with(DEFAULT_CONFIG, &["pods.defaultMode=isolate"], &["--default-pod-mode=isolate"], 1)
+            .await;
+    let cluster = &guarded.cluster;
+    let create = async |namespace: &str, name: &str, needs_node: bool| {
+        let (labels, containers) = (json!({"app": name}), json!([{"name": "a", "image": "a"}]));
+        let template = json!({"metadata": {"labels": labels}, "spec": {"hostNetwork": needs_node, "containers": containers}});
+        let spec = json!({"selector": {"matchLabels": labels}, "template": template});
+        let set =
+            json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": name}, "spec": spec});
+        guarded.kubectl(&format!("create -n {namespace} -f -"), &set).await.success();
+    };
+    cluster.create("network").await;
+    create("kube-system", "proxy", true).await;
+    create("network", "plain", false).await;
+    expect(cluster.kubeconfig(), "daemon sets", "passed").await;
+    create("network", "agent", true).await;
+    let report = expect(cluster.kubeconfig(), "daemon sets", "warning").await.to_string();
+    assert!(report.contains("which need the node: network/agent\""), "{report}");
+    cluster.patch("network", json!({"labels": {"nsalloc.dev/pods": "off"}})).await;
+    expect(cluster.kubeconfig(), "daemon sets", "passed").await;
 }

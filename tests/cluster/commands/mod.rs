@@ -4,12 +4,14 @@ mod archives;
 mod cluster;
 mod doctor;
 mod dumps;
+mod explain;
 mod kubeconfigs;
 mod large;
 mod manifests;
 mod reassign;
 mod spellings;
 mod start;
+mod tenants;
 
 use serde_json::Value;
 use testbed::{Finished, Kubeconfig};

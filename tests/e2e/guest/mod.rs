@@ -2,6 +2,7 @@
 
 mod levels;
 mod nfs;
+mod probe;
 
 use std::path::{Path, PathBuf};
 

@@ -8,7 +8,7 @@ use testbed::{Page, Values, eventually};
 use super::{in_guest, on_guest, shell};
 use crate::{node::Node, pods::Source, running::adopt::adopt};
 
-async fn export(name: &str, option: &str) -> PathBuf {
+pub(super) async fn export(name: &str, option: &str) -> PathBuf {
     in_guest(&format!(
         "mkdir -m 755 /srv/{name}; exportfs -o rw,no_subtree_check,{option} $SERVER:/srv/{name}"
     ))

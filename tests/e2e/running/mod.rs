@@ -3,6 +3,7 @@
 pub mod adopt;
 mod contain;
 mod enforce;
+mod explain;
 mod files;
 mod home;
 mod isolation;

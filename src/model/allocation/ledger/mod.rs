@@ -237,6 +237,10 @@ impl Ledger {
         }
     }
 
+    pub fn roomiest_pool(&self) -> Option<&str> {
+        self.usages().max_by_key(|(_, usage)| usage.free).map(|(pool, _)| pool.name.as_str())
+    }
+
     pub fn usages(&self) -> impl Iterator<Item = (&Pool, Usage)> {
         self.geometry().sections().map(|section| (section.pool, self.usage(section)))
     }

@@ -12,7 +12,7 @@ use crate::model::{
     values::namespace::FS_GROUP_LABEL,
 };
 
-const REASON_ANNOTATION: &str = "nsalloc.dev/no-fs-group";
+pub const REASON_ANNOTATION: &str = "nsalloc.dev/no-fs-group";
 const FS_GROUP: Field<i64> =
     Field { path: "securityContext.fsGroup", slot: |pod, place| &mut pod.context_mut(place).fs_group };
 const CHANGE_POLICY: Field<String> = Field {

@@ -15,6 +15,9 @@ mod supplemental_groups;
 mod user_namespace;
 mod volumes;
 
+pub(super) use fs_group::REASON_ANNOTATION as NO_FS_GROUP_ANNOTATION;
+pub(super) use passwd::home_in_file as home_in_passwd_file;
+pub(super) use replaced::ANNOTATION as REPLACED_ANNOTATION;
 pub use supplemental_groups::GROUPS_POLICY;
 
 use super::review::{Review, Standard};

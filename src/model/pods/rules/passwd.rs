@@ -11,7 +11,8 @@ use super::home::{self, Sources};
 use crate::model::{
     config::IdKind,
     pods::{
-        container::Mount,
+        Pod,
+        container::{Container, Mount},
         review::{Review, Standard},
         spec::Place,
         volume::{PodVolume, VolumeSource},
@@ -87,6 +88,12 @@ fn needs_file(review: &Review<'_>, place: &Place) -> bool {
 /// From an earlier turn, or in a pod that is restored.
 fn is_from_nsalloc(mount: &Mount) -> bool {
     mount.path == PATH && mount.name.starts_with(VOLUME)
+}
+
+/// The home that an admitted pod's file gives `container`.
+pub fn home_in_file<'a>(pod: &'a Pod, container: &Container) -> Option<&'a str> {
+    let suffix = &container.mounts().iter().find(|mount| is_from_nsalloc(mount))?.name[VOLUME.len()..];
+    pod.annotation(&format!("{ANNOTATION}{suffix}"))?.lines().next()?.split(':').nth(5)
 }
 
 fn mount_file(review: &mut Review<'_>, place: &Place, volume: &str) {

@@ -2,7 +2,7 @@
 
 use crate::model::pods::{Change, review::Review};
 
-const ANNOTATION: &str = "nsalloc.dev/replaced";
+pub const ANNOTATION: &str = "nsalloc.dev/replaced";
 /// A requester can write that list too, and make it as long as it likes.
 const MOST_EARLIER_LINES: usize = 1000;
 

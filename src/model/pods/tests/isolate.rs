@@ -244,9 +244,9 @@ fn a_running_pod_is_judged_by_the_ids_that_its_node_reports() {
     let pod = spec(&plain());
     assert!(rules.changes_uid(&pod, &BTreeMap::new()) && rules.changes_uid(&pod, &real(999, 0, &[])));
     assert!(!rules.changes_uid(&pod, &real(OWN, 0, &[])));
-    assert_eq!(rules.foreign_ids(&pod, &real(OWN, OWN, &[0, OWN, GRANTED])), []);
+    assert_eq!(rules.foreign_ids(&pod, &real(OWN, OWN, &[0, OWN, GRANTED]), &[]), []);
     assert_eq!(
-        joined(rules.foreign_ids(&pod, &real(OWN, 0, &[0, NEIGHBOUR])), ""),
+        joined(rules.foreign_ids(&pod, &real(OWN, 0, &[0, NEIGHBOUR]), &[]), ""),
         "container \"c0\": runs with IDs that are not the tenant's: primary group 0, group 1000010000"
     );
 }

@@ -8,7 +8,8 @@ use super::{CheckStatus, Diagnosis};
 use crate::model::{
     allocation::{holdings::Holdings, ledger::Ledger},
     config::Config,
-    pods::{lacks_strict_groups, lacks_user_namespaces},
+    pods::{Submission, Tenant, lacks_strict_groups, lacks_user_namespaces},
+    storage::adoption::Workload,
     values::{geometry::Geometry, namespace::Namespace, pod_mode::PodMode},
 };
 
@@ -69,6 +70,26 @@ pub fn host_paths(confined: &BTreeSet<String>, tenants: &Tenants<'_>) -> Diagnos
     )
 }
 
+/// Whether it needs the node, and its namespace has a mode only by default.
+pub fn is_broken_by_default_mode(set: &Workload, tenants: &Tenants<'_>, config: &Config) -> bool {
+    let unlabelled = tenants.get(set.namespace()).filter(|(namespace, _)| namespace.pods.is_none());
+    let Some(tenant) = unlabelled.and_then(|(namespace, _)| Tenant::new(namespace, config).ok()) else {
+        return false;
+    };
+    // That mode refuses nothing else.
+    !tenant.judge(Submission::draft(set.next_pod(None)), PodMode::Contain).faults.is_empty()
+}
+
+pub fn daemon_sets(reached: &[String]) -> Diagnosis {
+    Diagnosis::unless_any(
+        reached,
+        "the default mode reaches none that needs the node",
+        "the default mode reaches these, which need the node",
+        "label their namespaces nsalloc.dev/pods=off, before a node restarts their pods",
+    )
+    .failed_only_if(false)
+}
+
 pub fn labels(namespaces: &[Namespace]) -> Diagnosis {
     let mislabelled = namespaces.iter().filter(|namespace| matches!(namespace.pods, Some(Err(_))));
     Diagnosis::unless_any(
@@ -121,5 +142,5 @@ pub fn room(ledger: &Ledger) -> Diagnosis {
 
 pub fn selinux() -> Diagnosis {
     let message = "no API shows whether the nodes enforce it, and without it levels do nothing".into();
-    Diagnosis { status: CheckStatus::Unknown, message, way_out: Some("run `getenforce` on a node") }
+    Diagnosis { status: CheckStatus::Unknown, message, way_out: Some("run `nsalloc doctor --probe`") }
 }

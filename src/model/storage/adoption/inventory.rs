@@ -61,12 +61,19 @@ impl Inventory {
         self.claims.iter().find(|claim| name_of(&claim.metadata) == name)
     }
 
-    /// What has the Events of a workload's pods that were refused. For a Deployment, that is a ReplicaSet.
+    /// What has the Events of a workload's pods that were refused. That may be its ReplicaSet, or its Job.
     pub fn maker_of_pods<'a>(&'a self, top: &'a Workload) -> &'a Workload {
-        let is_its_unready_set = |set: &&Workload| {
-            set.kind == WorkloadKind::ReplicaSet && std::ptr::eq(self.top_of(set), top) && !set.is_ready()
+        let lacks_pods = |maker: &&Workload| match maker.kind {
+            WorkloadKind::ReplicaSet => !maker.is_ready(),
+            WorkloadKind::Job => !maker.has_ended(),
+            _ => false,
         };
-        self.workloads.iter().find(is_its_unready_set).unwrap_or(top)
+        self.under(top).find(lacks_pods).unwrap_or(top)
+    }
+
+    /// It, and whatever it controls at any depth.
+    pub fn under<'a>(&'a self, above: &'a Workload) -> impl Iterator<Item = &'a Workload> {
+        self.workloads.iter().filter(move |&each| self.chain_of(each).any(|link| std::ptr::eq(link, above)))
     }
 
     /// The node on which a pod has the claim mounted.
@@ -76,15 +83,17 @@ impl Inventory {
 
     /// What in the namespace stands at the top of a workload's chain of controllers.
     fn top_of<'a>(&'a self, workload: &'a Workload) -> &'a Workload {
+        self.chain_of(workload).last().unwrap_or(workload)
+    }
+
+    /// It, its controller, and so on.
+    fn chain_of<'a>(&'a self, workload: &'a Workload) -> impl Iterator<Item = &'a Workload> {
         let controller = |of: &&'a Workload| {
             let uid = &of.controller()?.uid;
             self.workloads.iter().find(|other| other.metadata.uid.as_ref() == Some(uid))
         };
         // The limit ends a chain that somebody has tied in a loop.
-        std::iter::successors(Some(workload), controller)
-            .take(WorkloadKind::ALL.len())
-            .last()
-            .unwrap_or(workload)
+        std::iter::successors(Some(workload), controller).take(WorkloadKind::ALL.len())
     }
 
     /// The pods that must be gone before the files change.

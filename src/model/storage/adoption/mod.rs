@@ -30,7 +30,7 @@ use moving::TenantIds;
 pub use obstacle::MoveObstacle;
 pub use owners::ClaimChange;
 pub use plan::MovePlan;
-pub use pod::{Chown, NotAdoptPod, POD_PREFIX, Placement, RootPod, Task};
+pub use pod::{Chown, NotAdoptPod, POD_PREFIX, Placement, RootPod, Task, uninjected};
 use record::Journal;
 pub use record::{Labelling, MoveRecord, MoveStage};
 pub use room::usual_resources;

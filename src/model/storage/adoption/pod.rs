@@ -174,12 +174,6 @@ impl RootPod {
         placement: &Placement,
         resources: &ResourceRequirements,
     ) -> Pod {
-        let metadata = ObjectMeta {
-            generate_name: Some(POD_PREFIX.into()),
-            labels: Some([("sidecar.istio.io/inject".into(), "false".into())].into()),
-            annotations: Some([("linkerd.io/inject".into(), "disabled".into())].into()),
-            ..ObjectMeta::default()
-        };
         let with_level =
             |level: &str| SELinuxOptions { level: Some(level.into()), ..SELinuxOptions::default() };
         let claim = PersistentVolumeClaimVolumeSource { claim_name: self.claim.clone(), read_only: None };
@@ -208,7 +202,7 @@ impl RootPod {
             }],
             ..placement.0.clone()
         };
-        Pod { metadata, spec: Some(spec), status: None }
+        Pod { metadata: uninjected(POD_PREFIX), spec: Some(spec), status: None }
     }
 
     fn container(&self, image: &str, namespace: &Namespace) -> Container {
@@ -305,6 +299,16 @@ impl RootPod {
     /// An update may change a running pod's labels or finalizers, and where it runs, but nothing of what it runs.
     pub fn check_update(spec: &Value, before: &Value) -> Result<(), NotAdoptPod> {
         check_same(spec, before, &FREE_IN_POD)
+    }
+}
+
+/// For a pod that must end, which it would not with a mesh's proxy.
+pub fn uninjected(prefix: &str) -> ObjectMeta {
+    ObjectMeta {
+        generate_name: Some(prefix.into()),
+        labels: Some([("sidecar.istio.io/inject".into(), "false".into())].into()),
+        annotations: Some([("linkerd.io/inject".into(), "disabled".into())].into()),
+        ..ObjectMeta::default()
     }
 }
 

@@ -1,9 +1,22 @@
-//! Why a pod does not run, as its status tells it.
+//! Why a pod does not run, or a workload has none, as its status tells it.
+
+use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{ContainerState, ContainerStatus};
 
-use super::Workload;
-use crate::model::text::{escaped, joined};
+use super::{Workload, WorkloadKind};
+use crate::model::{
+    pods::RealIds,
+    text::{escaped, joined},
+};
+
+/// A container that fails, or has failed before.
+pub struct Failure<'a> {
+    pub container: &'a str,
+    pub cause: String,
+    /// Then the log that matters is that of the run before.
+    pub runs_again: bool,
+}
 
 impl Workload {
     fn all_container_statuses(&self) -> impl Iterator<Item = &ContainerStatus> {
@@ -24,6 +37,47 @@ impl Workload {
         Some(&self.failing_status()?.name)
     }
 
+    pub fn failures(&self) -> impl Iterator<Item = Failure<'_>> {
+        self.all_container_statuses().filter(|status| is_failing(status)).map(|status| {
+            let mut causes: Vec<String> =
+                [&status.state, &status.last_state].into_iter().flatten().filter_map(describe).collect();
+            causes.dedup();
+            let is_running = status.state.as_ref().is_some_and(|state| state.running.is_some());
+            Failure {
+                container: &status.name,
+                cause: if causes.is_empty() { "is not ready".into() } else { causes.join("; ") },
+                runs_again: is_running && status.restart_count > 0,
+            }
+        })
+    }
+
+    /// By container, where its node reports them.
+    pub fn real_ids(&self) -> BTreeMap<String, RealIds> {
+        let reported = |status: &ContainerStatus| {
+            let user = status.user.as_ref()?.linux.clone()?;
+            let supplemental_groups = user.supplemental_groups.unwrap_or_default();
+            Some((status.name.clone(), RealIds { uid: user.uid, gid: user.gid, supplemental_groups }))
+        };
+        self.all_container_statuses().filter_map(reported).collect()
+    }
+
+    /// If it is meant to have no pods now.
+    pub fn why_idle(&self) -> Option<&'static str> {
+        if self.is_stopped_by_adopt() {
+            Some("`nsalloc adopt` has stopped it")
+        } else if self.spec.replicas == Some(0) {
+            Some("it is scaled to 0")
+        } else if self.spec.suspend == Some(true) {
+            Some("it is suspended")
+        } else if self.has_ended() {
+            Some("it has ended")
+        } else if self.kind == WorkloadKind::CronJob && !self.has_pods() {
+            Some("it is between runs")
+        } else {
+            None
+        }
+    }
+
     /// Empty if its status shows none.
     pub fn trouble(&self) -> String {
         let status = &self.status;
@@ -42,6 +96,17 @@ impl Workload {
         }
         causes.dedup();
         escaped(&joined(causes.iter().filter(|cause| !cause.is_empty()), "; "))
+    }
+}
+
+fn is_failing(status: &ContainerStatus) -> bool {
+    let state = status.state.clone().unwrap_or_default();
+    match (state.waiting, state.terminated) {
+        (Some(waiting), _) => {
+            !matches!(waiting.reason.as_deref(), Some("ContainerCreating" | "PodInitializing"))
+        }
+        (_, Some(ended)) => ended.exit_code != 0 || status.restart_count > 0,
+        (None, None) => !status.ready || status.restart_count > 0,
     }
 }
 

@@ -1,4 +1,4 @@
-//! A pod, or anything that makes pods, by the fields that `adopt` reads.
+//! A pod, or anything that makes pods, by the fields that the commands read.
 
 use std::{collections::BTreeMap, fmt};
 
@@ -55,6 +55,28 @@ impl WorkloadKind {
         }
     }
 
+    /// As kubectl takes it: in any case, in the plural, with its group, or by its short name.
+    pub fn named(text: &str) -> Option<Self> {
+        let word = text.split('.').next().unwrap_or_default().to_lowercase();
+        Self::ALL.into_iter().find(|kind| {
+            let name = kind.name().to_lowercase();
+            [&name, &format!("{name}s"), kind.short_name()].contains(&word.as_str())
+        })
+    }
+
+    fn short_name(self) -> &'static str {
+        match self {
+            Self::Deployment => "deploy",
+            Self::StatefulSet => "sts",
+            Self::ReplicaSet => "rs",
+            Self::ReplicationController => "rc",
+            Self::DaemonSet => "ds",
+            Self::CronJob => "cj",
+            Self::Job => "job",
+            Self::Pod => "po",
+        }
+    }
+
     pub fn group(self) -> &'static str {
         match self {
             Self::Pod | Self::ReplicationController => "",
@@ -105,6 +127,9 @@ pub(super) struct Status {
     ready_replicas: u64,
     desired_number_scheduled: u64,
     number_ready: u64,
+    current_number_scheduled: u64,
+    /// A count of pods, or a list of jobs.
+    active: Value,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -144,6 +169,10 @@ impl Workload {
         name_of(&self.metadata)
     }
 
+    pub fn namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
     pub fn uid(&self) -> Option<&str> {
         self.metadata.uid.as_deref()
     }
@@ -165,7 +194,7 @@ impl Workload {
     }
 
     /// The pod that it would make next. `running` is one that it has made, and shows what webhooks inject.
-    pub(super) fn next_pod(&self, running: Option<&Self>) -> Pod {
+    pub fn next_pod(&self, running: Option<&Self>) -> Pod {
         let mut pod = self.pod_for_rules.clone();
         pod.spec.add_claim_templates(&self.spec.volume_claim_templates);
         if let Some(running) = running {
@@ -175,7 +204,7 @@ impl Workload {
     }
 
     /// As its controller would submit it, but for a name.
-    pub(super) fn pod_from_template(&self) -> Value {
+    pub fn pod_from_template(&self) -> Value {
         let ObjectMeta { labels, annotations, .. } = self.pod_metadata.clone();
         let metadata = ObjectMeta { labels, annotations, ..ObjectMeta::default() };
         let mut spec = self.whole_pod_spec.clone();
@@ -224,6 +253,22 @@ impl Workload {
 
     pub(super) fn is_scaled_to_zero(&self) -> bool {
         self.spec.replicas == Some(0) && self.status.replicas == 0
+    }
+
+    /// Whether pods may yet come from its template, and that is no copy of another workload's.
+    pub fn is_source_of_pods(&self) -> bool {
+        let is_copy = self.controller().is_some_and(|owner| {
+            let is_old_revision = self.kind == WorkloadKind::ReplicaSet && self.is_scaled_to_zero();
+            is_old_revision || WorkloadKind::ALL.iter().any(|kind| kind.name() == owner.kind)
+        });
+        self.kind != WorkloadKind::Pod && !self.has_ended() && !is_copy
+    }
+
+    /// By its status.
+    pub fn has_pods(&self) -> bool {
+        let Status { replicas, current_number_scheduled, active, .. } = &self.status;
+        let active = active.as_u64().or(active.as_array().map(|jobs| jobs.len() as u64)).unwrap_or(0);
+        replicas + current_number_scheduled + active > 0
     }
 
     pub fn is_adopt_pod(&self) -> bool {

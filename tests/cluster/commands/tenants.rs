@@ -1,0 +1,206 @@
+//! Promise 13: `tenants` answers from pods and volumes, and never from a label alone.
+
+use serde_json::{Value, json};
+use testbed::{Cluster, DEFAULT_CONFIG, GROUPS, USERS, Values, eventually};
+
+use super::{assert_error, assert_prints, json_in, nsalloc};
+use crate::{
+    admission::Guarded,
+    volumes::{bind, bind_source},
+};
+
+const PODS: &str = "pods:
+  exemptions: [{image: proxy, uids: [2102]}]
+  inlineVolumes: [nfs]
+  privateStorageClasses: [disks]";
+
+async fn start() -> Guarded {
+    Guarded::with(&format!("{DEFAULT_CONFIG}{PODS}"), &[], &[], 1).await
+}
+
+async fn open(cluster: &Cluster, name: &str, mode: &str) {
+    cluster.create_from(json!({"name": name, "labels": {"nsalloc.dev/pods": mode}})).await;
+}
+
+async fn label(cluster: &Cluster, name: &str, mode: &str) {
+    cluster.patch(name, json!({"labels": {"nsalloc.dev/pods": mode}})).await;
+}
+
+async fn run_pod(cluster: &Cluster, namespace: &str, name: &str, spec: Value) {
+    cluster
+        .kubectl(
+            &format!("run {name} -n {namespace} --image={name} --overrides={}", json!({"spec": spec})),
+            "",
+        )
+        .await;
+}
+
+async fn create_claim(cluster: &Cluster, namespace: &str, class: &str, access: &str) {
+    let spec = json!({"storageClassName": class, "accessModes": [access], "resources": {"requests": {"storage": "1Gi"}}});
+    let claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"}, "spec": spec});
+    cluster.kubectl(&format!("create -n {namespace} -f -"), &claim.to_string()).await;
+}
+
+/// Asks for it by name and among all, which must agree. Gives its report.
+async fn expect(cluster: &Cluster, name: &str, standing: &str, words: &[&str]) -> Value {
+    let alone = nsalloc(cluster.kubeconfig(), &format!("tenants {name} -o json"), "").await;
+    let report = json_in(&alone)["tenants"][0].take();
+    assert_eq!(report["standing"], standing, "{report:#}");
+    let all = json_in(&nsalloc(cluster.kubeconfig(), "tenants -o json", "").await);
+    assert!(all["tenants"].as_array().unwrap().contains(&report), "{report} is not among {all:#}");
+    let is_bad = ["unprotected", "exposed", "unknown"].contains(&standing);
+    assert_prints(&nsalloc(cluster.kubeconfig(), &format!("tenants {name}"), "").await, is_bad.into(), words);
+    report
+}
+
+#[tokio::test]
+async fn it_names_the_pods_that_fall_short_and_every_exception() {
+    let guarded = start().await;
+    let cluster = &guarded.cluster;
+    cluster.create_with("shop", &Values::block(98)).await;
+    run_pod(cluster, "shop", "root", json!({"securityContext": {"runAsUser": 0}})).await;
+    run_pod(cluster, "shop", "plain", json!({})).await;
+    label(cluster, "shop", "isolate").await;
+    let words = [
+        "shop isolate unprotected not met by plain, root",
+        "Pod/root: pod: runAsUser is 0",
+        "Pod/plain: it was started without",
+    ];
+    expect(cluster, "shop", "unprotected", &words).await;
+    cluster.kubectl("delete pods -n shop --all", "").await;
+    eventually("the label to take effect", async || {
+        let pod = cluster.kubectl("run a -n shop --image=a --dry-run=server -o json", "").await;
+        if pod.contains("runAsGroup") { Ok(()) } else { Err(pod) }
+    })
+    .await;
+    run_pod(cluster, "shop", "plain", json!({})).await;
+    assert_eq!(expect(cluster, "shop", "protected", &["1 protected"]).await["exceptions"], json!([]));
+
+    // Its spec is in order, and its node says otherwise.
+    let user = json!({"linux": {"uid": 1_000_980_000, "gid": 1_000_980_000, "supplementalGroups": [0, 77]}});
+    let status = json!({"status": {"containerStatuses": [{"name": "plain", "image": "a", "imageID": "a", "ready": true, "restartCount": 0, "user": user}]}});
+    cluster
+        .kubectl(&format!("patch pod plain -n shop --subresource=status --type=merge -p {status}"), "")
+        .await;
+    expect(cluster, "shop", "unprotected", &["IDs that are not the tenant's: group 77"]).await;
+    bind_source(cluster, "old", "shop", json!({"csi": {"driver": "own.example", "volumeHandle": "1"}})).await;
+    cluster.kubectl("annotate pv old pv.beta.kubernetes.io/gid=77", "").await;
+
+    run_pod(cluster, "shop", "proxy", json!({"securityContext": {"runAsUser": 2102}})).await;
+    run_pod(
+        cluster,
+        "shop",
+        "nfs",
+        json!({"volumes": [{"name": "a", "nfs": {"server": "filer", "path": "/"}}]}),
+    )
+    .await;
+    cluster.patch("shop", json!({"annotations": {GROUPS: "1000980000/10000,5000/1"}})).await;
+    let mut shared = json!(Values::block(98).annotations());
+    shared["nsalloc.dev/shared"] = "true".into();
+    cluster.create_from(json!({"name": "copy", "annotations": shared})).await;
+    let exceptions = [
+        "6 exceptions",
+        "exception: it is granted the groups 5000/1",
+        "exception: it shares its block with copy",
+        "exception: the image \"proxy\" runs with the exempt UID 2102",
+        "exception: a pod names a volume of the kind \"nfs\" itself",
+        "exception: volume \"old\" gives its pods the group 77",
+        "exception: nsalloc cannot tell who else has the files of \"old\"",
+    ];
+    expect(cluster, "shop", "protected", &exceptions).await;
+    let sheet = nsalloc(cluster.kubeconfig(), "tenants shop -o csv", "").await.success();
+    assert!(
+        sheet.starts_with("name,mode,standing,") && sheet.contains("\nshop,isolate,protected,"),
+        "{sheet}"
+    );
+    assert_prints(
+        &nsalloc(cluster.kubeconfig(), "tenants shop -o yaml", "").await,
+        0,
+        &["standing: protected"],
+    );
+    assert_error(&nsalloc(cluster.kubeconfig(), "tenants shpo", "").await, &["\"shpo\" does not exist"]);
+
+    let viewer = guarded.editor(USERS[0], &[]).await;
+    assert_prints(
+        &nsalloc(&viewer, "tenants shop", "").await,
+        1,
+        &["shop isolate unknown", "cannot list volumes", "0 protected"],
+    );
+    label(cluster, "kube-system", "isolate").await;
+    expect(cluster, "kube-system", "unprotected", &["it is exempt from the webhooks"]).await;
+    cluster.kubectl("delete validatingwebhookconfiguration nsalloc", "").await;
+    expect(cluster, "shop", "unprotected", &["no webhook checks its new pods"]).await;
+}
+
+#[tokio::test]
+async fn a_tenant_is_exposed_to_a_neighbour_that_can_be_anyone_on_its_files() {
+    let guarded = start().await;
+    let cluster = &guarded.cluster;
+    for (name, mode, path) in
+        [("shop", "isolate", "/share/shop"), ("blog", "off", "/share"), ("wiki", "isolate", "/other")]
+    {
+        open(cluster, name, mode).await;
+        bind(cluster, name, name, path).await;
+    }
+    run_pod(cluster, "blog", "root", json!({"securityContext": {"runAsUser": 0}})).await;
+    expect(cluster, "shop", "exposed", &["shop isolate exposed exposed to blog"]).await;
+    expect(cluster, "wiki", "protected", &[]).await;
+    expect(cluster, "blog", "not-moved", &["not for contain: Namespace/shop", "not for isolate: Pod/root"])
+        .await;
+
+    // The neighbour's label proves as little as a tenant's own.
+    label(cluster, "blog", "isolate").await;
+    expect(cluster, "shop", "exposed", &["exposed to blog"]).await;
+    cluster.kubectl("delete pods -n blog --all", "").await;
+    expect(cluster, "shop", "protected", &[]).await;
+    for name in ["shop", "blog"] {
+        label(cluster, name, "contain").await;
+    }
+    expect(cluster, "blog", "exposed", &["exposed to shop"]).await;
+    for (name, mode) in [("shop", "enforce"), ("blog", "off")] {
+        label(cluster, name, mode).await;
+    }
+    expect(cluster, "shop", "exposed", &["exposed to blog"]).await;
+
+    cluster.kubectl("delete validatingwebhookconfiguration,mutatingwebhookconfiguration nsalloc", "").await;
+    cluster.create_with("twin", &cluster.values("wiki").await).await;
+    expect(cluster, "wiki", "exposed", &["exposed to twin", "nsalloc audit"]).await;
+}
+
+#[tokio::test]
+async fn it_says_which_mode_a_tenant_fits_by_its_templates_and_claims() {
+    let guarded = start().await;
+    let cluster = &guarded.cluster;
+    let as_root = json!({"name": "job", "image": "job", "securityContext": {"runAsUser": 0}});
+    let template = json!({"spec": {"restartPolicy": "Never", "containers": [as_root]}});
+    let nightly = json!({
+        "apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": "nightly"},
+        "spec": {"schedule": "@daily", "jobTemplate": {"spec": {"template": template}}},
+    });
+    for (name, access, has_root) in
+        [("disk", "ReadWriteOnce", true), ("share", "ReadWriteMany", false), ("both", "ReadWriteMany", true)]
+    {
+        cluster.create(name).await;
+        create_claim(cluster, name, "disks", access).await;
+        if has_root {
+            cluster.kubectl(&format!("create -n {name} -f -"), &nightly.to_string()).await;
+        }
+    }
+    let refused = "not for isolate: CronJob/nightly: container \"job\": runAsUser is 0";
+    let many = "not for contain: PersistentVolumeClaim/data: a claim is ReadWriteMany";
+    expect(cluster, "disk", "not-moved", &["fits contain: nsalloc adopt disk --mode contain", refused]).await;
+    expect(cluster, "share", "not-moved", &["fits isolate: nsalloc adopt share --mode isolate", many]).await;
+    expect(cluster, "both", "not-moved", &["fits neither mode", refused, many]).await;
+    expect(cluster, "default", "not-moved", &["fits contain and isolate"]).await;
+    assert_eq!(expect(cluster, "kube-system", "exempt", &[]).await["command"], Value::Null);
+    let audit = nsalloc(cluster.kubeconfig(), "audit --pods", "").await;
+    assert_prints(&audit, 0, &["refused CronJob disk/nightly\n container \"job\": runAsUser is 0"]);
+
+    cluster.create("early").await;
+    create_claim(cluster, "early", "nfs", "ReadWriteOnce").await;
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    run_pod(cluster, "early", "app", json!({"hostUsers": false, "volumes": volumes, "securityContext": {"seLinuxOptions": {"level": cluster.values("early").await.level}}})).await;
+    expect(cluster, "early", "not-moved", &["not in pods.privateStorageClasses"]).await;
+    label(cluster, "early", "contain").await;
+    expect(cluster, "early", "unprotected", &["not met by app"]).await;
+}

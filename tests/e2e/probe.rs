@@ -1,0 +1,150 @@
+//! `doctor --probe`. Each of its lines is seen to pass and to fail, here or in `guest/probe.rs`.
+
+use std::{
+    fs::{self, Permissions},
+    os::unix::fs::{MetadataExt, PermissionsExt},
+    path::Path,
+    process::Stdio,
+    time::Duration,
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+use testbed::{eventually, programs};
+
+use crate::{
+    node::{Node, WIDE, config},
+    pods::folder,
+};
+
+const PROVISIONER: &str = "example.test/provisioner";
+
+pub struct Probed(Value);
+
+impl Probed {
+    #[track_caller]
+    pub fn assert(&self, name: &str, status: &str, words: &str) {
+        let mut probed = self.0["checks"].as_array().unwrap().iter().filter(|check| check["on"].is_string());
+        let check =
+            probed.find(|check| check["name"] == name).unwrap_or_else(|| panic!("no {name} in {:#}", self.0));
+        assert!(check["status"] == status && check["message"].as_str().unwrap().contains(words), "{check:#}");
+    }
+}
+
+impl Node {
+    /// Probes with a class that would retain its volumes, each of which has `source`. Nothing may be left afterwards.
+    pub async fn probe(&self, class: &str, source: Value, flags: &[&str]) -> Probed {
+        let stored = json!({
+            "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": class},
+            "provisioner": PROVISIONER, "reclaimPolicy": "Retain",
+        });
+        self.kubectl("create -f -", &stored.to_string()).await;
+        let args = [&["doctor", "--probe", "--yes", "-o=json", "--storage-class", class], flags].concat();
+        let finished = tokio::select! {
+            finished = self.kubeconfig().nsalloc(&args) => finished,
+            () = self.provision(class, &source) => unreachable!(),
+        };
+        assert_eq!(self.left_by_probes().await, "", "{finished:?}");
+        Probed(serde_json::from_str(&finished.stdout).unwrap_or_else(|_| panic!("{finished:?}")))
+    }
+
+    async fn left_by_probes(&self) -> String {
+        let all = self.kubectl("get namespaces,persistentvolumes -o name", "").await;
+        all.lines().filter(|name| name.contains("nsalloc-probe-")).collect()
+    }
+
+    /// Does a provisioner's work, for as long as it is polled.
+    async fn provision(&self, class: &str, source: &Value) {
+        loop {
+            let all: Value = serde_json::from_str(&self.kubectl("get pvc,pv -A -o json", "").await).unwrap();
+            for object in
+                all["items"].as_array().unwrap().iter().filter(|it| it["spec"]["storageClassName"] == class)
+            {
+                let (metadata, phase) = (&object["metadata"], &object["status"]["phase"]);
+                if object["kind"] == "PersistentVolumeClaim" && phase == "Pending" {
+                    let mut volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "spec": source});
+                    volume["metadata"] = json!({"name": metadata["namespace"], "annotations": {"pv.kubernetes.io/provisioned-by": PROVISIONER}});
+                    let spec = &mut volume["spec"];
+                    spec["claimRef"] = json!({"namespace": metadata["namespace"], "name": metadata["name"], "uid": metadata["uid"]});
+                    (spec["storageClassName"], spec["accessModes"]) =
+                        (class.into(), json!(["ReadWriteOnce"]));
+                    spec["capacity"] = json!({"storage": "1Gi"});
+                    self.kubectl("apply -f -", &volume.to_string()).await;
+                } else if phase == "Released" && object["spec"]["persistentVolumeReclaimPolicy"] == "Delete" {
+                    self.kubectl(&format!("delete pv {}", metadata["name"].as_str().unwrap()), "").await;
+                }
+            }
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    /// Sends the signal once the probe has made its namespaces.
+    async fn signal_probe(&self, signal: Signal) {
+        let mut command = tokio::process::Command::from(self.kubeconfig().command(&programs::nsalloc()));
+        let mut child = command.args(["doctor", "--probe", "--yes"]).stderr(Stdio::null()).spawn().unwrap();
+        eventually("the probe's namespaces", async || {
+            let left = self.left_by_probes().await;
+            if left.contains("-bench") { Ok(()) } else { Err(left) }
+        })
+        .await;
+        kill_process(Pid::from_raw(child.id().unwrap().try_into().unwrap()).unwrap(), signal).unwrap();
+        assert!(!child.wait().await.unwrap().success());
+    }
+}
+
+fn local(path: &Path) -> Value {
+    let terms = json!([{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "Exists"}]}]);
+    json!({"local": {"path": path}, "nodeAffinity": {"required": {"nodeSelectorTerms": terms}}})
+}
+
+#[tokio::test]
+async fn it_reports_what_real_pods_see_and_leaves_nothing_behind() {
+    let node = &Node::shared().await;
+    let declined = node.kubeconfig().nsalloc_reading(&["doctor", "--probe"], b"n\n").await;
+    assert!(declined.code == Some(1) && declined.stderr.contains("these nodes: e2e"), "{declined:?}");
+    let prepared = node.kubeconfig().nsalloc(&["doctor", "--probe", "--yes", "--storage-class=disks"]).await;
+    assert!(prepared.code == Some(2) && prepared.stderr.contains("makes no new volumes"), "{prepared:?}");
+    node.signal_probe(Signal::INT).await;
+    assert_eq!(node.left_by_probes().await, "");
+    node.signal_probe(Signal::KILL).await;
+    assert_ne!(node.left_by_probes().await, "");
+
+    let disk = folder("probed");
+    fs::set_permissions(&disk, Permissions::from_mode(0o770)).unwrap();
+    let probed = node.probe("closed", local(&disk), &[]).await;
+    probed.assert("IDs", "passed", "a pod under isolate has UID 10");
+    probed.assert("image groups", "passed", "could not");
+    probed.assert("level", "warning", "not enforced");
+    probed.assert("user namespace", "passed", "it works");
+    probed.assert("owners", "passed", "kept");
+    probed.assert("top folder", "passed", "closed, with mode 2770");
+    probed.assert("mount in a user namespace", "passed", "can mount it");
+    probed.assert("NFS server", "skipped", "names none");
+    assert_eq!(fs::read_dir(&disk).unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn it_fails_where_the_cluster_does_not_keep_tenants_apart() {
+    let node = &Node::bare().await;
+    node.install(&format!("{}\npods: {{strictGroups: false}}", config(WIDE))).await;
+    node.kubectl("delete mutatingwebhookconfiguration,validatingwebhookconfiguration nsalloc", "").await;
+    let rule =
+        json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]});
+    let policy = json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "!has(object.spec.hostUsers)"}]});
+    let binding = json!({"policyName": "host-users", "validationActions": ["Deny"]});
+    for (kind, spec) in [("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding)]
+    {
+        let object = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": kind, "metadata": {"name": "host-users"}, "spec": spec});
+        node.kubectl("create -f -", &object.to_string()).await;
+    }
+    let in_use = folder("in-use");
+    fs::write(in_use.join("orders"), "orders").unwrap();
+
+    let probed = node.probe("in-use", local(&in_use), &[]).await;
+    node.kubectl("delete validatingadmissionpolicy,validatingadmissionpolicybinding host-users", "").await;
+    probed.assert("IDs", "failed", "has UID 65532");
+    probed.assert("image groups", "failed", "an image has added the group");
+    probed.assert("user namespace", "warning", "does not run");
+    probed.assert("owners", "failed", "nothing was written");
+    assert_eq!(fs::metadata(in_use.join("orders")).unwrap().gid(), 0);
+}
