@@ -1,4 +1,5 @@
-# While nsalloc is down: in namespaces labelled own-uid=required, admits only pods that run as the namespace's first UID.
+# While nsalloc is down: in namespaces labelled own-uid=required, admits only pods that run as the namespace's first UID,
+# or in a user namespace.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -14,9 +15,10 @@ spec:
       expression: object.spec.?securityContext.?runAsUser.orValue(-1)
   validations:
     - expression: >-
+        !object.spec.?hostUsers.orValue(true) ||
         (object.spec.containers + object.spec.?initContainers.orValue([])).all(container,
         container.?securityContext.?runAsUser.orValue(variables.ofPod) == variables.own)
-      messageExpression: '"each container must run as the namespace''s own UID, " + string(variables.own)'
+      messageExpression: '"each container must run as the namespace''s own UID, " + string(variables.own) + ", or set hostUsers: false"'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

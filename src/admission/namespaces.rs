@@ -137,7 +137,7 @@ impl NamespaceAdmission {
         Ok((values, warnings))
     }
 
-    /// For IDs that are on a volume which no other namespace has in use.
+    /// For IDs that are on a volume whose namespace is gone.
     fn warning_of_rename(&self, intent: &Intent) -> Result<Option<String>, Rejection> {
         if !intent.wants_other_ids {
             return Ok(None);

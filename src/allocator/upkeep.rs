@@ -111,8 +111,9 @@ impl Allocator {
         let by_volumes = self.list_held_by_volumes(&config.geometry).await?;
         let change = self.store.edit(move |ledger, holdings| {
             ledger.reconfigure(&config)?;
-            ledger.take(&(holdings.held(&config.geometry) | &by_volumes));
+            ledger.take(&holdings.held_by_namespaces(&config.geometry));
             ledger.choose_starts(random_below);
+            ledger.take(&(holdings.held(&config.geometry) | &by_volumes));
             Ok(())
         });
         change.await

@@ -161,7 +161,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         let pods = if args.pods { Some(pods::audit(&view, args.mode).await?) } else { None };
         let holdings = view.holdings().await;
         sources.insert(0, Source { name: "cluster".into(), namespaces: view.namespaces });
-        of_volumes = audit_volumes(&sources[0].name, &holdings, &view.config.geometry);
+        of_volumes = audit_volumes(&sources[0].name, &holdings, &sources[1..], &view.config.geometry);
         (view.config, pods)
     } else {
         (args.pools.config(None)?, None)

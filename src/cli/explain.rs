@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{
     Outcome, Result,
     connect::Connection,
-    output::{BAD, Output, Report},
+    output::{BAD, ODD, Output, Report},
 };
 use crate::{
     k8s::{namespaces::Namespaces, workloads::Workloads},
@@ -62,6 +62,8 @@ struct Explanation {
 #[derive(Serialize)]
 struct ShownFailure {
     container: String,
+    /// Then it is from before a restart.
+    ready: bool,
     cause: String,
     log: Vec<String>,
 }
@@ -108,7 +110,8 @@ impl Report for Explanation {
         for container in &account.containers {
             write_container(container, out)?;
             for failure in self.failures.iter().filter(|failure| failure.container == container.name) {
-                writeln!(out, "  {BAD}fails:{BAD:#}    it {}", escaped(&failure.cause))?;
+                let (style, word) = if failure.ready { (ODD, "earlier:") } else { (BAD, "fails:") };
+                writeln!(out, "  {style}{word:9}{style:#} it {}", escaped(&failure.cause))?;
                 failure.log.iter().try_for_each(|line| writeln!(out, "  | {}", escaped(line)))?;
             }
         }
@@ -137,9 +140,13 @@ impl Explanation {
             let log = log.unwrap_or_else(|error| format!("({error})")).lines().map(Into::into).collect();
             self.failures.push(ShownFailure {
                 container: failure.container.into(),
+                ready: failure.is_ready,
                 cause: failure.cause,
                 log,
             });
+        }
+        if pod.has_ended() && !pod.has_succeeded() && self.failures.is_empty() {
+            self.obstacles.push(format!("{pod} has failed: {}", pod.trouble()));
         }
         if pod.is_pending() && self.failures.is_empty() {
             self.obstacles
@@ -185,12 +192,16 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     if *kind != WorkloadKind::Pod && !subject.has_ended() {
         match workloads.try_template(subject.pod_from_template()).await {
             Ok(next) => explanation.account = Some(next.next_pod(None).account(range, &next.real_ids())),
+            // Its own pods may be what fills the quota.
+            Err(error) if error.is_over_quota() && subject.is_ready() => {}
             Err(error) => {
                 explanation.obstacles.push(format!("a dry run of its pod fails: {}", error.cause()));
             }
         }
     }
-    if let Some(pod) = pods.iter().min_by_key(|pod| (pod.failures().next().is_none(), !pod.is_pending())) {
+    if let Some(pod) =
+        pods.iter().min_by_key(|pod| (pod.is_ready() || pod.has_succeeded(), pod.failures().next().is_none()))
+    {
         explanation.describe(pod, range, &workloads).await?;
     } else if explanation.idle.is_none() && explanation.obstacles.is_empty() {
         let warning = workloads.last_warning(inventory.maker_of_pods(subject)).await?;
@@ -198,5 +209,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         explanation.obstacles.push(format!("it has no pods, although one would be admitted now; {cause}"));
     }
     args.output.print(&explanation)?;
-    Ok(Outcome::bad_if(!explanation.obstacles.is_empty() || !explanation.failures.is_empty()))
+    Ok(Outcome::bad_if(
+        !explanation.obstacles.is_empty() || explanation.failures.iter().any(|failure| !failure.ready),
+    ))
 }

@@ -17,6 +17,7 @@ use crate::model::{
     values::ids::Ids,
 };
 
+const OF_THE_FILE_SYSTEM: [&str; 3] = ["lost+found", ".snapshot", ".zfs"];
 const NFS_PORT: u16 = 2049;
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -46,7 +47,9 @@ fn look_at(folder: &Path, should_write: bool) -> io::Result<VolumeSight> {
     let entries = fs::read_dir(folder).ok();
     Ok(VolumeSight {
         mode: fs::metadata(folder)?.mode() & 0o7777,
-        has_files: entries.map(|all| all.flatten().any(|entry| entry.file_name() != "lost+found")),
+        has_files: entries.map(|all| {
+            all.flatten().any(|entry| OF_THE_FILE_SYSTEM.iter().all(|&name| entry.file_name() != name))
+        }),
         written: should_write.then(|| owner_of_new_file(folder).map_err(|error| error.to_string())),
     })
 }

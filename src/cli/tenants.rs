@@ -20,13 +20,17 @@ use crate::{
     k8s::{
         api::{ApiError, for_each_listed},
         pods::for_each_running,
-        webhook_configurations::{self, coverage, webhooks_in},
+        webhook_configurations::{self, coverage, selects, webhooks_in},
         workloads::{for_each_source_of_pods, own_deployment},
     },
     model::{
         allocation::holdings::Holdings,
         reports::{
-            doctor::installation::default_mode,
+            doctor::{
+                CheckStatus,
+                installation::default_mode,
+                webhooks::{self, InstalledWebhook},
+            },
             tenants::{Breach, Census, Coverage, Misfit, Standing, Storage, Subject, TenantReport},
         },
         storage::adoption::WorkloadKind,
@@ -36,6 +40,8 @@ use crate::{
 };
 
 const MOST_SHOWN: usize = 5;
+/// Each namespace takes ten requests.
+const MOST_READ_ONE_BY_ONE: usize = 10;
 
 #[derive(clap::Args)]
 #[command(
@@ -124,6 +130,18 @@ impl Unread {
     }
 }
 
+/// Only with the selectors as they are shipped do a namespace's name and mode tell whether it is covered.
+fn check_selectors(all: &[InstalledWebhook], default_mode: PodMode) -> std::result::Result<(), String> {
+    let checks = [
+        webhooks::selectors(all),
+        webhooks::default_mode(default_mode, |name, labels| selects(all, name, labels)),
+    ];
+    match checks.into_iter().find(|check| check.status == CheckStatus::Failed) {
+        Some(failed) => Err(format!("cannot tell which namespaces the webhooks cover: {}", failed.message)),
+        None => Ok(()),
+    }
+}
+
 async fn read_storage(
     client: &Client,
     storage: &mut Storage,
@@ -169,16 +187,12 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         view.tenant(name)?;
     }
     let webhooks = unread.unless(webhook_configurations::validating(client).await).map(webhooks_in);
-    // Before an install there is neither, and the list is what a migration starts from.
-    let default_mode = match own_deployment(client, &connection.namespace).await {
-        Err(error) if error.code() == Some(404) && webhooks.as_ref().is_some_and(Vec::is_empty) => {
-            PodMode::Off
-        }
-        deployment => {
-            unread.unless(view.ledger.as_ref());
-            unread.unless(deployment).as_ref().map_or(PodMode::Off, default_mode)
-        }
-    };
+    unread.unless(view.ledger.as_ref());
+    let deployment = unread.unless(own_deployment(client, &connection.namespace).await);
+    let default_mode = deployment.as_ref().map_or(PodMode::Off, default_mode);
+    if let Some(webhooks) = webhooks.as_deref().filter(|all| !all.is_empty() && deployment.is_some()) {
+        unread.unless(check_selectors(webhooks, default_mode));
+    }
     let (mut storage, mut holdings) = (Storage::default(), view.namespaces.iter().cloned().collect());
     unread.unless(read_storage(client, &mut storage, &mut holdings).await);
 
@@ -187,13 +201,19 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         Subject { namespace, coverage }
     });
     let mut census = Census::new(subjects, default_mode, &view.config, &storage);
-    if args.names.is_empty() {
-        unread.unless(read_objects(client, None, &mut census).await);
-    }
+    let nodes = Api::all(client.clone());
+    unread.unless(
+        for_each_listed("list nodes", &nodes, ListParams::default(), |node| census.add_node(node)).await,
+    );
     // A neighbour's pods matter as much as a tenant's own.
     let neighbours = args.names.iter().flat_map(|name| storage.neighbours_of(name));
-    for name in args.names.iter().map(String::as_str).chain(neighbours).collect::<BTreeSet<_>>() {
-        unread.unless(read_objects(client, Some(name), &mut census).await);
+    let needed: BTreeSet<&str> = args.names.iter().map(String::as_str).chain(neighbours).collect();
+    if needed.is_empty() || needed.len() > MOST_READ_ONE_BY_ONE {
+        unread.unless(read_objects(client, None, &mut census).await);
+    } else {
+        for name in needed {
+            unread.unless(read_objects(client, Some(name), &mut census).await);
+        }
     }
 
     let is_wanted = |name: &str| args.names.is_empty() || args.names.iter().any(|wanted| wanted == name);

@@ -69,6 +69,7 @@ pub async fn for_each_running(
         let mut pod = RunningPod {
             namespace: listed.namespace().unwrap_or_default(),
             name: listed.name_any(),
+            node: listed.spec.node_name.clone(),
             pod: pods::Pod::from(listed.spec.for_rules.clone()),
             real_ids: listed.status.as_ref().map(Status::real_ids).unwrap_or_default(),
             fault: None,

@@ -32,11 +32,11 @@ impl Probed {
 }
 
 impl Node {
-    /// Probes with a class that would retain its volumes, each of which has `source`. Nothing may be left afterwards.
+    /// Probes with a class whose volumes each have `source`. Nothing may be left afterwards.
     pub async fn probe(&self, class: &str, source: Value, flags: &[&str]) -> Probed {
         let stored = json!({
             "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": class},
-            "provisioner": PROVISIONER, "reclaimPolicy": "Retain",
+            "provisioner": PROVISIONER,
         });
         self.kubectl("create -f -", &stored.to_string()).await;
         let args = [&["doctor", "--probe", "--yes", "-o=json", "--storage-class", class], flags].concat();
@@ -69,8 +69,12 @@ impl Node {
                     (spec["storageClassName"], spec["accessModes"]) =
                         (class.into(), json!(["ReadWriteOnce"]));
                     spec["capacity"] = json!({"storage": "1Gi"});
-                    self.kubectl("apply -f -", &volume.to_string()).await;
+                    // It may be there from the round before.
+                    self.kubeconfig().kubectl(&["create", "-f", "-"], &volume.to_string()).await;
                 } else if phase == "Released" && object["spec"]["persistentVolumeReclaimPolicy"] == "Delete" {
+                    if let Some(path) = source["local"]["path"].as_str() {
+                        fs::remove_dir_all(path).unwrap();
+                    }
                     self.kubectl(&format!("delete pv {}", metadata["name"].as_str().unwrap()), "").await;
                 }
             }
@@ -92,9 +96,9 @@ impl Node {
     }
 }
 
-fn local(path: &Path) -> Value {
+fn local(path: &Path, policy: &str) -> Value {
     let terms = json!([{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "Exists"}]}]);
-    json!({"local": {"path": path}, "nodeAffinity": {"required": {"nodeSelectorTerms": terms}}})
+    json!({"persistentVolumeReclaimPolicy": policy, "local": {"path": path}, "nodeAffinity": {"required": {"nodeSelectorTerms": terms}}})
 }
 
 #[tokio::test]
@@ -111,7 +115,7 @@ async fn it_reports_what_real_pods_see_and_leaves_nothing_behind() {
 
     let disk = folder("probed");
     fs::set_permissions(&disk, Permissions::from_mode(0o770)).unwrap();
-    let probed = node.probe("closed", local(&disk), &[]).await;
+    let probed = node.probe("closed", local(&disk, "Retain"), &[]).await;
     probed.assert("IDs", "passed", "a pod under isolate has UID 10");
     probed.assert("image groups", "passed", "could not");
     probed.assert("level", "warning", "not enforced");
@@ -120,7 +124,7 @@ async fn it_reports_what_real_pods_see_and_leaves_nothing_behind() {
     probed.assert("top folder", "passed", "closed, with mode 2770");
     probed.assert("mount in a user namespace", "passed", "can mount it");
     probed.assert("NFS server", "skipped", "names none");
-    assert_eq!(fs::read_dir(&disk).unwrap().count(), 0);
+    assert!(!disk.exists());
 }
 
 #[tokio::test]
@@ -140,7 +144,7 @@ async fn it_fails_where_the_cluster_does_not_keep_tenants_apart() {
     let in_use = folder("in-use");
     fs::write(in_use.join("orders"), "orders").unwrap();
 
-    let probed = node.probe("in-use", local(&in_use), &[]).await;
+    let probed = node.probe("in-use", local(&in_use, "Delete"), &[]).await;
     node.kubectl("delete validatingadmissionpolicy,validatingadmissionpolicybinding host-users", "").await;
     probed.assert("IDs", "failed", "has UID 65532");
     probed.assert("image groups", "failed", "an image has added the group");

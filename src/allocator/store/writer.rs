@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt, stream::BoxStream};
 use k8s_openapi::{
     api::core::v1::ConfigMap,
     apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta},
@@ -10,7 +10,7 @@ use k8s_openapi::{
 use kube::{Api, api::PostParams};
 use tokio::{
     sync::{mpsc, watch},
-    time::{Instant, sleep, sleep_until},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
 use super::{Message, NoLedger, PendingEdit, Snapshot, StoreError, decode};
@@ -30,6 +30,8 @@ use crate::{
 /// How long confirmations wait for a write to ride on, before they get their own.
 const CONFIRMATION_DELAY: Duration = Duration::from_millis(500);
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
+/// After a lost race. The watch normally has the winning write by then.
+const WATCH_PATIENCE: Duration = Duration::from_millis(250);
 const MOST_ATTEMPTS: u32 = 30;
 /// A write that served this many edits shows a burst, and the next one waits a moment so as to serve more.
 const BURST: usize = 8;
@@ -37,6 +39,7 @@ const BURST_PAUSE: Duration = Duration::from_millis(25);
 
 pub struct LedgerWriter {
     api: Api<ConfigMap>,
+    states: BoxStream<'static, Option<ConfigMap>>,
     index: Arc<Index>,
     metrics: Metrics,
     publish: watch::Sender<Snapshot>,
@@ -52,16 +55,16 @@ impl LedgerWriter {
         metrics: Metrics,
         publish: watch::Sender<Snapshot>,
     ) -> Self {
-        Self { api, index, metrics, publish, metadata: None, confirmed: Vec::new() }
+        let states = k8s::watch::one(api.clone(), LEDGER_NAME, metrics.clone()).boxed();
+        Self { api, states, index, metrics, publish, metadata: None, confirmed: Vec::new() }
     }
 
     pub async fn serve(mut self, mut inbox: mpsc::UnboundedReceiver<Message>) {
-        let mut states = k8s::watch::one(self.api.clone(), LEDGER_NAME, self.metrics.clone());
         let mut flush_at = Instant::now();
         loop {
             let mut messages = Vec::new();
             tokio::select! {
-                Some(state) = states.next() => self.on_watch_event(state).await,
+                Some(state) = self.states.next() => self.on_watch_event(state).await,
                 count = inbox.recv_many(&mut messages, usize::MAX) => if count == 0 { return },
                 () = sleep_until(flush_at), if !self.confirmed.is_empty() => self.flush().await,
             }
@@ -119,6 +122,21 @@ impl LedgerWriter {
         }
     }
 
+    /// Through the watch if it can: a read could pass over a write and the restore that undid it, and so see neither.
+    async fn catch_up(&mut self) -> Result<(), ApiError> {
+        let outdated = self.metadata.clone();
+        while self.metadata == outdated {
+            let Ok(Some(state)) = timeout(WATCH_PATIENCE, self.states.next()).await else {
+                return self.read().await;
+            };
+            self.on_watch_event(state).await;
+        }
+        while let Some(Some(state)) = self.states.next().now_or_never() {
+            self.on_watch_event(state).await;
+        }
+        Ok(())
+    }
+
     async fn read(&mut self) -> Result<(), ApiError> {
         let state = call("read the ledger", self.api.get_opt(LEDGER_NAME)).await?;
         self.adopt(state);
@@ -128,7 +146,14 @@ impl LedgerWriter {
     fn adopt(&mut self, state: Option<ConfigMap>) {
         let previous = self.publish.borrow().last_copy.clone();
         let (ledger, metadata) = state.map(|stored| decode(stored, previous.as_deref())).unzip();
-        self.set(ledger.unwrap_or(Err(NoLedger::Missing)), metadata);
+        let had_gone_back = matches!(self.publish.borrow().ledger, Err(NoLedger::WentBack));
+        let ledger = match ledger {
+            None => Err(NoLedger::Missing),
+            // Somebody who has not noticed has written on top of the old one.
+            Some(Ok(ledger)) if had_gone_back && !ledger.is_rebuilding() => Err(NoLedger::WentBack),
+            Some(decoded) => decoded,
+        };
+        self.set(ledger, metadata);
     }
 
     fn set(&mut self, ledger: Result<Ledger, NoLedger>, metadata: Option<ObjectMeta>) {
@@ -163,7 +188,7 @@ impl LedgerWriter {
                     // Another replica won. A random pause keeps it from winning every time.
                     sleep(Duration::from_millis(rand::random_range(0..=attempts.into()))).await;
                     attempts += 1;
-                    self.read().await?;
+                    self.catch_up().await?;
                 }
                 // Turned away unread, by an API server that is too busy.
                 Err(StoreError::Api(error)) if error.code() == Some(429) && attempts < MOST_ATTEMPTS => {
@@ -199,6 +224,7 @@ impl LedgerWriter {
 
     async fn write(&mut self, mut ledger: Ledger) -> Result<(), StoreError> {
         ledger.count_write();
+        ledger.begin_lineage(rand::random);
         let Encoded { data, binary_data } =
             ledger.encode().map_err(|error| StoreError::Encode(error.into()))?;
         let mut metadata = ObjectMeta {

@@ -12,7 +12,10 @@ use k8s_openapi::api::{
 use kube::{Api, Client, ResourceExt, api::ListParams};
 use serde::Serialize;
 
-use super::{Check, rig::Rig};
+use super::{
+    Check,
+    rig::{Rig, is_new_disk},
+};
 use crate::{
     cli::{
         Result,
@@ -152,20 +155,16 @@ async fn probe_class(rig: &Rig, pods: &ProbePods, class: &str, node: Option<&str
     let (Ok(sight), Some(volume)) = (&looker, rig.own_volume(&volumes)) else {
         return Ok(checks_on(&subject, [("owners", verdicts::owners(&looker, &pods.bench))]));
     };
-    let has_files = sight.volume.as_ref().and_then(|volume| volume.has_files) == Some(true);
-    let is_shared = volumes.iter().collect::<VolumeFiles>().other_tenant_of(volume).is_some();
-    if has_files || (is_shared && sight.volume.as_ref().is_none_or(|volume| volume.has_files.is_none())) {
-        return Ok(checks_on(&subject, [("owners", Ok(verdicts::has_files_already()))]));
+    let has_files = sight.volume.as_ref().and_then(|volume| volume.has_files);
+    if has_files != Some(false) && !is_new_disk(volume) {
+        return Ok(checks_on(&subject, [("owners", Ok(verdicts::left_alone(has_files.is_some())))]));
+    }
+    if volumes.iter().collect::<VolumeFiles>().other_tenant_of(volume).is_none() {
+        rig.mark_as_empty(volume).await?;
     }
 
     let nfs_server = nfs_server_of(volume);
     let writer = rig.run(&rig.bench, &pods.on_volume(node, &VolumeUse::Write { nfs_server })).await;
-    let is_empty = writer
-        .as_ref()
-        .is_ok_and(|sight| sight.volume.as_ref().is_some_and(|it| it.has_files == Some(false)));
-    if is_empty && !is_shared {
-        rig.have_deleted(volume).await?;
-    }
     let contained = rig.run(&rig.bench, &pods.on_volume(node, &VolumeUse::LookFromUserNamespace)).await;
     let verdicts = [
         ("owners", verdicts::owners(&writer, &pods.bench)),
@@ -189,7 +188,6 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<Option<Vec<Chec
 
     let (rig, interrupt) = (Rig::new(client, args.timeout), stop_signal()?);
     let probing = async {
-        rig.remove_all().await?;
         let (pods, mut checks) = (rig.set_up(connection).await?, Vec::new());
         for node in &nodes {
             eprintln!("Probing node {}", escaped(node));

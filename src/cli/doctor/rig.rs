@@ -9,7 +9,7 @@ use kube::{
     Api, Client, ResourceExt,
     api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use crate::{
@@ -27,6 +27,7 @@ use crate::{
             Seen,
             pods::{self, Own, ProbePods},
         },
+        storage::provisioners::serves_disks,
         text::joined,
         values::{
             namespace::POOL_LABEL,
@@ -68,6 +69,15 @@ fn probe_of(volume: &PersistentVolume) -> Option<&str> {
     let is_made =
         volume.annotations().contains_key(PROVISIONED_BY) && claim.name.as_deref() == Some(pods::CLAIM);
     claim.namespace.as_deref().filter(|namespace| is_made && namespace.starts_with(PREFIX))
+}
+
+/// Whether its driver is known to give each claim storage of its own. Another may hand out a folder that is in use.
+pub fn is_new_disk(volume: &PersistentVolume) -> bool {
+    volume.spec.as_ref().and_then(|spec| spec.csi.as_ref()).is_some_and(|csi| serves_disks(&csi.driver))
+}
+
+fn policy_of(volume: &PersistentVolume) -> Option<&str> {
+    volume.spec.as_ref()?.persistent_volume_reclaim_policy.as_deref()
 }
 
 impl Rig {
@@ -155,12 +165,18 @@ impl Rig {
         volumes.iter().find(|volume| probe_of(volume) == Some(&self.bench))
     }
 
-    /// Once its claim is gone, even if its class would retain it.
-    pub async fn have_deleted(&self, volume: &PersistentVolume) -> Result<()> {
-        let patch = Patch::Merge(json!({"spec": {"persistentVolumeReclaimPolicy": "Delete"}}));
-        let volumes = Api::<PersistentVolume>::all(self.client.clone());
-        call("change the volume", volumes.patch(&volume.name_any(), &PatchParams::default(), &patch)).await?;
-        Ok(())
+    /// Then its storage goes with it, even if its class would retain that.
+    pub async fn mark_as_empty(&self, volume: &PersistentVolume) -> Result<()> {
+        self.patch(volume, json!({"metadata": {"labels": {LABEL: "true"}}})).await
+    }
+
+    async fn patch(&self, volume: &PersistentVolume, patch: Value) -> Result<()> {
+        let (name, params, patch) = (volume.name_any(), PatchParams::default(), Patch::Merge(patch));
+        Ok(unless_gone(call("change the volume", self.volumes().patch(&name, &params, &patch)).await)?)
+    }
+
+    fn volumes(&self) -> Api<PersistentVolume> {
+        Api::all(self.client.clone())
     }
 
     pub async fn run(&self, namespace: &str, pod: &Pod) -> Seen {
@@ -186,41 +202,51 @@ impl Rig {
 
     /// Also what earlier runs have left.
     pub async fn remove_all(&self) -> Result<()> {
+        match await_some(self.patience(), async || Ok(self.remove_some().await?.is_empty().then_some(())))
+            .await?
+        {
+            Some(()) => Ok(()),
+            None => Err(format!("{} did not go in time", self.remove_some().await?.join(", ")).into()),
+        }
+    }
+
+    /// Names what is still there.
+    async fn remove_some(&self) -> Result<Vec<String>> {
+        let mut left = Vec::new();
+        // Before their claims go, which is when a provisioner deletes files.
+        for volume in list_all("list volumes", &self.volumes(), ListParams::default()).await? {
+            if let Some(namespace) = probe_of(&volume) {
+                self.settle(&volume, namespace).await?;
+                left.push(volume.name_any());
+            }
+        }
         let namespaces = Api::<Namespace>::all(self.client.clone());
-        let volumes = Api::<PersistentVolume>::all(self.client.clone());
-        let remove = async || -> Result<Vec<String>> {
-            let mut left = Namespaces::new(&self.client).names_matching(LABEL).await?;
-            left.retain(|name| name.starts_with(PREFIX));
-            for name in &left {
+        for name in Namespaces::new(&self.client).names_matching(LABEL).await? {
+            if name.starts_with(PREFIX) {
                 unless_gone(
-                    call("delete a namespace", namespaces.delete(name, &DeleteParams::default())).await,
+                    call("delete a namespace", namespaces.delete(&name, &DeleteParams::default())).await,
                 )?;
-            }
-            if !left.is_empty() {
-                return Ok(left);
-            }
-            for volume in list_all("list volumes", &volumes, ListParams::default()).await? {
-                let Some(namespace) = probe_of(&volume) else { continue };
-                if Namespaces::new(&self.client).get(namespace).await?.is_some() {
-                    continue;
-                }
-                let (name, policy) =
-                    (volume.name_any(), volume.spec.and_then(|spec| spec.persistent_volume_reclaim_policy));
-                if policy.as_deref() == Some("Retain") && volume.metadata.deletion_timestamp.is_none() {
-                    note(format_args!(
-                        "the storage behind volume {name} is retained, since it was not seen to be empty"
-                    ));
-                    unless_gone(
-                        call("delete a volume", volumes.delete(&name, &DeleteParams::default())).await,
-                    )?;
-                }
                 left.push(name);
             }
-            Ok(left)
-        };
-        match await_some(self.patience(), async || Ok(remove().await?.is_empty().then_some(()))).await? {
-            Some(()) => Ok(()),
-            None => Err(format!("{} did not go in time", remove().await?.join(", ")).into()),
         }
+        Ok(left)
+    }
+
+    /// Has its storage deleted only if that is known to be the probe's alone, whatever its class says.
+    async fn settle(&self, volume: &PersistentVolume, namespace: &str) -> Result<()> {
+        let is_own = volume.labels().contains_key(LABEL) || is_new_disk(volume);
+        let policy = if is_own { "Delete" } else { "Retain" };
+        if policy_of(volume) != Some(policy) {
+            return self.patch(volume, json!({"spec": {"persistentVolumeReclaimPolicy": policy}})).await;
+        }
+        let is_due = !is_own && volume.metadata.deletion_timestamp.is_none();
+        if is_due && Namespaces::new(&self.client).get(namespace).await?.is_none() {
+            let name = volume.name_any();
+            note(format_args!("the storage behind volume {name} is kept, since it was not seen to be empty"));
+            unless_gone(
+                call("delete a volume", self.volumes().delete(&name, &DeleteParams::default())).await,
+            )?;
+        }
+        Ok(())
     }
 }

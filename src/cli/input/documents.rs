@@ -4,7 +4,7 @@ use std::{
     cell::Cell,
     collections::BTreeMap,
     fmt,
-    io::{self, BufReader, Read},
+    io::{self, BufRead, BufReader, Cursor, Read},
     marker::PhantomData,
 };
 
@@ -77,7 +77,8 @@ impl<R: Read> Read for CountingLines<'_, R> {
 }
 
 /// kubectl reads YAML 1.1, in which `yes` is true and `010` is 8.
-fn read_yaml<T: FromObject>(mut text: impl Read) -> Result<Found<T>, String> {
+fn read_yaml<T: FromObject>(text: impl BufRead) -> Result<Found<T>, String> {
+    let mut text = OldLineBreaks { text, line: Cursor::default() };
     let (mut options, mut found) = (yaml::options(), Found::default());
     options.strict_booleans = false;
     options.legacy_octal_numbers = true;
@@ -87,6 +88,25 @@ fn read_yaml<T: FromObject>(mut text: impl Read) -> Result<Found<T>, String> {
         found.merge(document.map_err(|error| yaml::explain(&error))?);
     }
     Ok(found)
+}
+
+/// YAML 1.1 has three more line breaks. To the library they are text, so that a comment would hide what follows one.
+struct OldLineBreaks<R> {
+    text: R,
+    line: Cursor<String>,
+}
+
+impl<R: BufRead> Read for OldLineBreaks<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.line.fill_buf()?.is_empty() {
+            let mut line = String::new();
+            self.text.read_line(&mut line)?;
+            // `cat` leaves each file's byte-order mark.
+            let line = line.trim_start_matches('\u{feff}');
+            self.line = Cursor::new(line.replace(['\u{85}', '\u{2028}', '\u{2029}'], "\n"));
+        }
+        self.line.read(buffer)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -101,7 +121,11 @@ impl Syntax<'_> {
     fn next_key<'de, A: MapAccess<'de>>(self, entries: &mut A) -> Result<Option<(String, u64)>, A::Error> {
         Ok(match self {
             Self::Json(line) => entries.next_key()?.map(|key| (key, line.get())),
-            Self::Yaml => entries.next_key::<Spanned<String>>()?.map(|key| (key.value, key.defined.line())),
+            Self::Yaml => entries.next_key::<Spanned<String>>()?.map(|key| {
+                // In quotes it merges nothing, and they stay so as to tell.
+                let is_quoted_merge = key.value == MERGE_KEY && key.defined.span().len() > 2;
+                (if is_quoted_merge { format!("'{MERGE_KEY}'") } else { key.value }, key.defined.line())
+            }),
         })
     }
 

@@ -98,6 +98,7 @@ impl FromObject for Namespace {
         };
         let meta = ObjectMeta {
             name: Some(name),
+            uid: metadata["uid"].spelling(),
             labels: map("labels"),
             annotations: map("annotations"),
             ..ObjectMeta::default()

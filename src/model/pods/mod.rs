@@ -27,7 +27,7 @@ pub use account::{ContainerAccount, PodAccount};
 pub use change::Change;
 pub use claim::{Claim, NotPrivate, class_of};
 pub use engine::{Judgement, SharedFiles, Stage, Submission};
-pub use nodes::{lacks_strict_groups, lacks_user_namespaces};
+pub use nodes::{lacks_strict_groups, lacks_user_namespaces, suits};
 pub use remark::Remark;
 pub use rules::GROUPS_POLICY;
 pub use running::{RealIds, RunningIds, RunningPod};

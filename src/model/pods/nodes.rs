@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::Node;
 
 use super::Tenant;
-use crate::model::values::pod_mode::PodMode;
+use crate::model::{config::PodSettings, values::pod_mode::PodMode};
 
 /// The pods that it runs have no UIDs, and need neither feature.
 fn is_windows(node: &Node) -> bool {
@@ -26,12 +26,16 @@ pub fn lacks_user_namespaces(node: &Node) -> bool {
     has_them() != Some(true) && !is_windows(node)
 }
 
+pub fn suits(node: &Node, mode: PodMode, settings: &PodSettings) -> bool {
+    match mode {
+        PodMode::Isolate => !settings.strict_groups || !lacks_strict_groups(node),
+        PodMode::Contain => !lacks_user_namespaces(node),
+        PodMode::Off | PodMode::Warn | PodMode::Fill | PodMode::Enforce => true,
+    }
+}
+
 impl Tenant<'_> {
     pub fn can_run_on(&self, node: &Node, mode: PodMode) -> bool {
-        match mode {
-            PodMode::Isolate => !self.settings().strict_groups || !lacks_strict_groups(node),
-            PodMode::Contain => !lacks_user_namespaces(node),
-            PodMode::Off | PodMode::Warn | PodMode::Fill | PodMode::Enforce => true,
-        }
+        suits(node, mode, self.settings())
     }
 }

@@ -26,6 +26,7 @@ pub struct RealIds {
 pub struct RunningPod {
     pub namespace: String,
     pub name: String,
+    pub node: Option<String>,
     pub pod: Pod,
     /// By container. Only a node that supports `supplementalGroupsPolicy` reports them.
     pub real_ids: BTreeMap<String, RealIds>,

@@ -124,6 +124,23 @@ async fn a_dump_in_which_all_overlap_gives_one_short_finding() {
 }
 
 #[tokio::test]
+async fn namesakes_of_two_clusters_with_the_same_values_are_told_from_a_backup() {
+    let dump = |uids: [&str; 2]| {
+        let with_uid = |uid: &str| {
+            let mut namespace = manifest("shop", &Values::block(7));
+            namespace["metadata"]["uid"] = uid.into();
+            namespace
+        };
+        uids.map(|uid| with_uid(uid).to_string())
+    };
+    for (uids, words) in [(["1", "2"], "twins shop"), (["1", "1"], "0 faults, 0 notes")] {
+        let (file, [east, west]) = (tempfile::NamedTempFile::new().unwrap(), dump(uids));
+        fs::write(&file, east).unwrap();
+        assert_prints(&offline(&format!("audit -f {} -f -", file.path().display()), west).await, 0, &[words]);
+    }
+}
+
+#[tokio::test]
 async fn it_has_kubectls_habits() {
     assert_prints(&offline("completions bash", "").await, 0, &["reassign", "--share-with"]);
 

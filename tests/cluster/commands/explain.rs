@@ -57,5 +57,8 @@ async fn it_says_why_a_workload_has_no_pods_and_who_they_would_be() {
         (&container["uid"], &container["home"]),
         (&json!(1_000_980_000), &json!("\"/data\", which is its HOME"))
     );
+    let rejected = json!({"status": {"phase": "Failed", "reason": "SupplementalGroupsPolicyNotSupported"}});
+    cluster.kubectl(&format!("patch pod app --subresource=status --type=merge -p {rejected}"), "").await;
+    assert_prints(&explain("app").await, 1, &["Pod/app has failed: SupplementalGroupsPolicyNotSupported"]);
     assert_error(&explain("rollout/web").await, &["or name one of its pods"]);
 }

@@ -58,12 +58,16 @@ fn spellings() -> Vec<String> {
         "{\"runAsUser\": 0, supplementalGroups: [null, 010]}",
         "{? runAsUser : 0,}",
         "{runasuser: 0}",
+        "{runAsUser: 0, '<<': {runAsUser: 1}}",
+        "# a comment\u{2028}    runAsUser: 0",
+        "# a comment\u{85}    runAsUser: 0",
     ];
     let labels = ["12e4567", "2026-01-01", "1.2.3", "0x", "!!str 5", "'5'"];
     let whole_files = [
         format!("{root}\n---\n"),
         format!("{user}\n---\n{}", run_as("0")),
         format!("{root}{user}"),
+        format!("\u{feff}{}---\n\u{feff}{}", run_as("7"), run_as("0")),
         format!("# saved\n{user}"),
         format!("---\n{user}\n---\n---\n{root}"),
         format!("{} # saved", user.replace("\"kind\"", "kind")),
@@ -135,6 +139,7 @@ async fn each_spelling_means_to_check_what_it_means_to_the_api_server() {
     // The YAML library has no option that gives these kubectl's meaning.
     for (text, words) in [
         (run_as("1__0"), "line 7: runAsUser is \"1__0\"; expected a whole number in plain digits"),
+        (pod_with("volumes: []#none"), "line 6: it is not valid YAML or JSON; check the spaces"),
         (run_as("0X10"), "line 7: runAsUser is \"0X10\"; expected a whole number in plain digits"),
         (
             pod_with("volumes: [{name: 12e4567}]"),

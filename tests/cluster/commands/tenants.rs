@@ -120,6 +120,13 @@ async fn it_names_the_pods_that_fall_short_and_every_exception() {
     );
     assert_error(&nsalloc(cluster.kubeconfig(), "tenants shpo", "").await, &["\"shpo\" does not exist"]);
 
+    cluster
+        .kubectl("create -f -", r#"{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "old"}}"#)
+        .await;
+    run_pod(cluster, "shop", "placed", json!({"nodeName": "old"})).await;
+    expect(cluster, "shop", "unprotected", &["Pod/placed: its node \"old\" lacks what isolate needs"]).await;
+    expect(cluster, "default", "not-moved", &["fits neither mode", "not for contain: the nodes"]).await;
+
     let viewer = guarded.editor(USERS[0], &[]).await;
     assert_prints(
         &nsalloc(&viewer, "tenants shop", "").await,
@@ -128,6 +135,11 @@ async fn it_names_the_pods_that_fall_short_and_every_exception() {
     );
     label(cluster, "kube-system", "isolate").await;
     expect(cluster, "kube-system", "unprotected", &["it is exempt from the webhooks"]).await;
+    let selector = json!([{"op": "add", "path": "/webhooks/0/namespaceSelector", "value": {"matchLabels": {"team": "a"}}}]);
+    cluster
+        .kubectl(&format!("patch validatingwebhookconfiguration nsalloc --type=json -p {selector}"), "")
+        .await;
+    expect(cluster, "shop", "unknown", &["cannot tell which namespaces the webhooks cover"]).await;
     cluster.kubectl("delete validatingwebhookconfiguration nsalloc", "").await;
     expect(cluster, "shop", "unprotected", &["no webhook checks its new pods"]).await;
 }

@@ -76,7 +76,7 @@ async fn the_page_on_several_clusters_gives_them_values_that_never_meet() {
     let (east, west, rebuilt) = tokio::join!(empty_cluster(), empty_cluster(), empty_cluster());
     let user = Kubeconfig::with_contexts(&[("east", &east), ("west", &west), ("east-2", &rebuilt)]);
     let blocks = BLOCKS.to_string();
-    let variables = [("BLOCKS", blocks.as_str()), ("IMAGE", "nsalloc")];
+    let variables = [("BLOCKS", blocks.as_str()), ("FIRST", "0"), ("IMAGE", "nsalloc")];
     let mut page = Page::read("docs/tasks/several-clusters.md", user.shell(&variables));
     let fill = async |cluster: &Cluster, replica: &Replica, count| {
         cluster.create_many("filler", count).await;
@@ -94,9 +94,12 @@ async fn the_page_on_several_clusters_gives_them_values_that_never_meet() {
 
     assert_says(&page.run_to_end().await, &["0 faults"]);
     let replica = run(&rebuilt).await;
-    fill(&rebuilt, &replica, BLOCKS - 5).await;
+    rebuilt.create_many("new", BLOCKS - 5).await;
+    replica.await_blocks("free", 0).await;
     let mut after = values_of(&[("east-2", &rebuilt)]).await;
-    assert_eq!(after.remove("shop of east-2").unwrap(), before["shop of east"]);
+    for name in (0..BLOCKS - 6).map(|index| format!("filler-{index}")).chain(["shop".into()]) {
+        assert_eq!(after.remove(&format!("{name} of east-2")).unwrap(), before[&format!("{name} of east")]);
+    }
     assert_distinct(&before.into_iter().chain(after).collect());
 }
 

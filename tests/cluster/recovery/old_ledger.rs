@@ -82,6 +82,24 @@ async fn one_that_nobody_sees_go_back_shares_no_block_of_a_namespace_or_a_volume
     assert_distinct(&all);
 }
 
+#[tokio::test]
+async fn a_former_installations_is_noticed_although_it_counts_more_writes() {
+    let (cluster, replica) = running(DEFAULT_CONFIG, &[SHORT_WINDOW]).await;
+    let mut backup = LedgerBackup::take(&cluster).await;
+    let text = backup.0.data.as_mut().unwrap().get_mut("state.json").unwrap();
+    let mut state: Value = serde_json::from_str(text).unwrap();
+    state["cursors"]["#writes"] = 50_000.into();
+    state["cursors"]["#lineage"] = (state["cursors"]["#lineage"].as_u64().unwrap() ^ 1).into();
+    *text = state.to_string();
+    cluster.allocate("gone").await;
+    cluster.delete("gone").await;
+    replica.await_blocks("resting", 1).await;
+
+    backup.put_back(&cluster).await;
+    cluster.await_warning("LedgerLost", &["has gone back"]).await;
+    assert_ne!(cluster.allocate("next").await, Values::block(5));
+}
+
 async fn put_back_among_creates(tries: usize) {
     let guarded = Guarded::with(DEFAULT_CONFIG, &[], &["--window=1s"], 2).await;
     let cluster = &guarded.cluster;

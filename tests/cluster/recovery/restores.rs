@@ -10,7 +10,7 @@ use crate::{
 };
 
 #[tokio::test]
-async fn a_volume_defends_its_block_while_another_namespace_has_it_in_use() {
+async fn a_volume_defends_its_block_while_its_namespace_exists() {
     let guarded = Guarded::with(DEFAULT_CONFIG, &[], &["--hold-volumes"], 1).await;
     let (cluster, replica) = (&guarded.cluster, &guarded.replicas[0]);
     let old = cluster.allocate("a").await;
@@ -20,6 +20,13 @@ async fn a_volume_defends_its_block_while_another_namespace_has_it_in_use() {
     replica.await_metric("nsalloc_blocks_held_by_volumes", 1).await;
 
     let overlap = "1000050000/10000 overlaps the files of \"a\" on volume \"a-data\"";
+    assert_refused(&guarded.kubectl("create -f -", &manifest("b", &old)).await, &[overlap]);
+    let backup = manifest("b", &old).to_string();
+    let audit =
+        cluster.kubeconfig().nsalloc_reading(&["audit", "--live", "-f", "-"], backup.as_bytes()).await;
+    assert!(audit.code == Some(1) && audit.stdout.contains(overlap), "{audit:?}");
+    set_phase(cluster, "a-data", "Released").await;
+    says(cluster, &["whois", "a"], 0, &["a-data"]).await;
     assert_refused(&guarded.kubectl("create -f -", &manifest("b", &old)).await, &[overlap]);
     let with_group = Values { groups: old.range.clone(), ..Values::block(40) };
     assert_refused(
@@ -42,7 +49,6 @@ async fn a_volume_defends_its_block_while_another_namespace_has_it_in_use() {
     // Once its namespace is gone, the same values are a rename.
     cluster.set_config(DEFAULT_CONFIG).await;
     cluster.delete("a").await;
-    set_phase(cluster, "a-data", "Released").await;
     replica.await_metric("nsalloc_conflicts", 0).await;
     cluster.delete("b").await;
     let renamed = guarded.kubectl("create -f -", &manifest("renamed", &old)).await;

@@ -20,7 +20,7 @@ async fn levels_are_enforced_and_an_export_that_squashes_all_keeps_no_owners() {
     probed.assert("owners", "failed", "belongs to 65534:65534");
     probed.assert("top folder", "warning", "open, with mode 0777");
     probed.assert("mount in a user namespace", "warning", "MOUNT_ATTR_IDMAP");
-    probed.assert("NFS server", "failed", "can state any UID");
+    probed.assert("NFS server", "warning", "can state any UID");
 }
 
 #[tokio::test]

@@ -40,6 +40,11 @@ async fn its_commands_start_no_pod_without_the_tenants_ids() {
     assert_eq!(uids(node, "shop").await, [own]);
     let unchanged = node.kubeconfig().kubectl(&["run", "-n=shop", "other", "--image=app"], "").await;
     assert!(unchanged.stderr.contains("own UID"), "{unchanged:?}");
+    node.kubectl(
+        r#"run -n=shop other --image=app --dry-run=server --overrides={"spec":{"hostUsers":false}}"#,
+        "",
+    )
+    .await;
 
     node.create_from(json!({"name": "blog", "labels": {"nsalloc.dev/pods": "isolate"}})).await;
     page.run_until("When it is back").await;

@@ -269,14 +269,14 @@ impl Holdings {
         })
     }
 
-    /// Where `holder` meets the files on a volume that another namespace has in use. Any other volume may be its own,
+    /// Where `holder` meets the files on a volume of another namespace that exists. Any other volume may be its own,
     /// from under a former name.
     pub fn volume_conflicts<'a>(
         &'a self,
         holder: &'a Holder,
         geometry: &Geometry,
     ) -> impl Iterator<Item = Overlap> {
-        self.foreign_volumes(holder, geometry).filter(|(_, volume)| self.is_in_use(volume)).map(
+        self.foreign_volumes(holder, geometry).filter(|(_, volume)| self.has_living_tenant(volume)).map(
             |(ids, volume)| {
                 let value =
                     if holder.values.range == Some(ids) { Value::Uids(ids) } else { Value::Groups(ids) };
@@ -285,8 +285,8 @@ impl Holdings {
         )
     }
 
-    pub fn is_in_use(&self, volume: &Volume) -> bool {
-        matches!(&volume.state, State::Bound(namespace) if self.contains(namespace))
+    pub fn has_living_tenant(&self, volume: &Volume) -> bool {
+        matches!(&volume.state, State::Bound(namespace) | State::Released(namespace) if self.contains(namespace))
     }
 }
 

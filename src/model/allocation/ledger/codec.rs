@@ -23,6 +23,8 @@ const UNCONFIRMED: &str = "unconfirmed";
 /// The count of writes is kept among the cursors, under a name that no pool can have. Release 0.1.0 drops any other
 /// key that it does not know, so during an upgrade each of its writes would look like a restore.
 const WRITES: &str = "#writes";
+/// Likewise.
+const LINEAGE: &str = "#lineage";
 
 /// A pending entry with more runs than this is stored as one that covers them all, to bound its size.
 const MOST_RUNS: usize = 4;
@@ -75,6 +77,7 @@ impl Ledger {
         let pending = self.pending.iter();
         let mut cursors = self.cursors.clone();
         cursors.insert(WRITES.into(), self.writes);
+        cursors.extend(self.lineage.map(|lineage| (LINEAGE.into(), lineage)));
         let state = State {
             cursors,
             rotated_at_millis: since_1970.as_millis().try_into().unwrap_or(u64::MAX),
@@ -161,6 +164,7 @@ impl Ledger {
             old: bitmap("old")?,
             rotated_at: SystemTime::UNIX_EPOCH + since_1970,
             writes: state.cursors.remove(WRITES).unwrap_or(0),
+            lineage: state.cursors.remove(LINEAGE),
             cursors: state.cursors,
             pending,
             epoch: state.epoch,

@@ -127,6 +127,8 @@ pub struct Ledger {
     rebuilding: bool,
     /// How often it has been stored. Only a restore from a backup makes this fall.
     writes: u32,
+    /// A random number from its first write, which tells it from the ledger of an earlier installation.
+    lineage: Option<u32>,
 }
 
 /// One pool's blocks by state. The first four add up to the pool.
@@ -159,6 +161,7 @@ impl Ledger {
             epoch: None,
             rebuilding: false,
             writes: 0,
+            lineage: None,
         };
         ledger.skip_past(held);
         ledger
@@ -168,7 +171,7 @@ impl Ledger {
     /// afresh. `held` is from a consistent list: a namespace may be deleted before the sweep that ends the wait.
     pub fn rebuilt(&self, held: &Blocks) -> Self {
         let ledger = Self::new(self.config.clone(), &(self.in_use() | held));
-        Self { rebuilding: true, writes: self.writes, ..ledger }
+        Self { rebuilding: true, writes: self.writes, lineage: self.lineage, ..ledger }
     }
 
     /// Moves the start of each pool that has never been used, unless the configuration gives it. Clusters that all began
@@ -188,9 +191,15 @@ impl Ledger {
         self.writes = self.writes.wrapping_add(1);
     }
 
+    pub fn begin_lineage(&mut self, draw: impl FnOnce() -> u32) {
+        self.lineage.get_or_insert_with(draw);
+    }
+
     /// Whether it lacks writes that `earlier`, which was stored before it, has.
     pub fn has_gone_back_from(&self, earlier: &Self) -> bool {
-        self.writes < earlier.writes
+        // A leader that has no copy to rebuild from begins a new lineage.
+        let is_foreign = earlier.lineage.is_some() && self.lineage != earlier.lineage && !self.rebuilding;
+        self.writes < earlier.writes || is_foreign
     }
 
     pub fn config(&self) -> &Arc<Config> {

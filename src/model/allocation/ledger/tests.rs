@@ -351,6 +351,7 @@ fn a_stored_ledger_of_format_1_opens_whole() {
         epoch: Some(42),
         rebuilding: false,
         writes: 0,
+        lineage: None,
     };
     assert_eq!(
         expected.geometry().block(100_001).unwrap().written,

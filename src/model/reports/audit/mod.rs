@@ -10,7 +10,7 @@ mod tests;
 mod volumes;
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap},
     fmt,
 };
 
@@ -43,6 +43,7 @@ pub enum FindingKind {
     Dominance,
     Malformed,
     Differs,
+    Twins,
     Root,
     NoCategories,
     Missing,
@@ -67,6 +68,7 @@ impl fmt::Display for FindingKind {
             Self::Dominance => "dominance",
             Self::Malformed => "malformed",
             Self::Differs => "differs",
+            Self::Twins => "twins",
             Self::Root => "root",
             Self::NoCategories => "no-categories",
             Self::Missing => "missing",
@@ -118,7 +120,7 @@ fn finding<'a>(
 
 pub fn audit(sources: &[Source], geometry: &Geometry) -> Vec<Finding> {
     let mut findings = Vec::new();
-    let (mut entries, mut seen) = (Vec::new(), HashSet::new());
+    let (mut entries, mut seen) = (Vec::<Entry<'_>>::new(), HashMap::new());
     for source in sources {
         for namespace in &source.namespaces {
             let (values, unparsed) = namespace.written.parse();
@@ -126,8 +128,14 @@ pub fn audit(sources: &[Source], geometry: &Geometry) -> Vec<Finding> {
             malformed.extend(namespace.named_group(&values).err().map(|error| error.to_string()));
             malformed.extend(namespace.pods.clone().and_then(Result::err).map(|error| error.to_string()));
             // A namespace and its own backup are one.
-            if seen.insert((&namespace.name, values.clone(), malformed.len(), namespace.shared)) {
-                let entry = Entry { source: &source.name, namespace, values };
+            let likeness = (&namespace.name, values.clone(), malformed.len(), namespace.shared);
+            let (entry, first) = (
+                Entry { source: &source.name, namespace, values },
+                *seen.entry(likeness).or_insert(entries.len()),
+            );
+            if let Some(earlier) = entries.get(first) {
+                findings.extend(twins(earlier, &entry));
+            } else {
                 if malformed.is_empty() {
                     findings.extend(notes(&entry, geometry));
                 } else {
@@ -183,6 +191,17 @@ fn notes(entry: &Entry<'_>, geometry: &Geometry) -> Vec<Finding> {
         );
     }
     notes
+}
+
+/// Clusters that were given the same manifests in the same order once gave each name the same block.
+fn twins<'a>(one: &'a Entry<'a>, other: &'a Entry<'a>) -> Option<Finding> {
+    let uids = [&one.namespace.uid, &other.namespace.uid];
+    if uids[0] == uids[1] || uids.iter().any(|uid| uid.is_empty()) || one.values == Values::default() {
+        return None;
+    }
+    let message = format!("they are different namespaces, and both have {}", one.values);
+    let way_out = "nothing, if one was restored from the other, or they share no storage; otherwise run `nsalloc reassign NAME` on one";
+    Some(finding(FindingKind::Twins, [one, other], message, way_out))
 }
 
 /// One name with different values in different sources.

@@ -1,31 +1,42 @@
 //! Volumes whose files have outlived their namespace's values.
 
-use super::{Finding, FindingKind, Subject};
+use super::{Finding, FindingKind, Source, Subject};
 use crate::model::{
-    allocation::{holdings::Holdings, problem::RE_OWN_OR_REASSIGN, volumes::State},
+    allocation::{
+        holdings::{Holder, Holdings},
+        problem::RE_OWN_OR_REASSIGN,
+        volumes::State,
+    },
     text::{counted, escaped, quoted},
     values::{geometry::Geometry, namespace::Name},
 };
 
-/// `source` names the cluster.
-pub fn audit_volumes(source: &Name, holdings: &Holdings, geometry: &Geometry) -> Vec<Finding> {
-    let held = holdings.held_by_namespaces(geometry);
-    let finding = |kind, namespaces: &[&str], message, way_out| Finding {
-        kind,
-        namespaces: namespaces
-            .iter()
-            .map(|&name| Subject { name: name.into(), source: source.clone() })
-            .collect(),
-        message,
-        way_out,
-    };
-    let mut findings = Vec::new();
-    for holder in holdings.iter() {
-        let name = &*holder.namespace.name;
+fn finding(kind: FindingKind, subjects: &[(&str, &Name)], message: String, way_out: &'static str) -> Finding {
+    let subject = |&(name, source): &(&str, &Name)| Subject { name: name.into(), source: source.clone() };
+    Finding { kind, namespaces: subjects.iter().map(subject).collect(), message, way_out }
+}
+
+/// `holdings` are those of the `cluster`. The namespaces in `dumps` are judged as if they were restored there.
+pub fn audit_volumes(
+    cluster: &Name,
+    holdings: &Holdings,
+    dumps: &[Source],
+    geometry: &Geometry,
+) -> Vec<Finding> {
+    let mut findings = without_holder(cluster, holdings, geometry);
+    let restored = dumps.iter().flat_map(|dump| {
+        let holders = dump.namespaces.iter().map(|namespace| Holder::new(namespace.clone(), None));
+        let is_new = |holder: &Holder| {
+            holdings.get(&holder.namespace.name).is_none_or(|living| living.values != holder.values)
+        };
+        holders.filter(is_new).map(|holder| (holder, &dump.name))
+    });
+    for (holder, source) in holdings.iter().map(|holder| (holder, cluster)).chain(restored) {
+        let subject = (&*holder.namespace.name, source);
         for overlap in holdings.volume_conflicts(&holder, geometry) {
             // While the other has these IDs itself, that is the overlap to report.
             if holdings.conflicts(&holder, geometry).all(|own| own.other != overlap.other) {
-                let both = [name, &overlap.other];
+                let both = [subject, (&overlap.other, cluster)];
                 findings.push(finding(
                     FindingKind::VolumeOverlap,
                     &both,
@@ -35,10 +46,10 @@ pub fn audit_volumes(source: &Name, holdings: &Holdings, geometry: &Geometry) ->
             }
         }
         for (_, volume) in holdings.foreign_volumes(&holder, geometry) {
-            if !holdings.is_in_use(volume) {
+            if !holdings.has_living_tenant(volume) {
                 findings.push(finding(
                     FindingKind::ForeignVolume,
-                    &[name],
+                    &[subject],
                     format!(
                         "it has IDs of the files on volume {}, which is not its own",
                         quoted(&volume.name)
@@ -48,12 +59,17 @@ pub fn audit_volumes(source: &Name, holdings: &Holdings, geometry: &Geometry) ->
             }
         }
     }
+    findings
+}
+
+fn without_holder(cluster: &Name, holdings: &Holdings, geometry: &Geometry) -> Vec<Finding> {
+    let (held, mut findings) = (holdings.held_by_namespaces(geometry), Vec::new());
     for volume in holdings.volumes.iter() {
         let (name, kept) = (quoted(&volume.name), (volume.blocks(geometry) - &held).len());
         if kept > 0 {
             findings.push(finding(
                 FindingKind::HeldByVolume,
-                &[&volume.mark.namespace],
+                &[(&volume.mark.namespace, cluster)],
                 format!("volume {name} has files of {}, and so holds {}", escaped(&volume.mark.ranges), counted(kept, "block")),
                 "restore the tenant, or run `nsalloc adopt` where the volume is in use. If its files are no longer \
                  needed, delete them and the volume",
@@ -61,11 +77,11 @@ pub fn audit_volumes(source: &Name, holdings: &Holdings, geometry: &Geometry) ->
         } else if let (State::Released(namespace), None) = (&volume.state, volume.ranges().next()) {
             findings.push(finding(
                 FindingKind::UnmarkedVolume,
-&[namespace], format!("volume {name} is released and names no range, so it holds no block"),
+                &[(namespace, cluster)],
+                format!("volume {name} is released and names no range, so it holds no block"),
                 "if it still has a tenant's files, annotate it with nsalloc.dev/uid-range; `nsalloc scan` shows their IDs",
             ));
         }
     }
-    findings.sort_by_key(|finding| finding.kind);
     findings
 }

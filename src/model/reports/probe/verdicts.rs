@@ -65,13 +65,19 @@ pub fn user_namespace(contained: &Seen) -> Diagnosis {
     let way_out =
         "contain needs Kubernetes 1.33 and Linux 6.3, with containerd 2.0 and runc 1.2, or with CRI-O";
     match contained.as_ref().map(|sight| sight.node_uid_of_root) {
-        Ok(0) => Diagnosis::failed("a pod asked for one, and ran without", way_out),
+        Ok(0) => Diagnosis::warning("a pod asked for one, and ran without", way_out),
         Ok(uid) => Diagnosis::passed(format!("it works: a pod's root is {uid} on the node")),
         Err(cause) => Diagnosis::warning(format!("a pod that asks for one does not run: {cause}"), way_out),
     }
 }
 
-pub fn has_files_already() -> Diagnosis {
+/// For a volume that was not seen to be empty.
+pub fn left_alone(could_be_read: bool) -> Diagnosis {
+    if !could_be_read {
+        return Diagnosis::skipped(
+            "its new volume is closed to tenants and may have files, so nothing was written",
+        );
+    }
     Diagnosis::failed(
         "its new volume has files that are not its own, so nothing was written",
         "have its provisioner give each claim a folder of its own",
@@ -127,7 +133,7 @@ pub fn mount_in_user_namespace(contained: &Seen) -> Diagnosis {
 pub fn nfs_server(writer: &Seen, server: Option<&str>) -> Verdict {
     let Some(server) = server else { return Ok(Diagnosis::skipped("the volume names none")) };
     Ok(match sight(writer)?.reaches_server {
-        Some(true) => Diagnosis::failed(
+        Some(true) => Diagnosis::warning(
             format!("a pod reaches {server} directly, and so can state any UID"),
             "block that for all pods, or with a NetworkPolicy in each tenant's namespace, which this probe cannot see",
         ),

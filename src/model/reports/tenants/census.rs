@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use k8s_openapi::api::core::v1::Node;
+
 use super::{Breach, Coverage, Misfit, Standing, Storage, TenantReport, neighbours};
 use crate::model::{
     allocation::holdings::Holdings,
     config::Config,
-    pods::{Claim, NoValues, NotPrivate, Pod, PodException, RunningPod, Submission, Tenant},
+    pods::{Claim, NoValues, NotPrivate, Pod, PodException, RunningPod, Submission, Tenant, suits},
     storage::adoption::Workload,
-    text::first_few,
+    text::{first_few, quoted},
     values::{
         namespace::{Name, Namespace},
         pod_mode::{ModeLabel, PodMode, name_of},
@@ -30,6 +32,7 @@ struct Dossier<'a> {
     namespace: &'a Namespace,
     coverage: Coverage,
     mode: ModeLabel,
+    volume_groups: Vec<i64>,
     claim_faults: BTreeMap<String, NotPrivate>,
     breaches: Vec<Breach>,
     misfits: Vec<Misfit>,
@@ -88,6 +91,8 @@ pub struct Census<'a> {
     config: &'a Config,
     storage: &'a Storage,
     dossiers: BTreeMap<&'a str, Dossier<'a>>,
+    /// Each with the modes for which it lacks a feature.
+    nodes: BTreeMap<String, Vec<PodMode>>,
 }
 
 impl<'a> Census<'a> {
@@ -101,6 +106,7 @@ impl<'a> Census<'a> {
             namespace,
             coverage,
             mode: namespace.mode(if coverage == Coverage::Exempt { PodMode::Off } else { default_mode }),
+            volume_groups: storage.groups_of(&namespace.name),
             claim_faults: BTreeMap::new(),
             breaches: Vec::new(),
             misfits: Vec::new(),
@@ -109,8 +115,15 @@ impl<'a> Census<'a> {
         Self {
             config,
             storage,
+            nodes: BTreeMap::new(),
             dossiers: subjects.map(|subject| (&*subject.namespace.name, dossier(subject))).collect(),
         }
+    }
+
+    /// Before the pods.
+    pub fn add_node(&mut self, node: &Node) {
+        let lacking = DESTINATIONS.into_iter().filter(|&mode| !suits(node, mode, &self.config.pods));
+        self.nodes.insert(node.metadata.name.clone().unwrap_or_default(), lacking.collect());
     }
 
     /// Before the pods that may name it.
@@ -137,11 +150,18 @@ impl<'a> Census<'a> {
         };
         let Ok(tenant) = Tenant::new(dossier.namespace, self.config) else { return };
         let shared_files = self.storage.shared_files_of(&running.pod.spec, &running.namespace);
-        let groups = self.storage.groups_of(&running.namespace);
-        let cause = tenant.breach(running, mode, shared_files.as_ref(), &groups).or_else(|| {
-            let claims = running.pod.spec.claims_to_check(&running.name, mode);
-            claims.iter().find_map(|name| Some(dossier.claim_faults.get(name)?.of_claim(name)))
-        });
+        // An old kubelet may run such a pod all the same, without what its spec asks for.
+        let unfit_node = running
+            .node
+            .as_ref()
+            .filter(|&node| self.nodes.get(node).is_some_and(|modes| modes.contains(&mode)));
+        let cause =
+            tenant.breach(running, mode, shared_files.as_ref(), &dossier.volume_groups).or_else(|| {
+                let claims = running.pod.spec.claims_to_check(&running.name, mode);
+                claims.iter().find_map(|name| Some(dossier.claim_faults.get(name)?.of_claim(name)))
+            });
+        let cause =
+            cause.or(unfit_node.map(|node| format!("its node {} lacks what {mode} needs", quoted(node))));
         dossier.breaches.extend(cause.map(|cause| Breach { name: running.name.clone(), cause }));
         dossier.exceptions.extend(tenant.exceptions_in(running, mode));
     }
@@ -234,7 +254,7 @@ impl<'a> Census<'a> {
         let threats = neighbours.filter(|neighbour| self.threatens(neighbour, dossier));
         let mut names: Vec<Name> = threats.map(|neighbour| neighbour.namespace.name.clone()).collect();
         if !names.is_empty() {
-            let cause = "can mount its files, and is not held to IDs of its own; put both under isolate";
+            let cause = "can mount its files, and is not held to IDs of its own; put both under isolate, unless only administrators run pods there";
             report.causes.push(format!("{} {cause}", first_few(&names)));
         }
         if dossier.promise().is_some() && !rivals.is_empty() {
@@ -256,6 +276,12 @@ impl<'a> Census<'a> {
             let (object, cause) =
                 (format!("Namespace/{neighbour}"), "it has a volume with the same files".into());
             report.obstacles.push(Misfit { mode: PodMode::Contain, object, cause });
+        }
+        for &mode in &modes {
+            if !self.nodes.is_empty() && self.nodes.values().all(|lacking| lacking.contains(&mode)) {
+                let cause = "none has what it needs; run `nsalloc doctor`".into();
+                report.obstacles.push(Misfit { mode, object: "the nodes".into(), cause });
+            }
         }
         modes.retain(|&mode| {
             dossier.misfits.iter().chain(&report.obstacles).all(|misfit| misfit.mode != mode)

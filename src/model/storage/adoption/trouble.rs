@@ -16,6 +16,7 @@ pub struct Failure<'a> {
     pub cause: String,
     /// Then the log that matters is that of the run before.
     pub runs_again: bool,
+    pub is_ready: bool,
 }
 
 impl Workload {
@@ -47,6 +48,7 @@ impl Workload {
                 container: &status.name,
                 cause: if causes.is_empty() { "is not ready".into() } else { causes.join("; ") },
                 runs_again: is_running && status.restart_count > 0,
+                is_ready: status.ready,
             }
         })
     }

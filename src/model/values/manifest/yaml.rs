@@ -75,7 +75,7 @@ fn cause_of(error: &Error) -> String {
             "expected a key, which is text; a template must be rendered first".into()
         }
         Error::ExternalMessage { .. } => {
-            "it is not valid YAML or JSON; check the indentation, quotes and brackets up to here".into()
+            "it is not valid YAML or JSON; check the spaces, quotes and brackets up to here".into()
         }
         other => UserMessageFormatter.format_message(other).into(),
     }

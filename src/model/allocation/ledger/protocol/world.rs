@@ -119,6 +119,7 @@ impl Hash for StoredLedger {
             rebuilding,
             // Only its order matters, and a ledger that differs from its backup is later.
             writes: _,
+            lineage: _,
         } = &*self.0;
         let bits = |blocks: &Blocks| blocks.iter().fold(0_u8, |bits, number| bits | 1 << number);
         (
