@@ -19,7 +19,8 @@ use crate::{
     },
 };
 
-const PAGE: &str = "docs/tasks/permission-denied.md";
+pub const PERMISSION_DENIED: &str =
+    "For `Permission denied`, nsalloc's manual has the remedies in docs/tasks/permission-denied.md.";
 
 #[derive(clap::Args)]
 #[command(after_help = "Example: nsalloc explain deployment/web --namespace shop\n\n\
@@ -120,7 +121,7 @@ impl Report for Explanation {
             account.replaced.iter().try_for_each(|line| writeln!(out, "  {}", escaped(line)))?;
         }
         if !self.failures.is_empty() {
-            writeln!(out, "\nFor `Permission denied`, nsalloc's manual has the remedies in {PAGE}.")?;
+            writeln!(out, "\n{PERMISSION_DENIED}")?;
         }
         Ok(())
     }

@@ -97,6 +97,12 @@ impl Report for Tenants {
             |is_it: fn(Standing) -> bool| self.tenants.iter().filter(|tenant| is_it(tenant.standing)).count();
         let (protected, bad) = (count(|standing| standing == Standing::Protected), count(Standing::is_bad));
         let style = if bad > 0 { BAD } else { GOOD };
+        if protected > 0 {
+            writeln!(
+                out,
+                "`nsalloc doctor --probe` shows whether the nodes enforce levels, and the storage keeps owners."
+            )?;
+        }
         let all = counted(self.tenants.len(), "namespace");
         writeln!(out, "{all}: {protected} protected, {style}{bad} unprotected, exposed or unknown{style:#}")
     }

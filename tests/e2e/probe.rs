@@ -40,12 +40,18 @@ impl Node {
         });
         self.kubectl("create -f -", &stored.to_string()).await;
         let args = [&["doctor", "--probe", "--yes", "-o=json", "--storage-class", class], flags].concat();
+        // With no deadline but its own: on the guest it takes minutes.
+        let mut command = self.nsalloc_command();
         let finished = tokio::select! {
-            finished = self.kubeconfig().nsalloc(&args) => finished,
+            finished = command.args(args).output() => finished.unwrap(),
             () = self.provision(class, &source) => unreachable!(),
         };
         assert_eq!(self.left_by_probes().await, "", "{finished:?}");
-        Probed(serde_json::from_str(&finished.stdout).unwrap_or_else(|_| panic!("{finished:?}")))
+        Probed(serde_json::from_slice(&finished.stdout).unwrap_or_else(|_| panic!("{finished:?}")))
+    }
+
+    fn nsalloc_command(&self) -> tokio::process::Command {
+        self.kubeconfig().command(&programs::nsalloc()).into()
     }
 
     async fn left_by_probes(&self) -> String {
@@ -84,7 +90,7 @@ impl Node {
 
     /// Sends the signal once the probe has made its namespaces.
     async fn signal_probe(&self, signal: Signal) {
-        let mut command = tokio::process::Command::from(self.kubeconfig().command(&programs::nsalloc()));
+        let mut command = self.nsalloc_command();
         let mut child = command.args(["doctor", "--probe", "--yes"]).stderr(Stdio::null()).spawn().unwrap();
         eventually("the probe's namespaces", async || {
             let left = self.left_by_probes().await;
@@ -106,8 +112,6 @@ async fn it_reports_what_real_pods_see_and_leaves_nothing_behind() {
     let node = &Node::shared().await;
     let declined = node.kubeconfig().nsalloc_reading(&["doctor", "--probe"], b"n\n").await;
     assert!(declined.code == Some(1) && declined.stderr.contains("these nodes: e2e"), "{declined:?}");
-    let prepared = node.kubeconfig().nsalloc(&["doctor", "--probe", "--yes", "--storage-class=disks"]).await;
-    assert!(prepared.code == Some(2) && prepared.stderr.contains("makes no new volumes"), "{prepared:?}");
     node.signal_probe(Signal::INT).await;
     assert_eq!(node.left_by_probes().await, "");
     node.signal_probe(Signal::KILL).await;
@@ -125,6 +129,12 @@ async fn it_reports_what_real_pods_see_and_leaves_nothing_behind() {
     probed.assert("mount in a user namespace", "passed", "can mount it");
     probed.assert("NFS server", "skipped", "names none");
     assert!(!disk.exists());
+
+    let prepared = node.kubeconfig().nsalloc(&["doctor", "--probe", "--yes", "--storage-class=disks"]).await;
+    assert!(
+        prepared.stdout.contains("skipped  owners on class disks: it makes no new volumes"),
+        "{prepared:?}"
+    );
 }
 
 #[tokio::test]

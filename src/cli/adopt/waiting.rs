@@ -7,7 +7,7 @@ use tokio::time::{Instant, sleep};
 
 use super::adoption::Adoption;
 use crate::{
-    cli::Result,
+    cli::{Result, explain::PERMISSION_DENIED},
     k8s::workloads::security_context,
     model::{
         storage::adoption::{Inventory, Workload},
@@ -122,6 +122,7 @@ impl Adoption<'_> {
         if let Some(container) = subject.failing_container() {
             let log = self.workloads.end_of_log(subject.name(), container, false).await;
             lines.extend(log.unwrap_or_default().lines().map(|line| format!("  | {}", escaped(line))));
+            lines.extend((!subject.is_adopt_pod()).then(|| PERMISSION_DENIED.into()));
         }
         format!("\n  {}", lines.join("\n  "))
     }

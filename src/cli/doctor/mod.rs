@@ -17,7 +17,7 @@ use super::{
 };
 use crate::model::{
     reports::doctor::{CheckStatus, Diagnosis, cluster},
-    text::escaped,
+    text::{counted, escaped},
 };
 
 #[derive(clap::Args)]
@@ -62,6 +62,11 @@ impl Report for Doctor {
             if let Some(way_out) = verdict.way_out {
                 writeln!(out, "         way out: {way_out}")?;
             }
+        }
+        let warnings =
+            self.checks.iter().filter(|check| check.verdict.status == CheckStatus::Warning).count();
+        if warnings > 0 {
+            writeln!(out, "{ODD}{}{ODD:#}", counted(warnings, "warning"))?;
         }
         writeln!(out, "{} checks: {} failed, {} skipped", self.checks.len(), self.failed, self.skipped)
     }

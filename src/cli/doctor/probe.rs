@@ -23,7 +23,7 @@ use crate::{
         output::{Report, confirm, note},
     },
     daemon::stop_signal,
-    k8s::api::{call, list_all},
+    k8s::api::list_all,
     model::{
         reports::{
             doctor::Diagnosis,
@@ -100,27 +100,21 @@ async fn all_volumes(client: &Client) -> Result<Vec<PersistentVolume>> {
 }
 
 /// The probe must not get a volume that somebody has prepared, or has files on.
-async fn check_class(client: &Client, class: &str) -> Result<()> {
+async fn why_unfit(client: &Client, class: &str) -> Result<Option<String>> {
     let classes =
-        call("list storage classes", Api::<StorageClass>::all(client.clone()).list(&ListParams::default()))
+        list_all("list storage classes", &Api::<StorageClass>::all(client.clone()), ListParams::default())
             .await?;
-    let name = quoted(class);
-    let stored = classes
-        .iter()
-        .find(|each| each.name_any() == class)
-        .ok_or(format!("storage class {name} does not exist"))?;
+    let Some(stored) = classes.iter().find(|each| each.name_any() == class) else {
+        return Err(format!("storage class {} does not exist", quoted(class)).into());
+    };
     if stored.provisioner == "kubernetes.io/no-provisioner" {
-        return Err(
-            format!("storage class {name} makes no new volumes, and the probe writes to no other").into()
-        );
+        return Ok(Some(
+            "it makes no new volumes; `nsalloc scan` shows the owners on those that it has".into(),
+        ));
     }
-    match free_volume_of(class, &all_volumes(client).await?) {
-        Some(volume) => {
-            Err(format!("a claim of {name} would take the free volume {}, and not a new one", quoted(volume))
-                .into())
-        }
-        None => Ok(()),
-    }
+    let volumes = all_volumes(client).await?;
+    Ok(free_volume_of(class, &volumes)
+        .map(|free| format!("a claim would take the free volume {}, and no new one", quoted(free))))
 }
 
 type Verdict = std::result::Result<Diagnosis, Diagnosis>;
@@ -177,10 +171,13 @@ async fn probe_class(rig: &Rig, pods: &ProbePods, class: &str, node: Option<&str
 
 /// Nothing if the user declines.
 pub async fn run(args: &Args, connection: &Connection) -> Result<Option<Vec<Check>>> {
-    let (client, class) = (connection.connect().await?, args.class.as_deref());
+    let (client, mut class, mut skipped) = (connection.connect().await?, args.class.as_deref(), Vec::new());
     let nodes = choose_nodes(&client, &args.nodes).await?;
-    if let Some(class) = class {
-        check_class(&client, class).await?;
+    if let Some(name) = class
+        && let Some(why) = why_unfit(&client, name).await?
+    {
+        skipped = checks_on(&format!("class {name}"), [("owners", Ok(Diagnosis::skipped(why)))]);
+        class = None;
     }
     if !args.yes && !confirm(&Proposal { nodes: &nodes, class }, "Go on?").await? {
         return Ok(None);
@@ -197,6 +194,7 @@ pub async fn run(args: &Args, connection: &Connection) -> Result<Option<Vec<Chec
             eprintln!("Probing class {}", escaped(class));
             checks.extend(probe_class(&rig, &pods, class, args.nodes.first().map(String::as_str)).await?);
         }
+        checks.extend(skipped);
         Ok(Some(checks))
     };
     let outcome =

@@ -12,7 +12,8 @@ use crate::model::{config::PodSettings, text::quoted, values::manifest::Part};
 
 /// It outranks the field, on a claim and on a volume.
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
-const WAY_OUT: &str = "use a class that is listed there, or the mode isolate";
+const WAY_OUT: &str =
+    "use a listed class, have this one listed if it gives each claim a disk, or use the mode isolate";
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum NotPrivate {

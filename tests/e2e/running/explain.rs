@@ -42,6 +42,8 @@ async fn a_tenant_is_protected_once_its_root_pod_has_restarted() {
     node.create("audited").await;
     node.kubectl("create deployment app -n audited --image=busybox:e2e", "").await;
     node.kubectl("rollout status -n audited deployment/app", "").await;
+    let advice = node.kubeconfig().nsalloc(&["tenants", "audited"]).await.success();
+    assert!(advice.contains("fits contain: ") && advice.contains("its image runs as root"), "{advice}");
     node.set_mode("audited", "isolate").await;
     let before = node.kubeconfig().nsalloc(&["tenants", "audited"]).await;
     let is_named =

@@ -22,6 +22,8 @@ const DESTINATIONS: [PodMode; 2] = [PodMode::Contain, PodMode::Isolate];
 const FOR_MANY_NODES: &str =
     "a claim is ReadWriteMany, which is often NFS, and a user namespace cannot mount that";
 
+const RUNS_AS_ROOT: &str = "its image runs as root, and may need to; if it works under any UID, `nsalloc adopt` moves it all the same";
+
 pub struct Subject<'a> {
     pub namespace: &'a Namespace,
     pub coverage: Coverage,
@@ -85,6 +87,16 @@ impl Dossier<'_> {
             self.misfits.extend(cause.map(|cause| Misfit { mode, object: object.into(), cause }));
         }
     }
+
+    fn try_running(&mut self, running: &RunningPod, config: &Config) {
+        let (object, earlier) = (format!("Pod/{}", running.name), self.misfits.len());
+        self.try_pod(&object, &running.pod, config);
+        let is_refused = self.misfits[earlier..].iter().any(|misfit| misfit.mode == PodMode::Isolate);
+        let is_root = running.real_ids.values().any(|ids| ids.uid == 0);
+        if is_root && !is_refused && self.modes_to_try().contains(&PodMode::Isolate) {
+            self.misfits.push(Misfit { mode: PodMode::Isolate, object, cause: RUNS_AS_ROOT.into() });
+        }
+    }
 }
 
 pub struct Census<'a> {
@@ -146,7 +158,7 @@ impl<'a> Census<'a> {
     pub fn add_pod(&mut self, running: &RunningPod) {
         let Some(dossier) = self.dossiers.get_mut(running.namespace.as_str()) else { return };
         let Some(mode) = dossier.promise() else {
-            return dossier.try_pod(&format!("Pod/{}", running.name), &running.pod, self.config);
+            return dossier.try_running(running, self.config);
         };
         let Ok(tenant) = Tenant::new(dossier.namespace, self.config) else { return };
         let shared_files = self.storage.shared_files_of(&running.pod.spec, &running.namespace);

@@ -101,7 +101,7 @@ impl TenantReport {
         if let Some(command) = &self.command {
             parts.push(format!("fits {}: {command}", joined(&self.fits, " and ")));
         } else if self.standing == Standing::NotMoved {
-            parts.push("fits neither mode".into());
+            parts.push("fits neither mode as it is".into());
         }
         if !self.exceptions.is_empty() {
             parts.push(counted(self.exceptions.len(), "exception"));
