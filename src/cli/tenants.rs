@@ -31,7 +31,7 @@ use crate::{
                 installation::default_mode,
                 webhooks::{self, InstalledWebhook},
             },
-            tenants::{Breach, Census, Coverage, Misfit, Standing, Storage, Subject, TenantReport},
+            tenants::{Breach, Census, Coverage, Misfit, Standing, Storage, TenantReport},
         },
         storage::adoption::WorkloadKind,
         text::{counted, escaped, joined},
@@ -204,7 +204,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
 
     let subjects = view.namespaces.iter().map(|namespace| {
         let coverage = webhooks.as_ref().map_or(Coverage::Covered, |all| coverage(all, &namespace.name));
-        Subject { namespace, coverage }
+        (namespace, coverage)
     });
     let mut census = Census::new(subjects, default_mode, &view.config, &storage);
     let nodes = Api::all(client.clone());

@@ -4,12 +4,13 @@
 //! it has to say of them.
 
 mod census;
-mod neighbours;
+mod dossier;
+mod shared_ids;
 mod storage;
 
 use std::fmt;
 
-pub use census::{Census, Subject};
+pub use census::Census;
 use serde::Serialize;
 pub use storage::Storage;
 
@@ -26,7 +27,7 @@ pub enum Coverage {
     NoWebhook,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Standing {
     Protected,
@@ -34,7 +35,6 @@ pub enum Standing {
     Unprotected,
     /// Another namespace can reach its files.
     Exposed,
-    #[default]
     Unknown,
     /// Its mode keeps nobody apart.
     NotMoved,
@@ -54,13 +54,13 @@ impl fmt::Display for Standing {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Breach {
     pub name: String,
     pub cause: String,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Misfit {
     pub mode: PodMode,
     /// Such as `Deployment/web`.
@@ -68,7 +68,7 @@ pub struct Misfit {
     pub cause: String,
 }
 
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct TenantReport {
     pub name: Name,
