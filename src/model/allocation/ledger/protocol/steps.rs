@@ -61,6 +61,8 @@ pub enum Move {
     PutBack,
     /// While no replica runs. Those that start afterwards list the namespaces.
     PutBackUnseen,
+    /// The first write of a leader that starts afterwards.
+    RecordHeld,
 }
 
 fn spend(budget: &mut u8) -> Option<()> {
@@ -119,6 +121,7 @@ impl World {
         offer(budget.backups > 0, Move::BackUp);
         offer(self.backup.is_some(), Move::PutBack);
         offer(self.backup.is_some() && self.writers.is_empty(), Move::PutBackUnseen);
+        offer(self.awaits_leader, Move::RecordHeld);
         offer(lags, Move::CatchUp);
         offer(budget.ticks > 0, Move::Tick);
     }
@@ -193,9 +196,17 @@ impl World {
             Move::PutBackUnseen => {
                 (self.ledger, self.lagging, self.sweepers) =
                     (self.backup.take()?, self.namespaces, [None, None]);
-                // The stated limit: the record of resting blocks is lost.
-                self.lately_held.clear();
+                self.awaits_leader = true;
             }
+            Move::RecordHeld => {
+                let held = self.index(Freshness::Current).held(self.ledger.0.geometry());
+                self.edit().take(&held);
+                self.awaits_leader = false;
+            }
+        }
+        if self.awaits_leader {
+            // The stated limit: a block that has lost its namespace by then may not rest.
+            self.lately_held.clear();
         }
         if flaw == Some(Flaw::SuspectMarkStays) && matches!(step, Move::AdmitClaim { .. } | Move::Retry(..)) {
             let ledger = self.edit();

@@ -143,6 +143,8 @@ pub struct World {
     pub ledger: StoredLedger,
     /// An earlier ledger, which may be put back.
     pub backup: Option<StoredLedger>,
+    /// The ledger was put back unseen, and no leader has yet recorded in it what is held.
+    pub awaits_leader: bool,
     pub writers: Vec<Writer>,
     pub sweepers: [Option<Sweeper>; 2],
     pub budget: Budget,
@@ -200,6 +202,7 @@ impl World {
             lagging: namespaces.map(|stored| stored.filter(|stored| stored.uids.is_none())),
             ledger: ledger(namespaces),
             backup: None,
+            awaits_leader: false,
             writers: Vec::new(),
             sweepers: [None, None],
             budget,
