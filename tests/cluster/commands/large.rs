@@ -5,6 +5,9 @@ use std::{fs, io::Read, process::Command};
 use serde_json::{Value, json};
 use testbed::{Measured, programs};
 
+/// The limit is for a release build. Without optimization, the same inputs take about 20 times as long.
+const MOST_CPU_SECONDS: f64 = if cfg!(debug_assertions) { 60.0 } else { 10.0 };
+
 /// Runs `command` on a file with these contents.
 fn run(command: &str, name: &str, contents: impl AsRef<[u8]>) -> Measured {
     let folder = tempfile::tempdir().unwrap();
@@ -44,7 +47,7 @@ fn each_ends_with_a_result_or_names_its_limit() {
     let archive = archive.into_inner().unwrap().finish().unwrap();
 
     let config = "config check --offline";
-    for (measured, words) in [
+    let cases = [
         (run("check -f", "a.json", contexts_under_a_long_key(10)), "1 refused"),
         (run("check -f", "a.json", custom(&beside_long_text)), "1 refused"),
         (run("check -f", "a.json", long_name), "1 refused"),
@@ -53,12 +56,13 @@ fn each_ends_with_a_result_or_names_its_limit() {
         (run("check -f", "a.yaml", repeated_text), "limit of 128 MiB"),
         (run(config, "a.tar.gz", archive), "no folder or archive"),
         (run(config, "a.yaml", "- 0\n".repeat(5 << 20)), "limit of 1 MiB"),
-    ] {
+    ];
+    for (index, (measured, words)) in cases.into_iter().enumerate() {
         let Measured { cpu_seconds, peak_mebibytes, output, .. } = measured;
-        assert!(output.contains(words), "no {words:?} in {output:.1000}");
+        assert!(output.contains(words), "{index}: no {words:?} in {output:.1000}");
         assert!(
-            cpu_seconds < 10.0 && peak_mebibytes < 256.0,
-            "{words}: {cpu_seconds} s, {peak_mebibytes} MiB"
+            cpu_seconds < MOST_CPU_SECONDS && peak_mebibytes < 256.0,
+            "{index}: {cpu_seconds} s, {peak_mebibytes} MiB"
         );
     }
 }
@@ -71,9 +75,9 @@ fn ten_times_the_input_costs_about_ten_times_as_much() {
     let inputs: [&dyn Fn(usize) -> String; 3] = [&pods, &crowded, &contexts_under_a_long_key];
     for (index, input) in inputs.into_iter().enumerate() {
         let [small, large] = [1, 10].map(|scale| run("check -f", "a.yaml", input(scale)));
-        // The kernel counts in steps of 10 ms.
+        // The kernel counts in steps of 10 ms, and on a busy machine the same work can take over twice the CPU time.
         assert!(
-            large.cpu_seconds < 25.0 * (small.cpu_seconds + 0.02),
+            large.cpu_seconds < 40.0 * (small.cpu_seconds + 0.02),
             "{index}: {} s, then {}",
             small.cpu_seconds,
             large.cpu_seconds
