@@ -75,9 +75,9 @@ fn ten_times_the_input_costs_about_ten_times_as_much() {
     let inputs: [&dyn Fn(usize) -> String; 3] = [&pods, &crowded, &contexts_under_a_long_key];
     for (index, input) in inputs.into_iter().enumerate() {
         let [small, large] = [1, 10].map(|scale| run("check -f", "a.yaml", input(scale)));
-        // The kernel counts in steps of 10 ms, and on a busy machine the same work can take over twice the CPU time.
+        // The kernel counts in steps of 10 ms.
         assert!(
-            large.cpu_seconds < 40.0 * (small.cpu_seconds + 0.02),
+            large.cpu_seconds < 25.0 * (small.cpu_seconds + 0.02),
             "{index}: {} s, then {}",
             small.cpu_seconds,
             large.cpu_seconds
