@@ -6,7 +6,7 @@ use super::{
     Flaw,
     world::{
         CONFIGS, NAMES, Stage, Stored, StoredNamespaces, Sweeper, World, Writer, at, indexed, listed,
-        namespace,
+        namespace, spend,
     },
 };
 use crate::model::{
@@ -63,11 +63,6 @@ pub enum Move {
     PutBackUnseen,
     /// The first write of a leader that starts afterwards.
     RecordHeld,
-}
-
-fn spend(budget: &mut u8) -> Option<()> {
-    *budget = budget.checked_sub(1)?;
-    Some(())
 }
 
 /// What a webhook wants for a new namespace that brings `uids`, or nothing.

@@ -13,7 +13,7 @@ use std::{
 
 use stateright::{Checker, HasDiscoveries, Model, Property};
 
-use super::world::{NAMES, StoredLedger, at, namespace};
+use super::world::{NAMES, StoredLedger, at, namespace, spend};
 use crate::model::{
     allocation::{
         holdings::Holdings,
@@ -162,11 +162,6 @@ fn holdings(namespaces: Namespaces) -> Holdings {
 fn creation(name: usize, brings_values: bool) -> Intent {
     let uids = if brings_values { CONFIG.geometry.block_uids(0) } else { None };
     Intent::change_and_fill(&Written::default(), namespace(name, 0, uids), OnConflict::Refuse)
-}
-
-fn spend(budget: &mut u8) -> Option<()> {
-    *budget = budget.checked_sub(1)?;
-    Some(())
 }
 
 struct Watch {

@@ -42,6 +42,11 @@ pub struct Budget {
     pub backups: u8,
 }
 
+pub fn spend(budget: &mut u8) -> Option<()> {
+    *budget = budget.checked_sub(1)?;
+    Some(())
+}
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Stored {
     /// Counts the namespaces that have had this name.
