@@ -26,9 +26,8 @@ use crate::{
 };
 
 const SLICE: usize = 500;
-/// A namespace that conflicts with more than this leaves the rest to a scan, which many such changes share.
-const MOST_RIVALS: usize = 8;
-const SCAN_DELAY: Duration = Duration::from_secs(10);
+/// Changes that come close together share one scan.
+const SCAN_DELAY: Duration = Duration::from_secs(2);
 
 pub enum Trigger {
     Namespaces(IndexChange),
@@ -134,24 +133,13 @@ impl Triggers {
             self.reports.forget(name);
         }
 
-        let mut affected = vec![name.clone()];
-        // A conflict begins and ends for both sides at once.
+        // A conflict begins and ends for both sides at once, and the other side may meet only this one's volumes.
         let stance = |holder: &Holder| (holder.values.clone(), holder.namespace.shared, holder.named_group());
         if before.map(stance) != now.as_ref().map(stance) {
-            for holder in before.into_iter().chain(&now) {
-                let mut rivals = holdings.conflicts(holder, ledger.geometry()).map(|overlap| overlap.other);
-                affected.extend(rivals.by_ref().take(MOST_RIVALS));
-                if rivals.next().is_some() {
-                    self.scan_after(SCAN_DELAY);
-                }
-            }
+            self.scan_after(SCAN_DELAY);
         }
-        affected.sort_unstable();
-        affected.dedup();
-        for name in affected {
-            if self.examine(&name, &holdings, &ledger) == Work::Now {
-                queue.push_changed(name);
-            }
+        if self.examine(name, &holdings, &ledger) == Work::Now {
+            queue.push_changed(name.clone());
         }
     }
 

@@ -47,9 +47,9 @@ async fn a_volume_defends_its_block_while_its_namespace_exists() {
     replica.await_metric("nsalloc_conflicts", 1).await;
 
     // Once its namespace is gone, the same values are a rename.
-    cluster.set_config(DEFAULT_CONFIG).await;
     cluster.delete("a").await;
     replica.await_metric("nsalloc_conflicts", 0).await;
+    cluster.set_config(DEFAULT_CONFIG).await;
     cluster.delete("b").await;
     let renamed = guarded.kubectl("create -f -", &manifest("renamed", &old)).await;
     assert_warned(
