@@ -12,8 +12,8 @@ use tokio::{
 };
 
 use crate::{
-    allocator::{Allocator, StoreError},
-    k8s::namespaces::Namespaces,
+    allocator::Allocator,
+    k8s::{api::ApiError, namespaces::Namespaces},
     model::values::namespace::{Name, Namespace, is_newer},
 };
 
@@ -55,7 +55,7 @@ impl FreshNamespaces {
     }
 
     /// Nothing if it does not exist.
-    pub async fn read(&self, name: &str) -> Result<Option<Namespace>, StoreError> {
+    pub async fn read(&self, name: &str) -> Result<Option<Namespace>, ApiError> {
         let _turn = self.turns.acquire().await;
         // The first attempt may meet a silent connection. Giving up on it closes that.
         for _ in 0..2 {
@@ -66,7 +66,10 @@ impl FreshNamespaces {
                 return Ok(found);
             }
         }
-        Err(StoreError::Lagging)
+        Err(ApiError::unanswered(
+            "read the namespace",
+            format!("the API server took over {SLOWEST_READ:?} to answer"),
+        ))
     }
 
     fn remember(&self, name: &str, found: Option<&Namespace>, asked_at: Instant) {

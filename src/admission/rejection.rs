@@ -135,7 +135,7 @@ pub enum NoVerdict {
     Parse(#[from] MalformedReview),
     #[error("nsalloc cannot decide at the moment: {0}")]
     Unavailable(#[from] StoreError),
-    #[error("no decision within {0:?}")]
+    #[error("nsalloc came to no decision within {0:?}; the API server may be slow to answer it")]
     Timeout(Duration),
 }
 

@@ -13,6 +13,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::post,
 };
+use serde_json::json;
 use tokio::time::timeout;
 
 use super::{
@@ -63,13 +64,20 @@ async fn respond(shared: Arc<Shared>, path: &'static str, webhook: Webhook, body
                 Some(uid) if webhook.guards_pods() && !error.is_outage() => {
                     ("refused", Json(Answer::denial(uid, &Denial::NotJudged(error))).into_response())
                 }
-                _ => ("error", (error.status(), error.to_string()).into_response()),
+                _ => ("error", failure(&error)),
             }
         }
     };
     metrics.reviews.with_label_values(&[path, result]).inc();
     metrics.review_duration.with_label_values(&[path]).observe(began.elapsed().as_secs_f64());
     response
+}
+
+/// The API server passes the message of a `Status` on to the requester. Of a plain 503 it tells nothing.
+fn failure(error: &NoVerdict) -> Response {
+    let (code, message) = (error.status(), error.to_string());
+    let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code.as_u16(), "message": message});
+    (code, Json(status)).into_response()
 }
 
 fn report(error: &NoVerdict, path: &str, metrics: &Metrics) {

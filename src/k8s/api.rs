@@ -5,13 +5,14 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use kube::{
     Api, Client, Resource,
-    api::{ApiResource, ListParams},
+    api::{ApiResource, ListParams, ObjectMeta},
     core::DynamicResourceScope,
 };
 use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
 use super::API_GROUP;
-use crate::model::text::escaped;
+use crate::model::text::{escaped, joined};
 
 const PAGE_SIZE: u32 = 500;
 const MOST_RETRIES: usize = 4;
@@ -42,7 +43,7 @@ impl ApiError {
         }
     }
 
-    pub(super) fn unanswered(action: &'static str, cause: String) -> Self {
+    pub fn unanswered(action: &'static str, cause: String) -> Self {
         Self { action, cause, code: None, is_from_nsalloc: false }
     }
 
@@ -83,6 +84,22 @@ impl ApiError {
     pub fn is_outdated(&self) -> bool {
         matches!(self.code, Some(404 | 409))
     }
+}
+
+/// A write has landed only if its answer shows it, since a mutating webhook can change it on its way.
+/// `sent` maps each annotation to its text, or to null for one that is removed.
+pub fn check_annotations(action: &'static str, sent: &Value, stored: &ObjectMeta) -> Result<(), ApiError> {
+    let stored = json!(stored.annotations);
+    let lost = sent.as_object().into_iter().flatten().filter(|&(key, value)| stored[key] != *value);
+    let lost = joined(lost.map(|(key, _)| key), ", ");
+    if lost.is_empty() {
+        return Ok(());
+    }
+    let cause = format!(
+        "the API server took the write, and did not store {lost} as sent; look for another mutating webhook that drops or changes annotations"
+    );
+    // This is no refusal, since a part of the write may have landed.
+    Err(ApiError { action, cause, code: Some(200), is_from_nsalloc: false })
 }
 
 /// For a delete: what is gone already needs nothing.

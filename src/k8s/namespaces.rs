@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::{
     FIELD_MANAGER,
-    api::{ApiError, call, call_with_retries, for_each_listed, list_all},
+    api::{ApiError, call, call_with_retries, check_annotations, for_each_listed, list_all},
     namespace_metadata::NamespaceMetadata,
 };
 use crate::model::values::{
@@ -63,7 +63,9 @@ impl Namespaces {
 
     async fn annotate_once(&self, namespace: &Namespace, annotations: Value) -> Result<Namespace, ApiError> {
         let metadata = json!({ "resourceVersion": namespace.version, "annotations": annotations });
-        let patched = call("annotate the namespace", self.patch(&namespace.name, metadata)).await?;
+        let action = "annotate the namespace";
+        let patched = call(action, self.patch(&namespace.name, metadata)).await?;
+        check_annotations(action, &annotations, &patched.metadata)?;
         Ok(Namespace::from(&patched.metadata))
     }
 
@@ -75,13 +77,11 @@ impl Namespaces {
 
     /// Makes an event that every watch must show, and returns its version.
     pub async fn touch(&self, name: &str) -> Result<String, ApiError> {
-        let touch = || {
-            self.patch(
-                name,
-                json!({ "annotations": { PROBE_ANNOTATION: rand::random::<u64>().to_string() } }),
-            )
-        };
-        let touched = call_with_retries("annotate nsalloc's own namespace", touch).await?;
+        let action = "annotate nsalloc's own namespace";
+        let annotations = json!({ PROBE_ANNOTATION: rand::random::<u64>().to_string() });
+        let touched =
+            call_with_retries(action, || self.patch(name, json!({ "annotations": annotations }))).await?;
+        check_annotations(action, &annotations, &touched.metadata)?;
         Ok(touched.metadata.resource_version.unwrap_or_default())
     }
 

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{
     FIELD_MANAGER,
-    api::{ApiError, call, for_each_listed},
+    api::{ApiError, call, check_annotations, for_each_listed},
     watch::{self, Change, Digest},
 };
 use crate::{
@@ -46,9 +46,9 @@ impl Volumes {
             metadata["resourceVersion"] = version.into();
         }
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        call("mark the volume", self.0.patch(name, &params, &Patch::Merge(json!({"metadata": metadata}))))
-            .await?;
-        Ok(())
+        let (action, patch) = ("mark the volume", Patch::Merge(json!({"metadata": metadata})));
+        let marked = call(action, self.0.patch(name, &params, &patch)).await?;
+        check_annotations(action, &annotations, &marked.metadata)
     }
 
     pub fn follow(&self, metrics: Metrics, on_event: impl Fn(VolumeEvent) + Send + 'static) {
