@@ -1,6 +1,8 @@
 //! This replica's view of the namespaces and the volumes.
 //!
 //! It may lag, so it can keep a block from being used, but proves one unheld only after a barrier.
+//!
+//! Invariant: all that the watches feed is under one lock, so nobody sees one part of it ahead of another.
 
 use std::collections::HashSet;
 
@@ -10,6 +12,7 @@ use tokio::{
     time::Instant,
 };
 
+use super::unconfirmed::UnconfirmedWrites;
 use crate::{
     k8s::{
         namespace_watch::{Event, LONGEST_GAP},
@@ -19,29 +22,43 @@ use crate::{
     model::{
         allocation::{
             holdings::{Holder, Holdings},
+            ledger::{NeverHeld, Ticket},
             volumes::Volume,
         },
-        values::namespace::{Name, Namespace, is_newer},
+        values::{
+            Values,
+            geometry::Geometry,
+            namespace::{Name, Namespace, is_newer},
+        },
     },
 };
 
 #[derive(Debug, Clone)]
 pub enum IndexChange {
-    /// `before` is what was known under this name until now, if the namespace itself has changed.
-    One { name: Name, before: Option<Box<Holder>> },
+    /// What was known under this name, and what is now. Nothing where no namespace has the name.
+    One { name: Name, before: Option<Box<Holder>>, after: Option<Box<Holder>> },
     /// Anything may have changed.
     Relisted,
 }
 
-pub struct Index {
-    holdings: Mutex<Holdings>,
+/// What the watches have shown.
+#[derive(Default)]
+pub struct Known {
+    pub holdings: Holdings,
+    pub never_held: NeverHeld,
+    pub unconfirmed: UnconfirmedWrites,
     /// During a list, the known names that it has yet to show.
-    unlisted: Mutex<HashSet<Name>>,
+    unlisted: HashSet<Name>,
+    /// None until the first list has ended.
+    heard_at: Option<Instant>,
+}
+
+/// Its channels are written only under the lock.
+pub struct Index {
+    known: Mutex<Known>,
     synced: watch::Sender<bool>,
     /// The watch has shown every change up to this version.
     position: watch::Sender<Box<str>>,
-    /// None until the first list has ended.
-    heard_at: Mutex<Option<Instant>>,
     changes: broadcast::Sender<IndexChange>,
     volume_changes: watch::Sender<()>,
 }
@@ -49,11 +66,9 @@ pub struct Index {
 impl Default for Index {
     fn default() -> Self {
         Self {
-            holdings: Mutex::default(),
-            unlisted: Mutex::default(),
+            known: Mutex::default(),
             synced: watch::Sender::new(false),
             position: watch::Sender::default(),
-            heard_at: Mutex::default(),
             changes: broadcast::Sender::new(1024),
             volume_changes: watch::Sender::default(),
         }
@@ -61,8 +76,8 @@ impl Default for Index {
 }
 
 impl Index {
-    pub fn holdings(&self) -> MutexGuard<'_, Holdings> {
-        self.holdings.lock()
+    pub fn lock(&self) -> MutexGuard<'_, Known> {
+        self.known.lock()
     }
 
     /// False while the namespaces are being listed.
@@ -72,7 +87,7 @@ impl Index {
 
     /// Whether it has been complete once, and still hears from the API server. A new list does not end this.
     pub fn is_following(&self) -> bool {
-        self.heard_at.lock().is_some_and(|at| at.elapsed() < LONGEST_GAP)
+        self.lock().heard_at.is_some_and(|at| at.elapsed() < LONGEST_GAP)
     }
 
     pub async fn until_synced_is(&self, wanted: bool) {
@@ -98,80 +113,84 @@ impl Index {
     /// Takes in a namespace from a reply, ahead of the watch. Creations and deletions are left to the
     /// watch, which alone has them in order.
     pub fn refresh(&self, namespace: Namespace) {
-        let is_known =
-            self.holdings().get(&namespace.name).is_some_and(|known| known.namespace.uid == namespace.uid);
-        if is_known {
-            self.insert(namespace);
+        let holdings = &mut self.lock().holdings;
+        if holdings.get(&namespace.name).is_some_and(|known| known.namespace.uid == namespace.uid) {
+            self.insert(holdings, namespace);
         }
     }
 
-    pub fn apply(&self, event: Event) {
-        let mut heard_at = self.heard_at.lock();
-        match (&event, *heard_at) {
+    /// Returns the tickets of the writes that the event shows to have landed. `geometry` is the ledger's.
+    pub fn apply(&self, event: Event, geometry: Option<&Geometry>) -> Vec<Ticket> {
+        let known = &mut *self.lock();
+        match (&event, known.heard_at) {
             (Event::ListBegan, _) | (Event::Listed(_), None) => {}
-            _ => *heard_at = Some(Instant::now()),
+            _ => known.heard_at = Some(Instant::now()),
         }
+        let mut landed = Vec::new();
         match event {
             Event::ListBegan => {
                 self.synced.send_replace(false);
-                *self.unlisted.lock() = self.holdings().names_after("").cloned().collect();
+                known.unlisted = known.holdings.names_after("").cloned().collect();
+                // A block may have been used unseen, and must not pass for unused.
+                known.never_held.forget();
+                known.unconfirmed = UnconfirmedWrites::default();
             }
             Event::Listed(namespace) => {
-                self.unlisted.lock().remove(&namespace.name);
-                self.insert(namespace);
+                known.unlisted.remove(&namespace.name);
+                landed = known.unconfirmed.observe(&namespace, geometry);
+                self.insert(&mut known.holdings, namespace);
             }
             Event::ListEnded { version } => {
-                for gone in std::mem::take(&mut *self.unlisted.lock()) {
-                    self.holdings().remove(&gone);
+                for gone in std::mem::take(&mut known.unlisted) {
+                    known.holdings.remove(&gone);
                 }
                 self.synced.send_replace(true);
                 self.position.send_replace(version);
                 self.announce(IndexChange::Relisted);
             }
             Event::Applied(namespace) => {
-                let version = namespace.version.clone();
-                self.insert(namespace);
-                self.position.send_replace(version);
+                known.never_held.note_holder(&namespace.written.values());
+                landed = known.unconfirmed.observe(&namespace, geometry);
+                self.position.send_replace(namespace.version.clone());
+                self.insert(&mut known.holdings, namespace);
             }
             Event::Deleted(Namespace { name, .. }) => {
-                let before = self.holdings().remove(&name).map(Box::new);
-                self.announce(IndexChange::One { name, before });
+                let before = known.holdings.remove(&name).map(Box::new);
+                self.announce(IndexChange::One { name, before, after: None });
             }
             Event::Quiet => {}
         }
+        landed
     }
 
     pub fn apply_to_volumes(&self, event: VolumeEvent) {
-        let mut holdings = self.holdings();
-        let states = match event {
+        let known = &mut *self.lock();
+        match event {
             Change::Listed(all) => {
-                holdings.volumes = all;
-                self.announce(IndexChange::Relisted);
-                [None, None]
+                known.never_held.forget();
+                known.holdings.volumes = all;
             }
             Change::Applied(volume) => {
                 let volume = Volume::from(&*volume);
-                [holdings.volumes.insert(volume.clone()), Some(volume)]
+                for range in volume.ranges() {
+                    known.never_held.note_holder(&Values { range: Some(range), ..Values::default() });
+                }
+                known.holdings.volumes.insert(volume);
             }
-            Change::Deleted(name) => [holdings.volumes.remove(&name), None],
-        };
-        // A conflict with its files may begin or end.
-        for ids in states.iter().flatten().flat_map(Volume::ranges) {
-            for name in holdings.with_uids(ids).chain(holdings.with_groups(ids)) {
-                self.announce(IndexChange::One { name: name.clone(), before: None });
-            }
+            Change::Deleted(name) => known.holdings.volumes.remove(&name),
         }
         self.volume_changes.send_replace(());
     }
 
-    fn insert(&self, namespace: Namespace) {
-        let mut holdings = self.holdings();
-        let is_old_news = holdings.get(&namespace.name).is_some_and(|Holder { namespace: known, .. }| {
+    fn insert(&self, holdings: &mut Holdings, namespace: Namespace) {
+        let name = namespace.name.clone();
+        let before = holdings.get(&name).map(Box::new);
+        let is_old_news = before.as_deref().is_some_and(|Holder { namespace: known, .. }| {
             known.uid == namespace.uid && !is_newer(&namespace.version, &known.version)
         });
         if !is_old_news {
-            let name = namespace.name.clone();
-            self.announce(IndexChange::One { name, before: holdings.insert(namespace).map(Box::new) });
+            let after = Some(Box::new(holdings.insert(namespace)));
+            self.announce(IndexChange::One { name, before, after });
         }
     }
 

@@ -7,10 +7,6 @@
 //! ```
 //!
 //! Invariant: the store is private to this module, so nothing else can change the ledger.
-//!
-//! It relies on running on one thread, which `cli::main` gives it. Its parts have a lock each, and code without an
-//! `await` takes several in a row as if they were one: see `on_event`, and each place that reads both the ledger and
-//! the index.
 
 mod barrier;
 mod index;
@@ -29,12 +25,11 @@ use barrier::Barrier;
 use index::Index;
 pub use index::IndexChange;
 use kube::Api;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use store::Store;
 pub use store::{NoLedger, Snapshot, StoreError, read_ledger};
 use tokio::sync::{broadcast, watch};
 pub use transaction::{AgreeError, Grant, Permit, ReserveError, TransactionError, WriteError};
-use unconfirmed::UnconfirmedWrites;
 pub use upkeep::ReconfigureError;
 
 use crate::{
@@ -45,11 +40,7 @@ use crate::{
         volumes::Volumes,
     },
     model::{
-        allocation::{
-            holdings::Holdings,
-            ledger::{Ledger, NeverHeld},
-            volumes::VolumeHolds,
-        },
+        allocation::{holdings::Holdings, ledger::Ledger, volumes::VolumeHolds},
         config::Config,
         values::namespace::Namespace,
     },
@@ -62,8 +53,6 @@ pub const STANDARD_WINDOW: Duration = Duration::from_mins(1);
 pub struct Allocator {
     index: Arc<Index>,
     store: Store,
-    unconfirmed: Mutex<UnconfirmedWrites>,
-    never_held: Arc<Mutex<NeverHeld>>,
     barrier: Barrier,
     namespaces: Namespaces,
     /// None if volumes hold no blocks.
@@ -88,8 +77,6 @@ impl Allocator {
         let allocator = Arc::new(Self {
             store: Store::start(Api::namespaced(client.clone(), home), index.clone(), metrics.clone()),
             barrier: Barrier::start(namespaces.clone(), home.into(), index.clone()),
-            unconfirmed: Mutex::default(),
-            never_held: Arc::default(),
             index,
             namespaces,
             volumes,
@@ -100,11 +87,11 @@ impl Allocator {
         let this = allocator.clone();
         let watch =
             NamespaceWatch::new(transport.clone(), this.metrics.clone(), move |event| this.on_event(event));
-        let mut volume_changes = allocator.volume_changes();
+        let mut volume_changes = allocator.index.volume_changes();
         let has_volumes = allocator.volumes.is_some();
         if let Some(volumes) = &allocator.volumes {
             let this = allocator.clone();
-            volumes.follow(this.metrics.clone(), move |event| this.on_volume_event(event));
+            volumes.follow(this.metrics.clone(), move |event| this.index.apply_to_volumes(event));
         }
         tokio::spawn(async move {
             // Nothing is decided until the namespaces are listed, and by then the volumes must be known too.
@@ -173,7 +160,7 @@ impl Allocator {
 
     /// This replica's view of the namespaces and the volumes, which may lag.
     pub fn holdings(&self) -> impl std::ops::Deref<Target = Holdings> {
-        self.index.holdings()
+        MutexGuard::map(self.index.lock(), |known| &mut known.holdings)
     }
 
     /// A subscriber that lags must act as on `IndexChange::Relisted`.
@@ -181,8 +168,18 @@ impl Allocator {
         self.index.changes()
     }
 
-    pub fn volume_changes(&self) -> watch::Receiver<()> {
-        self.index.volume_changes()
+    /// Ends at the first change of a namespace, a volume or the ledger that comes after this call.
+    pub fn next_change(&self) -> impl Future<Output = ()> + use<> {
+        let (mut namespaces, mut volumes) = (self.index.changes(), self.index.volume_changes());
+        let mut ledger = self.store.snapshots();
+        ledger.mark_unchanged();
+        async move {
+            tokio::select! {
+                _ = namespaces.recv() => {}
+                _ = volumes.changed() => {}
+                _ = ledger.changed() => {}
+            }
+        }
     }
 
     /// Takes in a namespace from a reply, ahead of the watch.
@@ -195,35 +192,9 @@ impl Allocator {
         self.store.flush().await;
     }
 
-    /// Those who rely on having seen every holder are shown it first, before anything can act on it.
-    ///
-    /// Only one thread makes this safe. On a second, free blocks could be proposed after `never_held` is told of a
-    /// holder and before the index has it, and that holder's block would count as never held.
     fn on_event(&self, event: Event) {
-        match &event {
-            Event::ListBegan => {
-                self.never_held.lock().forget();
-                self.confirm_writes(None);
-            }
-            Event::Applied(namespace) => {
-                self.never_held.lock().note_holder(&namespace.written.values());
-                self.confirm_writes(Some(namespace));
-            }
-            Event::Listed(namespace) => self.confirm_writes(Some(namespace)),
-            Event::ListEnded { .. } | Event::Deleted(_) | Event::Quiet => {}
-        }
-        self.index.apply(event);
-    }
-
-    /// Ends the pending entries of the writes that `seen` shows to have landed. `None`: the watch has missed events.
-    fn confirm_writes(&self, seen: Option<&Namespace>) {
-        let mut unconfirmed = self.unconfirmed.lock();
-        let (Some(namespace), Ok(ledger)) = (seen, self.store.ledger()) else {
-            // A block that was used unseen must not be offered again as unused.
-            *unconfirmed = UnconfirmedWrites::default();
-            return;
-        };
-        for ticket in unconfirmed.observe(namespace, ledger.geometry()) {
+        let ledger = self.store.ledger().ok();
+        for ticket in self.index.apply(event, ledger.as_deref().map(Ledger::geometry)) {
             self.store.confirm(ticket);
         }
     }

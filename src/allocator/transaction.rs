@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::{Allocator, StoreError, unconfirmed::Recipient};
+use super::{Allocator, StoreError, index::Known, unconfirmed::Recipient};
 use crate::{
     k8s::api::ApiError,
     model::{
@@ -183,7 +183,7 @@ impl Allocator {
 
     /// What `write` would permit now. It changes nothing.
     pub fn preview_write(&self, intent: &Intent) -> Result<Grant, AgreeError> {
-        let (ledger, holdings) = (self.ready()?, self.index.holdings());
+        let (ledger, holdings) = (self.ready()?, self.holdings());
         let plan = intent.plan(&holdings, ledger.geometry())?;
         let block = plan.fill.pool.as_ref().map(|pool| {
             let (ticket, name) = (new_ticket(Share::Reconciler), &intent.wanted.namespace.name);
@@ -218,10 +218,9 @@ impl Allocator {
 
     async fn try_to_agree(&self, intent: &Intent, share: Share) -> Result<WritePlan, AgreeError> {
         let ticket = new_ticket(share);
-        let mut progress = Progress::Begun;
+        let (ledger, mut progress) = (self.ready()?, Progress::Begun);
         loop {
-            let ledger = self.ready()?;
-            let step = intent.next_step(&progress, &self.index.holdings(), ledger.geometry())?;
+            let step = intent.next_step(&progress, &self.holdings(), ledger.geometry())?;
             progress = match (step, progress) {
                 (Step::Write(plan), Progress::Begun) => return Ok(plan),
                 (Step::Write(plan), Progress::Claimed(claimed) | Progress::CaughtUp(claimed)) => {
@@ -244,7 +243,7 @@ impl Allocator {
     async fn claim(&self, ticket: Ticket, intent: &Intent) -> Result<Claimed, AgreeError> {
         let name = intent.wanted.namespace.name.clone();
         let (present, wanted) = (intent.present.clone(), intent.wanted.values.clone());
-        let claim = self.store.edit(move |ledger, holdings| {
+        let claim = self.store.edit(move |ledger, Known { holdings, .. }| {
             ledger.claim(ticket, &name, &present, &wanted, holdings).map_err(AgreeError::Claim)
         });
         claim.await
@@ -252,10 +251,8 @@ impl Allocator {
 
     /// Arranges for a claim's pending entry to end when the watch shows its write, if that would prove anything.
     fn expect_landing(&self, ticket: Ticket, namespace: &Namespace, claimed: &Claimed, ledger: &Ledger) {
-        if let Some(number) =
-            claimed.proof_of_landing(&namespace.name, &self.index.holdings(), ledger.geometry())
-        {
-            let mut unconfirmed = self.unconfirmed.lock();
+        let Known { holdings, unconfirmed, .. } = &mut *self.index.lock();
+        if let Some(number) = claimed.proof_of_landing(&namespace.name, holdings, ledger.geometry()) {
             unconfirmed.open(Recipient::of_claim(namespace.name.clone()), ticket);
             unconfirmed.bind(ticket, number, ledger.geometry());
         }
@@ -280,28 +277,28 @@ impl Allocator {
         let Some(pool) = plan.fill.pool.clone() else { return Ok(None) };
         let Namespace { name, uid, .. } = intent.wanted.namespace.clone();
         let recipient = Recipient { name: name.clone(), uid, pool: Some(pool.clone()) };
-        if recipient.uid.is_empty() && self.unconfirmed.lock().has_one_for(&recipient) {
+        if recipient.uid.is_empty() && self.index.lock().unconfirmed.has_one_for(&recipient) {
             // A create is known only by its name. This is a retry unless the earlier one landed and was deleted.
             self.barrier.pass().await?;
         }
 
-        let write = self.unconfirmed.lock().open(recipient, new_ticket(share));
+        let write = self.index.lock().unconfirmed.open(recipient, new_ticket(share));
         let (ticket, unused) = (write.ticket, write.uids);
-        let reserve = self.store.edit(move |ledger, holdings| {
+        let reserve = self.store.edit(move |ledger, Known { holdings, .. }| {
             let block = ledger.reserve(ticket, &name, &pool, unused, holdings)?;
             Ok((block, ledger.config().clone()))
         });
         let (block, config) = reserve.await.map_err(|error| match error {
             ReserveError::Refused(refusal) => {
                 self.count_refusal(&refusal);
-                self.unconfirmed.lock().forget(ticket);
+                self.index.lock().unconfirmed.forget(ticket);
                 self.name_volumes_in(refusal).into()
             }
             // The ledger may have the entry, and a retry should find it.
             ReserveError::Store(_) => error,
         })?;
         if let Some(number) = config.geometry.number_of(block.uids) {
-            self.unconfirmed.lock().bind(ticket, number, &config.geometry);
+            self.index.lock().unconfirmed.bind(ticket, number, &config.geometry);
         }
         Ok(Some(Reservation { block, ticket, is_retry: write.is_retry }))
     }
@@ -315,9 +312,9 @@ impl Allocator {
     }
 
     async fn roll_back(&self, ticket: Ticket) {
-        self.unconfirmed.lock().forget(ticket);
+        self.index.lock().unconfirmed.forget(ticket);
         // If this write fails, a sweep releases the block instead.
-        if self.store.update(move |ledger, holdings| ledger.roll_back(ticket, holdings)).await.is_ok() {
+        if self.store.update(move |ledger, known| ledger.roll_back(ticket, &known.holdings)).await.is_ok() {
             self.metrics.rollbacks.inc();
         }
     }

@@ -129,7 +129,12 @@ impl UnconfirmedWrites {
     }
 
     /// Forgets the writes whose blocks `namespace` holds. Returns those under which no write can still land.
-    pub fn observe(&mut self, namespace: &Namespace, geometry: &Geometry) -> Vec<Ticket> {
+    pub fn observe(&mut self, namespace: &Namespace, geometry: Option<&Geometry>) -> Vec<Ticket> {
+        let Some(geometry) = geometry else {
+            // Without a ledger it cannot tell which blocks those are.
+            *self = Self::default();
+            return Vec::new();
+        };
         if self.by_number.is_empty() {
             return Vec::new();
         }

@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::SystemTime};
 
-use super::{Allocator, StoreError};
+use super::{Allocator, StoreError, index::Known};
 use crate::model::{
     allocation::ledger::{Ledger, SweepMark, UnsafeChange},
     config::Config,
@@ -49,7 +49,7 @@ impl Allocator {
 
     pub async fn begin_sweep(&self) -> Result<Sweep, StoreError> {
         let epoch = rand::random();
-        let mark = move |ledger: &mut Ledger, _: &_| Sweep {
+        let mark = move |ledger: &mut Ledger, _: &mut _| Sweep {
             mark: ledger.mark(epoch, SystemTime::now()),
             config: ledger.config().clone(),
         };
@@ -60,11 +60,9 @@ impl Allocator {
     pub async fn finish_sweep(&self, Sweep { mark, config }: Sweep) -> Result<u64, StoreError> {
         let listed = self.list_held(&config.geometry).await?;
         let has_caught_up = self.catch_up_if_rest_may_be_skipped(&config.geometry, &listed).await;
-        let never_held = self.never_held.clone();
-        let release = self.store.edit(move |ledger, holdings| {
+        let release = self.store.edit(move |ledger, Known { holdings, never_held, .. }| {
             // The index adds values that were stripped and are yet to be put back.
             let held = holdings.held(&config.geometry) | &listed;
-            let mut never_held = never_held.lock();
             let unused = if has_caught_up { never_held.blocks(&config.geometry) } else { Blocks::new() };
             let released =
                 ledger.release(mark, &held, &unused, SystemTime::now()).ok_or(StoreError::SweepOvertaken)?;
@@ -72,13 +70,13 @@ impl Allocator {
             Ok::<_, StoreError>((released, never_held.propose_free(ledger)))
         });
         let (released, proposal) = release.await?;
-        self.never_held.lock().accept(proposal);
+        self.index.lock().never_held.accept(proposal);
         Ok(released)
     }
 
     /// A block skips its rest only if the watch has shown all up to now, after the sweep's list.
     async fn catch_up_if_rest_may_be_skipped(&self, geometry: &Geometry, listed: &Blocks) -> bool {
-        let unused = self.never_held.lock().blocks(geometry) - listed;
+        let unused = self.index.lock().never_held.blocks(geometry) - listed;
         if !self.ledger().is_ok_and(|ledger| ledger.has_taken_any(&unused)) {
             return false;
         }
@@ -93,23 +91,23 @@ impl Allocator {
 
     /// Starts the record of blocks that nobody has held, unless there is one since the last list, for these pools.
     pub async fn note_free_blocks(&self) -> Result<(), StoreError> {
-        if self.never_held.lock().is_kept_for(self.ready()?.geometry()) {
+        let ledger = self.ready()?;
+        if self.index.lock().never_held.is_kept_for(ledger.geometry()) {
             return Ok(());
         }
-        let never_held = self.never_held.clone();
         // As a write, since only that proves this replica's copy of the ledger to be current.
-        let note = self.store.update(move |ledger, holdings| {
+        let note = self.store.update(move |ledger, Known { holdings, never_held, .. }| {
             ledger.take(&holdings.held(ledger.geometry()));
-            never_held.lock().propose_free(ledger)
+            never_held.propose_free(ledger)
         });
         let proposal = note.await?;
-        self.never_held.lock().accept(proposal);
+        self.index.lock().never_held.accept(proposal);
         Ok(())
     }
 
     pub async fn reconfigure(&self, config: Arc<Config>) -> Result<(), ReconfigureError> {
         let by_volumes = self.list_held_by_volumes(&config.geometry).await?;
-        let change = self.store.edit(move |ledger, holdings| {
+        let change = self.store.edit(move |ledger, Known { holdings, .. }| {
             ledger.reconfigure(&config)?;
             ledger.take(&holdings.held_by_namespaces(&config.geometry));
             ledger.choose_starts(random_below);

@@ -3,37 +3,14 @@
 use std::time::{Duration, Instant};
 
 use super::{Allocator, StoreError};
-use crate::{
-    k8s::{volumes::VolumeEvent, watch::Change},
-    model::{
-        allocation::{
-            holdings::VolumeIndex,
-            ledger::Refusal,
-            volumes::{Volume, VolumeHolds},
-        },
-        values::{
-            Values,
-            geometry::{Blocks, Geometry},
-        },
-    },
+use crate::model::{
+    allocation::{holdings::VolumeIndex, ledger::Refusal, volumes::VolumeHolds},
+    values::geometry::{Blocks, Geometry},
 };
 
 const SHELF_LIFE: Duration = Duration::from_secs(1);
 
 impl Allocator {
-    pub(super) fn on_volume_event(&self, event: VolumeEvent) {
-        match &event {
-            Change::Listed(_) => self.never_held.lock().forget(),
-            Change::Applied(volume) => {
-                for range in Volume::from(&**volume).ranges() {
-                    self.never_held.lock().note_holder(&Values { range: Some(range), ..Values::default() });
-                }
-            }
-            Change::Deleted(_) => {}
-        }
-        self.index.apply_to_volumes(event);
-    }
-
     /// Adds to a full pool's refusal the volumes that keep it full. Many are refused at once, so they share a look.
     pub(super) fn name_volumes_in(&self, refusal: Refusal) -> Refusal {
         let (Refusal::Full { .. }, Ok(ledger)) = (&refusal, self.ledger()) else { return refusal };

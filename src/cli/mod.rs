@@ -148,7 +148,7 @@ fn parse() -> Cli {
 #[must_use]
 pub fn main() -> ExitCode {
     let cli = parse();
-    // The allocator relies on one thread. That keeps up, since the work is all waiting on the network.
+    // One thread keeps up, since the work is all waiting on the network.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     match runtime.map_err(Into::into).and_then(|runtime| runtime.block_on(dispatch(cli))) {
         Ok(outcome) => ExitCode::from(outcome as u8),

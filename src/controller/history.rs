@@ -26,11 +26,10 @@ pub async fn run(allocator: &Allocator, store: &HistoryStore, metrics: &Metrics)
 async fn keep_noticing(allocator: &Allocator, unwritten: &Mutex<Vec<Release>>) {
     let mut changes = allocator.namespace_changes();
     loop {
-        if let Ok(IndexChange::One { name, before: Some(before) }) = changes.recv().await {
-            let now = allocator.holdings().get(&name);
+        if let Ok(IndexChange::One { before: Some(before), after, .. }) = changes.recv().await {
             let mut unwritten = unwritten.lock();
             if unwritten.len() < MOST_UNWRITTEN {
-                unwritten.extend(Release::between(&before, now.as_ref(), Timestamp::now().as_second()));
+                unwritten.extend(Release::between(&before, after.as_deref(), Timestamp::now().as_second()));
             }
         }
     }

@@ -2,12 +2,13 @@
 //!
 //! Leading only saves duplicate work. Every step here is safe if two replicas take it at once.
 
+mod backoff;
 mod configuration;
 mod history;
 mod reconciler;
 mod reports;
+mod scan;
 mod sweep;
-mod triggers;
 mod volume_marks;
 mod work_queue;
 

@@ -1,10 +1,15 @@
 //! The kube-runtime reconciler: gives one namespace what it lacks, or reports why it cannot.
 //!
+//! ```text
+//! a namespace changes ──▶ its name ─────────────┐
+//!                                               ├─▶ applier ─▶ reconcile, error_policy
+//! anything changes ──▶ scan ──▶ those with work ┘
+//! ```
+//!
 //! `model::decision` says what is due, and `Allocator::write` makes it safe. This module only sends the patch.
 
-use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
-use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures::{FutureExt, StreamExt, channel::mpsc};
 use kube::{
     ResourceExt,
@@ -13,7 +18,6 @@ use kube::{
         controller::{self, Action},
     },
 };
-use parking_lot::Mutex;
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout},
@@ -21,18 +25,20 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
+    backoff::Backoffs,
     reports::{ProblemReports, REMINDER},
-    triggers::Triggers,
-    work_queue::{HIGH_MARK, NamespaceKey, WorkQueue},
+    scan,
+    work_queue::{NamespaceKey, WorkQueue},
 };
 use crate::{
-    allocator::{AgreeError, Allocator, Permit, ReserveError, StoreError, TransactionError, WriteError},
-    k8s::{events::Events, namespaces::Namespaces},
+    allocator::{
+        AgreeError, Allocator, IndexChange, Permit, ReserveError, StoreError, TransactionError, WriteError,
+    },
+    k8s::{events::Events, namespaces::Namespaces, watch::RETRY_PAUSE},
     model::{
         allocation::{
             decision::{Decision, decide},
             holdings::Holder,
-            ledger::{Refusal, Room},
             problem::Problem,
             transaction::{Intent, WriteOutcome},
             volumes::NameCameBack,
@@ -42,15 +48,15 @@ use crate::{
     telemetry::metrics::{Category, Metrics},
 };
 
+/// Enough that one write of the ledger serves many. A scan hands over no more, so no change waits behind a backlog.
+const CONCURRENT_RECONCILES: u16 = 384;
 /// Each needs a connection of its own. With fewer, etcd shares its disk writes among fewer patches.
 const CONCURRENT_PATCHES: usize = 64;
-/// After this many lost races in a row, the namespace is retried with backoff.
+/// After this many lost races in a row, the namespace gives up its block, and is tried again.
 const MOST_RACES: usize = 8;
-const LONGEST_BACKOFF: Duration = Duration::from_mins(1);
-const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
-    .with_min_delay(Duration::from_millis(500))
-    .with_max_delay(LONGEST_BACKOFF)
-    .without_max_times();
+/// The first pause of a backoff. Values that are stripped only now and then come back at once.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
+const PAUSE_AFTER_REPAIR: Duration = Duration::from_millis(2);
 /// Blocks whose writes are cut off would wait for a sweep, so a deposed leader lets them finish.
 const DRAIN: Duration = Duration::from_secs(5);
 
@@ -61,8 +67,15 @@ pub struct Context {
     events: Events,
     metrics: Metrics,
     patch_slots: Semaphore,
-    /// For each namespace whose last reconcile failed. kube-runtime has no backoff of its own for one object.
-    backoffs: Mutex<HashMap<Name, ExponentialBackoff>>,
+    backoffs: Backoffs,
+}
+
+/// What a namespace needs.
+enum Work {
+    Nothing,
+    /// Another look, when a reminder is due or a backoff has ended.
+    At(Instant),
+    Now(Box<(Holder, Decision)>),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -75,38 +88,46 @@ enum Error {
 
 /// Reconciles namespaces until `deposed`, and then lets the running writes finish.
 pub async fn run(context: Context, deposed: impl Future<Output = ()>) {
-    let context = Arc::new(context);
-    let mut triggers = Triggers::new(context.allocator.clone(), context.reports.clone());
+    let context = &Arc::new(context);
     let (mut queue, store, requests) = WorkQueue::new();
     // A task each, as in kube's `Controller`: the applier polls all that it runs whenever one of them wakes.
     let spawn = |key, context| {
         let task = AbortOnDropHandle::new(tokio::spawn(reconcile(key, context)));
         task.map(|joined| joined.unwrap_or_else(|_| Err(StoreError::Stopped.into())))
     };
-    let config = controller::Config::default().concurrency(HIGH_MARK);
+    let config = controller::Config::default().concurrency(CONCURRENT_RECONCILES);
     let applier = applier(spawn, error_policy, context.clone(), store, requests, config);
-    // The applier has a task of its own too, so that it is not polled for every trigger.
+    // The applier has a task of its own too, so that it is not polled for every change.
     let (finished, mut results) = mpsc::unbounded();
     let _applier = AbortOnDropHandle::new(tokio::spawn(applier.map(Ok).forward(finished)));
-    let mut deposed = pin!(deposed);
+
+    let is_due = |name: &Name| matches!(context.work_for(name), Ok(Work::Now(_)));
+    let mut changes = context.allocator.namespace_changes();
+    let (mut scanned, mut deposed) = (pin!(scan::names(&context.allocator, is_due)), pin!(deposed));
     loop {
         tokio::select! {
             () = &mut deposed => break,
-            trigger = triggers.next() => triggers.enqueue(trigger, &mut queue),
-            () = queue.until_wave_is_due() => queue.hand_over(),
+            change = changes.recv() => match change {
+                Ok(IndexChange::One { name, before, after }) => {
+                    if before.map(|old| old.namespace.uid) != after.map(|new| new.namespace.uid) {
+                        context.forget(&name);
+                    }
+                    if is_due(&name) {
+                        queue.push(name);
+                    }
+                }
+                // Changes were missed. The scan finds their work, but not the namespaces that went.
+                _ => context.reports.retain_existing(&context.allocator.holdings()),
+            },
+            Some(name) = scanned.next(), if queue.running() < CONCURRENT_RECONCILES.into() => queue.push(name),
             Some(result) = results.next() => {
-                let (name, has_failed) = match result {
-                    Ok((key, _)) => (key.name, false),
-                    Err(controller::Error::ReconcilerFailed(_, key)) => (key.name, true),
-                    // A retry that came due after the work was done.
-                    Err(controller::Error::ObjectNotFound(key)) => (key.name, false),
+                let name = match result {
+                    Ok((key, _)) => key.name,
+                    // The second is for a retry that came due after the work was done.
+                    Err(controller::Error::ReconcilerFailed(_, key) | controller::Error::ObjectNotFound(key)) => key.name,
                     Err(controller::Error::RunnerError(_)) => break,
                 };
-                let has_work = triggers.has_work(&name.as_str().into());
-                if !has_failed || !has_work {
-                    context.backoffs.lock().remove(name.as_str());
-                }
-                queue.finish(&name, has_work);
+                queue.finish(&name, !matches!(context.work_for(&name.as_str().into()), Ok(Work::Nothing)));
             }
         }
     }
@@ -118,21 +139,33 @@ pub async fn run(context: Context, deposed: impl Future<Output = ()>) {
 }
 
 async fn reconcile(key: Arc<NamespaceKey>, context: Arc<Context>) -> Result<Action, Error> {
-    let Some((holder, decision)) = context.look(&key.name_any())? else { return Ok(Action::await_change()) };
-    let ledger = context.allocator.ready()?;
-    if !ledger.has_taken(&ledger.geometry().held_by([&holder.values])) {
+    let (holder, decision) = match context.work_for(&key.name_any().into())? {
+        Work::Nothing => return Ok(Action::await_change()),
+        Work::At(time) => return Ok(Action::requeue(time - Instant::now())),
+        Work::Now(work) => *work,
+    };
+    let name = &holder.namespace.name;
+    if !context.allocator.ready()?.has_recorded(&holder.values) {
         context.allocator.record_held(holder.values.clone()).await?;
     }
     match &decision {
         Decision::Nothing => Ok(Action::await_change()),
         Decision::Report(problem) => {
-            context.report(&holder.namespace.name, problem);
+            context.report(name, problem);
             Ok(Action::requeue(REMINDER))
         }
         Decision::Fill(_) => {
             let patch = |permit| context.patch(&holder.namespace, &decision, permit);
             context.allocator.write(&Intent::repair(&holder), patch).await?;
-            Ok(Action::await_change())
+            if holder.stripped().is_empty() {
+                context.forget(name);
+                return Ok(Action::await_change());
+            }
+            let pause = context.backoffs.lengthen(name, PAUSE_AFTER_REPAIR);
+            if pause > PAUSE_AFTER_FAILURE {
+                context.tell(&holder.namespace, &Problem::StrippedAgain);
+            }
+            Ok(Action::requeue(pause))
         }
     }
 }
@@ -140,26 +173,21 @@ async fn reconcile(key: Arc<NamespaceKey>, context: Arc<Context>) -> Result<Acti
 #[expect(clippy::needless_pass_by_value, reason = "kube-runtime calls it with these types")]
 fn error_policy(key: Arc<NamespaceKey>, error: &Error, context: Arc<Context>) -> Action {
     let name = Name::from(key.name_any());
-    if let Error::Fill(error) = error
-        && let Some(room) = error.refusal().and_then(Refusal::lacks)
-    {
-        context.wait_for_room(&name, room);
-    }
-    if let Error::Fill(error) = error
-        && let Some(problem) = as_problem(error)
-    {
-        if matches!(problem, Problem::WriteFailed { .. }) {
-            context.metrics.count_error(Category::Write);
-        }
+    let Error::Fill(error) = error else { return Action::requeue(RETRY_PAUSE) };
+    if let Some(problem) = as_problem(error) {
         context.report(&name, &problem);
-        let is_lasting =
-            matches!(error, TransactionError::Write(WriteError::Api(error)) if !error.is_transient());
-        if is_lasting && context.reports.is_excused(&name, &problem) {
-            return Action::requeue(REMINDER);
-        }
     }
-    let backoff = context.backoffs.lock().entry(name).or_insert_with(|| BACKOFF.build()).next();
-    Action::requeue(backoff.unwrap_or(LONGEST_BACKOFF))
+    match error {
+        TransactionError::Write(WriteError::Api(error)) => {
+            context.metrics.count_error(Category::Write);
+            let is_hopeless = !error.is_transient() && context.reports.is_exempt(&name);
+            let at_least = if is_hopeless { REMINDER } else { PAUSE_AFTER_FAILURE };
+            Action::requeue(context.backoffs.lengthen(&name, at_least))
+        }
+        // Only a change can end a refusal, and each brings a scan.
+        _ if error.refusal().is_some() => Action::requeue(REMINDER),
+        _ => Action::requeue(RETRY_PAUSE),
+    }
 }
 
 /// What to tell the namespace's people. Nothing for an error that passes by itself.
@@ -187,7 +215,7 @@ impl Context {
         metrics: Metrics,
     ) -> Self {
         let patch_slots = Semaphore::new(CONCURRENT_PATCHES);
-        Self { allocator, namespaces, reports, events, metrics, patch_slots, backoffs: Mutex::default() }
+        Self { allocator, namespaces, reports, events, metrics, patch_slots, backoffs: Backoffs::default() }
     }
 
     /// The namespace as the index has it, and what is due. Nothing if it is gone.
@@ -200,20 +228,48 @@ impl Context {
         }))
     }
 
-    /// The namespace is queued again by the change of the ledger that makes room, whatever its backoff.
-    fn wait_for_room(&self, name: &Name, room: Room) {
-        // That change may have come since the refusal.
-        if self.allocator.ledger().is_ok_and(|ledger| ledger.room(&room) > 0) {
-            self.backoffs.lock().remove(name);
-        }
-        self.reports.wait_for_room(name, room);
+    /// Also keeps the gauges' notes on the namespace up to date.
+    fn work_for(&self, name: &Name) -> Result<Work, StoreError> {
+        let Some((holder, decision)) = self.look(name)? else {
+            self.forget(name);
+            return Ok(Work::Nothing);
+        };
+        let backoff = self.backoffs.get(name);
+        self.reports
+            .set_waiting(name, matches!(decision, Decision::Fill(_) | Decision::Report(Problem::NoPool(_))));
+        let next_look = match &decision {
+            // Its problem is over only once the values have stayed for a while.
+            Decision::Nothing if let Some(backoff) = backoff => Some(backoff.forgotten_at()),
+            Decision::Nothing => {
+                self.forget(name);
+                None
+            }
+            Decision::Report(problem) => self.reports.reminder_of(name, problem),
+            Decision::Fill(_) => backoff.map(|backoff| backoff.ends_at),
+        };
+        let is_recorded = self.allocator.ready()?.has_recorded(&holder.values);
+        Ok(match next_look {
+            Some(time) if is_recorded && time > Instant::now() => Work::At(time),
+            None if is_recorded && decision == Decision::Nothing => Work::Nothing,
+            _ => Work::Now(Box::new((holder, decision))),
+        })
+    }
+
+    fn forget(&self, name: &str) {
+        self.reports.forget(name);
+        self.backoffs.forget(name);
     }
 
     fn report(&self, name: &Name, problem: &Problem) {
         // It may have been served or deleted meanwhile.
-        let Ok(Some((holder, decision))) = self.look(name) else { return };
-        if decision != Decision::Nothing && self.reports.record(name, problem) {
-            self.events.about_namespace(&holder.namespace, problem.reason(), problem);
+        if let Ok(Some((holder, Decision::Fill(_) | Decision::Report(_)))) = self.look(name) {
+            self.tell(&holder.namespace, problem);
+        }
+    }
+
+    fn tell(&self, namespace: &Namespace, problem: &Problem) {
+        if self.reports.record(&namespace.name, problem) {
+            self.events.about_namespace(namespace, problem.reason(), problem);
         }
     }
 

@@ -1,7 +1,7 @@
 //! Which namespaces wait, and which have a problem. The gauges read this, and it keeps an Event from being repeated.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     time::Duration,
 };
 
@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use crate::{
     model::{
-        allocation::{ledger::Room, problem::Problem},
+        allocation::{holdings::Holdings, problem::Problem},
         values::namespace::Name,
     },
     telemetry::metrics::NamespaceCounts,
@@ -28,7 +28,6 @@ struct Report {
 struct Entries {
     waiting_since: HashMap<Name, Instant>,
     reports: HashMap<Name, Box<Report>>,
-    waiting_for_room: HashMap<Room, BTreeSet<Name>>,
 }
 
 pub struct ProblemReports {
@@ -42,68 +41,58 @@ impl ProblemReports {
         Self { exempt, entries: Mutex::default() }
     }
 
-    pub fn start_waiting(&self, name: &Name) {
-        self.entries.lock().waiting_since.entry(name.clone()).or_insert_with(Instant::now);
+    pub fn set_waiting(&self, name: &Name, is_waiting: bool) {
+        let waiting_since = &mut self.entries.lock().waiting_since;
+        if is_waiting {
+            waiting_since.entry(name.clone()).or_insert_with(Instant::now);
+        } else {
+            waiting_since.remove(name);
+        }
     }
 
     pub fn waiting_since(&self, name: &str) -> Option<Instant> {
         self.entries.lock().waiting_since.get(name).copied()
     }
 
-    pub fn stop_waiting(&self, name: &str) {
-        self.entries.lock().waiting_since.remove(name);
+    pub fn is_exempt(&self, name: &str) -> bool {
+        self.exempt.contains(name)
     }
 
     /// An exempt namespace that cannot be written to is reported once, and counts in no gauge.
-    pub fn is_excused(&self, name: &str, problem: &Problem) -> bool {
-        matches!(problem, Problem::WriteFailed { .. }) && self.exempt.contains(name)
+    fn is_excused(&self, name: &str, problem: &Problem) -> bool {
+        matches!(problem, Problem::WriteFailed { .. }) && self.is_exempt(name)
     }
 
-    /// Whether the problem is no news, and not yet due for a reminder.
-    pub fn has_reported(&self, name: &str, problem: &Problem) -> bool {
+    /// When the problem is to be told again. Nothing if it is news.
+    pub fn reminder_of(&self, name: &str, problem: &Problem) -> Option<Instant> {
         let entries = self.entries.lock();
-        let Some(last) = entries.reports.get(name) else { return false };
-        last.problem.is_like(problem) && (last.at.elapsed() < REMINDER || self.is_excused(name, problem))
+        entries.reports.get(name).filter(|last| last.problem.is_like(problem)).map(|last| last.at + REMINDER)
     }
 
     /// Returns whether an Event is due.
     pub fn record(&self, name: &Name, problem: &Problem) -> bool {
-        let is_due = !self.has_reported(name, problem);
+        let (reminder, at) = (self.reminder_of(name, problem), Instant::now());
+        let is_due = reminder.is_none_or(|due| due <= at && !self.is_excused(name, problem));
         if is_due {
             self.entries
                 .lock()
                 .reports
-                .insert(name.clone(), Box::new(Report { problem: problem.clone(), at: Instant::now() }));
+                .insert(name.clone(), Box::new(Report { problem: problem.clone(), at }));
         }
         is_due
-    }
-
-    pub fn wait_for_room(&self, name: &Name, room: Room) {
-        self.entries.lock().waiting_for_room.entry(room).or_default().insert(name.clone());
-    }
-
-    /// Up to `most` of those who wait for `room`. Each waits again if it still finds none.
-    pub fn take_waiting_for_room(&self, room: &Room, most: u64) -> Vec<Name> {
-        let mut entries = self.entries.lock();
-        let Some(waiting) = entries.waiting_for_room.get_mut(room) else { return Vec::new() };
-        (0..most).map_while(|_| waiting.pop_first()).collect()
     }
 
     pub fn forget(&self, name: &str) {
         let mut entries = self.entries.lock();
         entries.waiting_since.remove(name);
         entries.reports.remove(name);
-        for waiting in entries.waiting_for_room.values_mut() {
-            waiting.remove(name);
-        }
     }
 
-    pub fn retain(&self, exists: impl Fn(&Name) -> bool) {
+    pub fn retain_existing(&self, holdings: &Holdings) {
         let mut entries = self.entries.lock();
-        entries.waiting_since.retain(|name, _| exists(name));
+        entries.waiting_since.retain(|name, _| holdings.contains(name));
         entries.waiting_since.shrink_to_fit();
-        entries.reports.retain(|name, _| exists(name));
-        entries.waiting_for_room.values_mut().for_each(|waiting| waiting.retain(&exists));
+        entries.reports.retain(|name, _| holdings.contains(name));
     }
 
     pub fn clear(&self) {

@@ -19,13 +19,8 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
 pub async fn run(allocator: &Allocator, api: &Volumes, metrics: &Metrics) {
     loop {
-        allocator.until_synced().await;
-        let Ok(ledger) = allocator.ledger() else {
-            sleep(PAUSE).await;
-            continue;
-        };
-        let (mut namespace_changes, mut volume_changes) =
-            (allocator.namespace_changes(), allocator.volume_changes());
+        let ledger = allocator.until_ready().await;
+        let change = allocator.next_change();
         let due: Vec<_> = {
             let holdings = allocator.holdings();
             let with_mark = |volume: &Volume| {
@@ -42,10 +37,6 @@ pub async fn run(allocator: &Allocator, api: &Volumes, metrics: &Metrics) {
             sleep(PAUSE_AFTER_FAILURE).await;
             continue;
         }
-        sleep(PAUSE).await;
-        tokio::select! {
-            Ok(()) = volume_changes.changed() => {}
-            _ = namespace_changes.recv() => {}
-        }
+        tokio::join!(sleep(PAUSE), change);
     }
 }

@@ -12,7 +12,7 @@ use k8s_openapi::api::core::v1 as core;
 use kube::Api;
 use tokio::{
     net::{TcpListener, TcpStream},
-    task::JoinHandle,
+    task::{JoinHandle, JoinSet},
 };
 
 use crate::{Admin, Cluster, HOME, Port, Replica, eventually};
@@ -70,6 +70,14 @@ impl Service {
         replica
     }
 
+    /// Closes the open connections, so that the API server has to make a new one, and judge the certificate again.
+    pub async fn cut_connections(&mut self) {
+        let balancer = self.balancer.take().expect("a replica has been started");
+        balancer.abort();
+        let _ = balancer.await;
+        self.listen().await;
+    }
+
     /// An address for `--webhook-addr` that gets a share of the connections whenever something listens on it.
     pub async fn add_endpoint(&mut self) -> SocketAddr {
         self.listen().await;
@@ -93,10 +101,13 @@ impl Service {
 }
 
 async fn balance(listener: TcpListener, endpoints: Arc<Mutex<Vec<Port>>>) {
+    // They end with the balancer.
+    let mut connections = JoinSet::new();
     for turn in 0.. {
+        while connections.try_join_next().is_some() {}
         let Ok((mut caller, _)) = listener.accept().await else { continue };
         let addresses: Vec<SocketAddr> = endpoints.lock().unwrap().iter().map(Port::address).collect();
-        tokio::spawn(async move {
+        connections.spawn(async move {
             for address in addresses.iter().cycle().skip(turn % addresses.len().max(1)).take(addresses.len())
             {
                 if let Ok(mut replica) = TcpStream::connect(address).await {

@@ -103,17 +103,24 @@ async fn blocks_that_a_namespace_brings_are_never_given_to_another() {
 }
 
 #[tokio::test]
-async fn stripped_values_come_back_the_same_a_thousand_times() {
+async fn stripped_values_come_back_the_same_and_ever_later_if_they_keep_being_stripped() {
     let (cluster, replica) = running(DEFAULT_CONFIG, &[]).await;
     let values = cluster.allocate("synced").await;
-    for _ in 0..1000 {
-        cluster.strip("synced").await;
-        assert_eq!(cluster.served("synced").await, values);
-    }
     for key in [RANGE, GROUPS, LEVEL] {
         cluster.patch("synced", json!({"annotations": {key: null}})).await;
         assert_eq!(cluster.served("synced").await, values);
     }
+    assert_eq!(cluster.events("default").await, []);
+
+    let began = std::time::Instant::now();
+    for _ in 0..9 {
+        cluster.strip("synced").await;
+        assert_eq!(cluster.served("synced").await, values);
+    }
+    assert!(began.elapsed().as_secs() >= 3, "nine repairs in {:?} is no backoff", began.elapsed());
+    cluster.await_problem("synced", "WriteFailed", &["removed again", "a controller that syncs"]).await;
+    replica.await_metric("nsalloc_problems", 0).await;
+    assert_eq!(cluster.events("default").await.len(), 1);
     assert_eq!(cluster.allocate("next").await, Values::block(6));
     replica.await_blocks("taken", 7).await;
 }

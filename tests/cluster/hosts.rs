@@ -1,9 +1,14 @@
 //! Clusters whose policies get in nsalloc's way.
 
 use serde_json::{Value, json};
-use testbed::{Cluster, DEFAULT_CONFIG, RANGE, Values, eventually};
+use testbed::{Cluster, DEFAULT_CONFIG, HOME, RANGE, Values, eventually};
 
-use crate::admission::{Guarded, bare, shared, values_in};
+use crate::{
+    SHORT_WINDOW,
+    admission::{Guarded, assert_says, bare, shared, values_in},
+    other_webhooks::start_dropper,
+    proxied,
+};
 
 /// Refuses each `operation` on a namespace for which `expression` is false, and waits until that refuses `probe`.
 async fn forbid(cluster: &Cluster, operation: &str, expression: &str, probe: &str, input: &Value) {
@@ -74,4 +79,44 @@ async fn an_exempt_namespace_that_cannot_be_patched_is_reported_once_and_keeps_n
     }
     let events = cluster.events("default").await;
     assert_eq!(events.iter().filter(|(_, note)| note.contains("managed-exempt")).count(), 1, "{events:?}");
+}
+
+#[tokio::test]
+async fn values_that_another_webhook_drops_are_reported_and_tried_again_on_the_same_block() {
+    let (cluster, proxy, replica) = proxied(&[SHORT_WINDOW]).await;
+    let _dropper = start_dropper(&cluster).await;
+    for (name, dropped, offset) in [("all", "openshift.io", 5), ("range", "uid-range", 6)] {
+        let began = std::time::Instant::now();
+        cluster.create_from(json!({"name": name, "labels": {"drop": dropped}})).await;
+        cluster.await_problem(name, "WriteFailed", &[RANGE, "another mutating webhook"]).await;
+        eventually("four tries", async || {
+            (proxy.patches_of(name) >= 4).then_some(()).ok_or(proxy.patches_of(name))
+        })
+        .await;
+        assert!(began.elapsed().as_secs() >= 3, "four tries in {:?} is no backoff", began.elapsed());
+        replica.await_metric("nsalloc_namespaces_waiting", 1).await;
+        assert!(!replica.log().contains(&format!("annotated namespace={name:?}")));
+
+        cluster.patch(name, json!({"labels": {"drop": null}})).await;
+        assert_eq!(cluster.served(name).await, Values::block(offset));
+        replica.await_metric("nsalloc_problems", 0).await;
+    }
+    assert_says(&replica.log(), &["annotated namespace=\"all\""]);
+
+    cluster.patch("all", json!({"labels": {"drop": "nsalloc.dev"}})).await;
+    let reassigned = cluster.kubeconfig().nsalloc(&["reassign", "all", "--share-with=range", "--yes"]).await;
+    assert_eq!(reassigned.code, Some(2), "{reassigned:?}");
+    assert_says(&reassigned.stderr, &["nsalloc.dev/shared", "another mutating webhook"]);
+}
+
+#[tokio::test]
+async fn a_barrier_that_another_webhook_drops_proves_nothing() {
+    let guarded = Guarded::start(1).await;
+    let cluster = &guarded.cluster;
+    let _dropper = start_dropper(cluster).await;
+    let values = cluster.allocate("shop").await;
+    cluster.delete("shop").await;
+    cluster.patch(HOME, json!({"labels": {"drop": "nsalloc.dev"}})).await;
+    let restore = guarded.kubectl("create -f -", &crate::admission::manifest("shop", &values)).await;
+    crate::admission::assert_refused(&restore, &["nsalloc.dev/watch-probe", "another mutating webhook"]);
 }

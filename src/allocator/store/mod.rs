@@ -3,27 +3,31 @@
 //! Invariant: an edit's result is returned only after the ledger that it made has been stored over the very version
 //! that it was made from. So two replicas can never both take one block, whoever leads.
 
+mod pace;
 mod writer;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::{Api, Client};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::{
+    sync::{mpsc, oneshot, watch},
+    time::timeout,
+};
 use writer::LedgerWriter;
 
-use super::index::Index;
+use super::index::{Index, Known};
 use crate::{
     k8s::{
         LEDGER_NAME,
         api::{ApiError, call},
     },
-    model::allocation::{
-        holdings::Holdings,
-        ledger::{DecodeError, Encoded, Ledger, Ticket},
-    },
+    model::allocation::ledger::{DecodeError, Encoded, Ledger, Ticket},
     telemetry::metrics::Metrics,
 };
+
+/// An edit is tried for as long as somebody waits for it. A review stops waiting sooner, at its own deadline.
+const PATIENCE: Duration = Duration::from_secs(40);
 
 /// Why there is no ledger to work with.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -44,8 +48,10 @@ pub enum StoreError {
     NoLedger(#[from] NoLedger),
     #[error("the namespaces have not been listed yet")]
     Unsynced,
-    #[error("nsalloc's view of the namespaces is lagging")]
+    #[error("nsalloc's view of the namespaces is lagging, since the API server or its watch is slow")]
     Lagging,
+    #[error("the API server has taken no write of the ledger for {PATIENCE:?}")]
+    Unwritable,
     #[error("another sweep has begun, or the pools have changed")]
     SweepOvertaken,
     #[error(transparent)]
@@ -65,8 +71,9 @@ pub struct Snapshot {
 
 /// An edit with its types erased. It is applied again after each lost race.
 trait PendingEdit: Send {
+    fn is_awaited(&self) -> bool;
     /// Returns whether the ledger must be written for the outcome to hold.
-    fn apply(&mut self, ledger: &mut Ledger, holdings: &Holdings) -> bool;
+    fn apply(&mut self, ledger: &mut Ledger, known: &mut Known) -> bool;
     fn finish(self: Box<Self>, written: Result<(), StoreError>);
 }
 
@@ -78,23 +85,25 @@ struct Edit<F, T, E> {
 
 impl<F, T: Send, E: From<StoreError> + Send> PendingEdit for Edit<F, T, E>
 where
-    F: FnMut(&mut Ledger, &Holdings) -> Result<T, E> + Send,
+    F: FnMut(&mut Ledger, &mut Known) -> Result<T, E> + Send,
 {
-    fn apply(&mut self, ledger: &mut Ledger, holdings: &Holdings) -> bool {
-        if self.reply.is_closed() {
-            return false;
-        }
-        self.outcome.insert((self.change)(ledger, holdings)).is_ok()
+    fn is_awaited(&self) -> bool {
+        !self.reply.is_closed()
+    }
+
+    fn apply(&mut self, ledger: &mut Ledger, known: &mut Known) -> bool {
+        self.outcome.insert((self.change)(ledger, known)).is_ok()
     }
 
     fn finish(self: Box<Self>, written: Result<(), StoreError>) {
-        let outcome = match (written, self.outcome) {
-            (Ok(()), Some(outcome)) => outcome,
-            (Err(error), _) => Err(error.into()),
-            // It was never applied, because nobody waits for it.
-            (Ok(()), None) => return,
+        let outcome = match written {
+            Ok(()) => self.outcome,
+            Err(error) => Some(Err(error.into())),
         };
-        let _ = self.reply.send(outcome);
+        if let Some(outcome) = outcome {
+            // This fails only if the caller has given up.
+            let _ = self.reply.send(outcome);
+        }
     }
 }
 
@@ -130,19 +139,22 @@ impl Store {
     /// Applies `change` and stores the result. A `change` that fails must leave the ledger as it was.
     pub async fn edit<T: Send + 'static, E: From<StoreError> + Send + 'static>(
         &self,
-        change: impl FnMut(&mut Ledger, &Holdings) -> Result<T, E> + Send + 'static,
+        change: impl FnMut(&mut Ledger, &mut Known) -> Result<T, E> + Send + 'static,
     ) -> Result<T, E> {
         let (reply, outcome) = oneshot::channel();
         self.send(Message::Edit(Box::new(Edit { change, outcome: None, reply })));
-        outcome.await.map_err(|_| StoreError::Stopped)?
+        timeout(PATIENCE, outcome)
+            .await
+            .map_err(|_| StoreError::Unwritable)?
+            .map_err(|_| StoreError::Stopped)?
     }
 
     /// An edit that cannot be refused.
     pub async fn update<T: Send + 'static>(
         &self,
-        mut change: impl FnMut(&mut Ledger, &Holdings) -> T + Send + 'static,
+        mut change: impl FnMut(&mut Ledger, &mut Known) -> T + Send + 'static,
     ) -> Result<T, StoreError> {
-        self.edit(move |ledger, holdings| Ok(change(ledger, holdings))).await
+        self.edit(move |ledger, known| Ok(change(ledger, known))).await
     }
 
     /// Nobody waits for this: a confirmation that is lost only leaves work for a sweep.
@@ -154,8 +166,8 @@ impl Store {
     pub async fn flush(&self) {
         let (reply, done) = oneshot::channel();
         self.send(Message::Flush(reply));
-        // If the writer has stopped, there is nothing to wait for.
-        let _ = done.await;
+        // A confirmation that is lost only leaves work for a sweep.
+        let _ = timeout(PATIENCE, done).await;
     }
 
     /// Stores `ledger` if the ConfigMap is still missing, damaged or gone back.

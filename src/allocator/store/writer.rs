@@ -2,18 +2,21 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures::{FutureExt, StreamExt, stream::BoxStream};
+use futures::{
+    StreamExt,
+    channel::mpsc::{UnboundedReceiver, unbounded},
+};
 use k8s_openapi::{
     api::core::v1::ConfigMap,
     apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta},
 };
 use kube::{Api, api::PostParams};
 use tokio::{
-    sync::{mpsc, watch},
-    time::{Instant, sleep, sleep_until, timeout},
+    sync::{mpsc, oneshot, watch},
+    time::{Instant, sleep_until, timeout},
 };
 
-use super::{Message, NoLedger, PendingEdit, Snapshot, StoreError, decode};
+use super::{Message, NoLedger, PendingEdit, Snapshot, StoreError, decode, pace::Pace};
 use crate::{
     allocator::index::Index,
     k8s::{
@@ -32,20 +35,22 @@ const CONFIRMATION_DELAY: Duration = Duration::from_millis(500);
 const BUSY_PAUSE: Duration = Duration::from_millis(100);
 /// After a lost race. The watch normally has the winning write by then.
 const WATCH_PATIENCE: Duration = Duration::from_millis(250);
-const MOST_ATTEMPTS: u32 = 30;
-/// A write that served this many edits shows a burst, and the next one waits a moment so as to serve more.
-const BURST: usize = 8;
-const BURST_PAUSE: Duration = Duration::from_millis(25);
 
 pub struct LedgerWriter {
     api: Api<ConfigMap>,
-    states: BoxStream<'static, Option<ConfigMap>>,
+    states: UnboundedReceiver<Option<ConfigMap>>,
     index: Arc<Index>,
     metrics: Metrics,
     publish: watch::Sender<Snapshot>,
     /// Of the ConfigMap as last seen: its version to swap against, and labels and annotations to keep.
     metadata: Option<ObjectMeta>,
+    edits: Vec<Box<dyn PendingEdit>>,
     confirmed: Vec<Ticket>,
+    /// When the confirmations get a write of their own, and who waits for that.
+    flush_at: Instant,
+    flushes: Vec<oneshot::Sender<()>>,
+    pace: Pace,
+    not_before: Instant,
 }
 
 impl LedgerWriter {
@@ -55,57 +60,124 @@ impl LedgerWriter {
         metrics: Metrics,
         publish: watch::Sender<Snapshot>,
     ) -> Self {
-        let states = k8s::watch::one(api.clone(), LEDGER_NAME, metrics.clone()).boxed();
-        Self { api, states, index, metrics, publish, metadata: None, confirmed: Vec::new() }
+        // A task of its own reads on during a write. Otherwise each retry would start from an ever older version.
+        let (seen, states) = unbounded();
+        tokio::spawn(k8s::watch::one(api.clone(), LEDGER_NAME, metrics.clone()).map(Ok).forward(seen));
+        Self {
+            api,
+            states,
+            index,
+            metrics,
+            publish,
+            metadata: None,
+            edits: Vec::new(),
+            confirmed: Vec::new(),
+            flush_at: Instant::now(),
+            flushes: Vec::new(),
+            pace: Pace::default(),
+            not_before: Instant::now(),
+        }
     }
 
     pub async fn serve(mut self, mut inbox: mpsc::UnboundedReceiver<Message>) {
-        let mut flush_at = Instant::now();
         loop {
-            let mut messages = Vec::new();
+            let write_at = self.next_write();
             tokio::select! {
+                // A write comes last, so that it starts from the newest version and serves all who wait.
+                biased;
                 Some(state) = self.states.next() => self.on_watch_event(state).await,
-                count = inbox.recv_many(&mut messages, usize::MAX) => if count == 0 { return },
-                () = sleep_until(flush_at), if !self.confirmed.is_empty() => self.flush().await,
-            }
-
-            // A reply fails only if nobody waits for it any more.
-            let mut edits = Vec::new();
-            for message in messages {
-                match message {
-                    Message::Edit(edit) => edits.push(edit),
-                    Message::ReplaceLost(ledger, reply) => {
-                        let _ = reply.send(self.replace_lost(*ledger).await);
-                    }
-                    Message::Flush(reply) => {
-                        self.flush().await;
-                        let _ = reply.send(());
-                    }
-                    Message::Confirm(ticket) => {
-                        if self.confirmed.is_empty() {
-                            flush_at = Instant::now() + CONFIRMATION_DELAY;
-                        }
-                        self.confirmed.push(ticket);
-                    }
-                }
-            }
-            if !edits.is_empty() {
-                let written = self.commit(&mut edits, false).await;
-                let is_burst = edits.len() >= BURST;
-                for edit in edits {
-                    edit.finish(written.clone());
-                }
-                if is_burst {
-                    sleep(BURST_PAUSE).await;
-                }
+                message = inbox.recv() => match message {
+                    Some(message) => self.on_message(message).await,
+                    None => return,
+                },
+                () = until(write_at) => self.try_to_commit().await,
             }
         }
     }
 
-    async fn flush(&mut self) {
-        if !self.confirmed.is_empty() && self.commit(&mut [], true).await.is_err() {
+    fn next_write(&self) -> Option<Instant> {
+        if !self.edits.is_empty() || !self.flushes.is_empty() {
+            Some(self.not_before)
+        } else if !self.confirmed.is_empty() {
+            Some(self.not_before.max(self.flush_at))
+        } else {
+            None
+        }
+    }
+
+    async fn on_message(&mut self, message: Message) {
+        match message {
+            Message::Edit(edit) => self.edits.push(edit),
+            Message::Confirm(ticket) => {
+                if self.confirmed.is_empty() {
+                    self.flush_at = Instant::now() + CONFIRMATION_DELAY;
+                }
+                self.confirmed.push(ticket);
+            }
+            Message::Flush(reply) => {
+                self.flush_at = Instant::now();
+                self.flushes.push(reply);
+            }
+            Message::ReplaceLost(ledger, reply) => {
+                // This fails only if nobody waits for it any more.
+                let _ = reply.send(self.replace_lost(*ledger).await);
+            }
+        }
+    }
+
+    /// One attempt. After a lost race the edits stay, and the next attempt applies them to the winner's ledger.
+    async fn try_to_commit(&mut self) {
+        let written = match self.edited_ledger() {
+            Ok(Some(ledger)) => self.write(ledger).await,
+            Ok(None) => return self.finish(&Ok(())),
+            Err(error) => {
+                self.confirmed.clear();
+                return self.finish(&Err(error));
+            }
+        };
+        let outcome = match written {
+            Err(StoreError::Api(error)) if error.is_outdated() => match self.catch_up().await {
+                Ok(()) => return,
+                Err(error) => Err(error.into()),
+            },
+            // Turned away unread, by an API server that is too busy.
+            Err(StoreError::Api(error)) if error.code() == Some(429) => {
+                self.not_before = Instant::now() + BUSY_PAUSE;
+                return;
+            }
+            outcome => outcome,
+        };
+        if let Err(error) = &outcome {
+            self.metrics.error(Category::Ledger, error);
+        }
+        if outcome.is_ok() || self.flush_at <= Instant::now() {
             self.confirmed.clear();
         }
+        self.finish(&outcome);
+    }
+
+    /// Nothing if no edit needs a write, and no confirmation is due.
+    fn edited_ledger(&mut self) -> Result<Option<Ledger>, StoreError> {
+        let known = &mut *self.index.lock();
+        if !self.index.is_synced() {
+            return Err(StoreError::Unsynced);
+        }
+        let mut ledger = Ledger::clone(&*self.publish.borrow().ledger.clone()?);
+        self.confirmed.iter().for_each(|&ticket| ledger.confirm(ticket));
+        let mut must_write = !self.confirmed.is_empty() && self.flush_at <= Instant::now();
+        self.edits.retain(|edit| edit.is_awaited());
+        for edit in &mut self.edits {
+            must_write |= edit.apply(&mut ledger, known);
+        }
+        Ok(if must_write { Some(ledger) } else { None })
+    }
+
+    fn finish(&mut self, written: &Result<(), StoreError>) {
+        for edit in self.edits.drain(..) {
+            edit.finish(written.clone());
+        }
+        // Their senders are dropped, which ends the waits.
+        self.flushes.clear();
     }
 
     /// The watch lags behind this task's own writes.
@@ -131,9 +203,6 @@ impl LedgerWriter {
             };
             self.on_watch_event(state).await;
         }
-        while let Some(Some(state)) = self.states.next().now_or_never() {
-            self.on_watch_event(state).await;
-        }
         Ok(())
     }
 
@@ -144,6 +213,7 @@ impl LedgerWriter {
     }
 
     fn adopt(&mut self, state: Option<ConfigMap>) {
+        self.pace.end_turn();
         let previous = self.publish.borrow().last_copy.clone();
         let (ledger, metadata) = state.map(|stored| decode(stored, previous.as_deref())).unzip();
         let had_gone_back = matches!(self.publish.borrow().ledger, Err(NoLedger::WentBack));
@@ -162,45 +232,6 @@ impl LedgerWriter {
             snapshot.ledger = ledger.map(Arc::new);
             snapshot.last_copy = snapshot.ledger.clone().ok().or(snapshot.last_copy.take());
         });
-    }
-
-    async fn commit(&mut self, edits: &mut [Box<dyn PendingEdit>], is_flush: bool) -> Result<(), StoreError> {
-        let mut attempts = 0;
-        loop {
-            if !self.index.is_synced() {
-                return Err(StoreError::Unsynced);
-            }
-            let mut ledger = Ledger::clone(&*self.publish.borrow().ledger.clone()?);
-            self.confirmed.iter().for_each(|&ticket| ledger.confirm(ticket));
-            let mut must_write = is_flush;
-            for edit in &mut *edits {
-                must_write |= edit.apply(&mut ledger, &self.index.holdings());
-            }
-            if !must_write {
-                return Ok(());
-            }
-            match self.write(ledger).await {
-                Ok(()) => {
-                    self.confirmed.clear();
-                    return Ok(());
-                }
-                Err(StoreError::Api(error)) if error.is_outdated() && attempts < MOST_ATTEMPTS => {
-                    // Another replica won. A random pause keeps it from winning every time.
-                    sleep(Duration::from_millis(rand::random_range(0..=attempts.into()))).await;
-                    attempts += 1;
-                    self.catch_up().await?;
-                }
-                // Turned away unread, by an API server that is too busy.
-                Err(StoreError::Api(error)) if error.code() == Some(429) && attempts < MOST_ATTEMPTS => {
-                    attempts += 1;
-                    sleep(BUSY_PAUSE).await;
-                }
-                Err(error) => {
-                    self.metrics.error(Category::Ledger, &error);
-                    return Err(error);
-                }
-            }
-        }
     }
 
     async fn replace_lost(&mut self, ledger: Ledger) -> Result<(), StoreError> {
@@ -236,13 +267,24 @@ impl LedgerWriter {
         metadata.labels.get_or_insert_default().insert("app.kubernetes.io/component".into(), "ledger".into());
         let object =
             ConfigMap { metadata, data: Some(data), binary_data: Some(binary_data), immutable: None };
-        let params = PostParams::default();
+        let (params, sent) = (PostParams::default(), Instant::now());
         let stored = match self.metadata {
             Some(_) => call("write the ledger", self.api.replace(LEDGER_NAME, &params, &object)).await?,
             None => call("create the ledger", self.api.create(&params, &object)).await?,
         };
+        let now = Instant::now();
+        self.not_before = now + self.pace.pause_after_write(sent, now, self.edits.len());
         self.metrics.ledger_writes.inc();
         self.set(Ok(ledger), Some(stored.metadata));
         Ok(())
+    }
+}
+
+/// Never ends without a time. For one that has passed, a timer would still wait for its next tick.
+async fn until(time: Option<Instant>) {
+    match time {
+        Some(time) if time <= Instant::now() => {}
+        Some(time) => sleep_until(time).await,
+        None => std::future::pending().await,
     }
 }

@@ -39,6 +39,11 @@ pub enum Problem {
          list it in the chart's webhooks.exemptNamespaces: {answer}"
     )]
     WriteFailed { answer: String },
+    #[error(
+        "its values are removed again as soon as they are put back, so nsalloc puts them back less and less often; \
+         look for a controller that syncs its annotations, and have it ignore openshift.io/sa.scc.*"
+    )]
+    StrippedAgain,
 }
 
 impl Problem {
@@ -64,7 +69,7 @@ impl Problem {
             Self::NoPool(_) | Self::Ledger(Refusal::NoPool(_)) => "NoPool",
             Self::Ledger(Refusal::Full { .. }) => "PoolFull",
             Self::Ledger(_) => "Waiting",
-            Self::WriteFailed { .. } => "WriteFailed",
+            Self::WriteFailed { .. } | Self::StrippedAgain => "WriteFailed",
         }
     }
 }

@@ -93,3 +93,13 @@ async fn a_manifest_applied_again_and_again_keeps_its_values_and_shows_no_diff()
     }
     guarded.replicas[0].await_blocks("taken", 11).await;
 }
+
+#[tokio::test]
+async fn values_stay_through_a_thousand_strips() {
+    let guarded = Guarded::start(2).await;
+    let values = guarded.cluster.allocate("synced").await;
+    for _ in 0..1000 {
+        guarded.cluster.strip("synced").await;
+        assert_eq!(guarded.cluster.values("synced").await, values);
+    }
+}

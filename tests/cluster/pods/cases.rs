@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::{DEFAULT_CONFIG, eventually_eq};
 
-use super::{FIRST_UID, filled, injector, pod, spec_in, with_context};
+use super::{FIRST_UID, filled, pod, spec_in, with_context};
 use crate::admission::{Guarded, assert_refused, with_label};
 
 #[tokio::test]
@@ -68,7 +68,7 @@ async fn an_injected_proxy_keeps_its_uid_and_needs_an_exemption_for_a_foreign_on
     let guarded = Guarded::start(1).await;
     guarded.open_shop("enforce").await;
     let orders = ["before-nsalloc", "then-after-nsalloc"];
-    let _injector = injector::start(&guarded.cluster, &orders).await;
+    let _injector = crate::other_webhooks::start_injector(&guarded.cluster, &orders).await;
     let meshed = |order, uid: u32| {
         with_label(with_label(pod("app", &json!({})), "inject", order), "uid", &uid.to_string())
     };

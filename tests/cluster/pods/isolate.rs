@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::{DEFAULT_CONFIG, Finished, USERS, Values, eventually_eq};
 
-use super::{FIRST_UID, MODE, injector, pod, spec_in, with_context};
+use super::{FIRST_UID, MODE, pod, spec_in, with_context};
 use crate::admission::{
     Guarded, assert_refused, assert_says, assert_warned, bare, kubectl, manifest, with_label,
 };
@@ -177,7 +177,7 @@ async fn what_would_reach_another_tenant_is_refused_and_the_namespaces_labels_co
 async fn an_injected_container_is_isolated_or_else_refused_with_the_cause() {
     let (shop, own) = (Shop::open().await, u64::from(OWN));
     let orders = ["before-nsalloc", "then-after-nsalloc", "then-last-of-all"];
-    let _injector = injector::start(&shop.guarded.cluster, &orders).await;
+    let _injector = crate::other_webhooks::start_injector(&shop.guarded.cluster, &orders).await;
     let backed_up = |order| {
         let pod = with_context(&json!({"runAsUser": 1001}));
         [("inject", order), ("uid", "1000"), ("list", "initContainers")]
@@ -196,7 +196,8 @@ async fn an_injected_container_is_isolated_or_else_refused_with_the_cause() {
         );
     }
 
-    let _late = injector::start_late(&shop.guarded.cluster, "then-before-the-last").await;
+    let _late =
+        crate::other_webhooks::start_late_injector(&shop.guarded.cluster, "then-before-the-last").await;
     let twice_injected = with_label(backed_up(orders[2]), "late", "true");
     eventually_eq("a refusal", Some(1), async || shop.try_pod(&twice_injected).await.code).await;
     let cause = ["container \"late\": runAsUser is 1000 and not 1000980000", "after nsalloc's last turn"];

@@ -3,7 +3,6 @@
 mod adopt;
 mod cases;
 mod contain;
-mod injector;
 mod isolate;
 mod modes;
 mod ways_round;

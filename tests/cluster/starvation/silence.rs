@@ -10,7 +10,7 @@ use kube::{Api, api::PostParams};
 use serde_json::json;
 use testbed::{Action, Cluster, DEFAULT_CONFIG, Proxy, Request, Values, eventually, eventually_eq};
 
-use crate::admission::Guarded;
+use crate::admission::{Guarded, assert_refused, assert_says, manifest};
 
 async fn open_shop(cluster: &Cluster, values: &Values) {
     let metadata = json!({"name": "shop", "labels": {"nsalloc.dev/pods": "enforce"}, "annotations": values.annotations()});
@@ -106,4 +106,19 @@ async fn a_replica_waits_for_an_api_server_that_is_away_or_busy() {
     for _ in 0..20 {
         proxy.spawn(&[]).ready().await.stop().await;
     }
+}
+
+#[tokio::test]
+async fn a_request_that_fails_because_the_api_server_is_slow_is_told_so() {
+    let (guarded, proxy) = Guarded::proxied().await;
+    open_shop(&guarded.cluster, &Values::block(50)).await;
+    proxy.hook(
+        async |request| {
+            if request.is_watch { Action::Pass } else { Action::DelayReply(Duration::from_secs(4)) }
+        },
+    );
+    let refused = range_of_a_pod(&guarded.cluster).await.unwrap_err().to_string();
+    assert_says(&refused, &["nsalloc cannot decide", "the API server took over 3s to answer"]);
+    let restore = guarded.kubectl("create -f -", &manifest("restored", &Values::block(60))).await;
+    assert_refused(&restore, &["within 8s; the API server may be slow"]);
 }

@@ -131,8 +131,8 @@ impl Holdings {
         self.slots.range::<str, _>((Bound::Excluded(name), Bound::Unbounded)).map(|(name, _)| name)
     }
 
-    /// Returns what was known under that name before.
-    pub fn insert(&mut self, mut namespace: Namespace) -> Option<Holder> {
+    /// Returns the namespace with all that it now holds.
+    pub fn insert(&mut self, mut namespace: Namespace) -> Holder {
         let before = self.remove(&namespace.name);
         if let Some(before) = &before {
             // So that all who refer to the name go on sharing one copy of it.
@@ -142,11 +142,11 @@ impl Holdings {
         #[expect(clippy::cast_possible_truncation, reason = "memory ends long before 2^32 namespaces")]
         let slot = self.records.insert(Record::pack(&holder)) as Slot;
         self.index_of(&holder).insert(&holder, slot);
-        if let Ok(label) = holder.namespace.pods.transpose() {
+        if let Ok(label) = holder.namespace.pods.clone().transpose() {
             *self.labelled.entry(label).or_default() += 1;
         }
-        self.slots.insert(holder.namespace.name, slot);
-        before
+        self.slots.insert(holder.namespace.name.clone(), slot);
+        holder
     }
 
     pub fn remove(&mut self, name: &str) -> Option<Holder> {

@@ -27,22 +27,19 @@ impl VolumeIndex {
         self.slots.values().map(|&slot| &self.volumes[slot as usize])
     }
 
-    /// Returns what was known under that name before.
-    pub fn insert(&mut self, volume: Volume) -> Option<Volume> {
-        let before = self.remove(&volume.name);
+    pub fn insert(&mut self, volume: Volume) {
+        self.remove(&volume.name);
         #[expect(clippy::cast_possible_truncation, reason = "memory ends long before 2^32 volumes")]
         let slot = self.volumes.vacant_key() as Slot;
         volume.ranges().for_each(|range| self.ranges.insert(range, slot));
         self.slots.insert(volume.name.clone(), slot);
         self.volumes.insert(volume);
-        before
     }
 
-    pub fn remove(&mut self, name: &str) -> Option<Volume> {
-        let slot = self.slots.remove(name)?;
+    pub fn remove(&mut self, name: &str) {
+        let Some(slot) = self.slots.remove(name) else { return };
         let volume = self.volumes.remove(slot as usize);
         volume.ranges().for_each(|range| self.ranges.remove(range, slot));
-        Some(volume)
     }
 
     /// Those whose files may have any of `ids`.

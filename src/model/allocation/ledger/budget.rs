@@ -41,15 +41,6 @@ impl Share {
     }
 }
 
-/// A limit at which a write may have to wait.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum Room {
-    /// For a block.
-    InPool(String),
-    /// For a pending entry.
-    InShare(Share),
-}
-
 /// Names one reservation or claim. Its top two bits are its share, so the ledger's format needs no field for that.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Ticket(pub u64);
@@ -75,17 +66,9 @@ impl Ledger {
         self.pending.keys().filter(|ticket| ticket.share() == share).count()
     }
 
-    /// For how many more writes there is room.
-    pub fn room(&self, room: &Room) -> u64 {
-        match room {
-            Room::InPool(pool) => self.geometry().section(pool).map_or(0, |section| self.usage(section).free),
-            Room::InShare(share) => share.most_entries().saturating_sub(self.pending_entries(*share)) as u64,
-        }
-    }
-
     /// Whether `share` has room for one more pending entry.
     pub(super) fn check_entries(&self, share: Share) -> Result<(), Refusal> {
-        if self.room(&Room::InShare(share)) > 0 { Ok(()) } else { Err(Refusal::Crowded(share)) }
+        if self.pending_entries(share) < share.most_entries() { Ok(()) } else { Err(Refusal::Crowded(share)) }
     }
 
     /// Whether a write of `share` may take `blocks`. Those that are taken, resting or set aside cost no free block.

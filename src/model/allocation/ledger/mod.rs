@@ -25,7 +25,7 @@ mod tests;
 
 use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
-pub use budget::{Room, Share, Ticket};
+pub use budget::{Share, Ticket};
 pub use claim::Claimed;
 pub use codec::{DecodeError, Encoded};
 pub use never_held::NeverHeld;
@@ -37,6 +37,7 @@ use crate::model::{
     config::Config,
     text::joined,
     values::{
+        Values,
         geometry::{Block, Blocks, Geometry, NoPool, Section},
         namespace::Name,
         pool::Pool,
@@ -78,15 +79,6 @@ impl Refusal {
             volumes.dedup();
         }
         self
-    }
-
-    /// What the write has to wait for, if it is only a matter of room.
-    pub fn lacks(&self) -> Option<Room> {
-        match self {
-            Self::Full { pool, .. } => Some(Room::InPool(pool.clone())),
-            Self::Crowded(share) => Some(Room::InShare(*share)),
-            _ => None,
-        }
     }
 
     /// Whether other writes are in the way, which are usually over within moments.
@@ -226,6 +218,11 @@ impl Ledger {
     pub fn has_taken(&self, blocks: &Blocks) -> bool {
         // Not `is_subset`, which walks all that is taken, however few `blocks` are.
         blocks.iter().all(|number| self.taken.contains(number))
+    }
+
+    /// Whether it has taken every block that a namespace with these values holds.
+    pub fn has_recorded(&self, values: &Values) -> bool {
+        self.has_taken(&self.geometry().held_by([values]))
     }
 
     pub fn has_taken_any(&self, blocks: &Blocks) -> bool {

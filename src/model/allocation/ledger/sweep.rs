@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, time::SystemTime};
 
-use super::{Ledger, Room, Share, Ticket};
+use super::{Ledger, Share, Ticket};
 use crate::model::values::geometry::Blocks;
 
 /// A sweep that has begun.
@@ -35,7 +35,7 @@ impl Ledger {
     pub fn is_sweep_due(&self, now: SystemTime) -> bool {
         let is_young_next = self.old.is_empty() && !self.young.is_empty();
         // Dead leaders have left these entries, and only a sweep ends them.
-        let is_jammed = self.room(&Room::InShare(Share::Reconciler)) == 0;
+        let is_jammed = self.check_entries(Share::Reconciler).is_err();
         self.rebuilding || is_jammed || is_young_next || (!self.old.is_empty() && self.has_old_rested(now))
     }
 

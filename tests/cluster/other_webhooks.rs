@@ -1,24 +1,49 @@
-//! Another party's webhook, which injects a proxy as a service mesh does.
+//! Other parties' webhooks: one injects a proxy as a service mesh does, and one drops annotations.
 
 use axum::{Json, Router, routing::post};
 use axum_server::tls_rustls::RustlsConfig;
 use k8s_openapi::ByteString;
 use serde_json::{Value, json};
-use testbed::{Cluster, Port};
+use testbed::{Cluster, Port, eventually_eq};
 
 /// Injects into pods labelled `inject=NAME`, as the UID in their label `uid`. The API server calls webhooks in
 /// the order of their configurations' names.
-pub async fn start(cluster: &Cluster, names: &[&str]) -> Port {
+pub async fn start_injector(cluster: &Cluster, names: &[&str]) -> Port {
     let selected =
         names.iter().map(|&name| (name, json!({"objectSelector": {"matchLabels": {"inject": name}}})));
     serve(cluster, Router::new().route("/", post(inject)), selected.collect()).await
 }
 
 /// For pods labelled `late=true`. It asks for a second turn, and injects only once it sees an init container.
-pub async fn start_late(cluster: &Cluster, name: &str) -> Port {
+pub async fn start_late_injector(cluster: &Cluster, name: &str) -> Port {
     let settings =
         json!({"objectSelector": {"matchLabels": {"late": "true"}}, "reinvocationPolicy": "IfNeeded"});
     serve(cluster, Router::new().route("/", post(inject_late)), vec![(name, settings)]).await
+}
+
+/// Drops the annotations of a namespace whose keys contain its label `drop`.
+pub async fn start_dropper(cluster: &Cluster) -> Port {
+    let settings = json!({
+        "objectSelector": {"matchExpressions": [{"key": "drop", "operator": "Exists"}]},
+        "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE", "UPDATE"], "resources": ["namespaces"]}],
+    });
+    let port =
+        serve(cluster, Router::new().route("/", post(drop_annotations)), vec![("tidy", settings)]).await;
+    let metadata = json!({"name": "probe", "labels": {"drop": "a"}, "annotations": {"a": "doomed"}});
+    let probe = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}).to_string();
+    let is_kept =
+        async || cluster.kubectl("create --dry-run=server -o json -f -", &probe).await.contains("doomed");
+    eventually_eq("the annotation to be kept", false, is_kept).await;
+    port
+}
+
+async fn drop_annotations(Json(review): Json<Value>) -> Json<Value> {
+    let metadata = &review["request"]["object"]["metadata"];
+    let mut kept = metadata["annotations"].as_object().cloned().unwrap_or_default();
+    if let Some(word) = metadata["labels"]["drop"].as_str() {
+        kept.retain(|key, _| !key.contains(word));
+    }
+    answer(&review, &json!([{"op": "add", "path": "/metadata/annotations", "value": kept}]))
 }
 
 async fn serve(cluster: &Cluster, routes: Router, configurations: Vec<(&str, Value)>) -> Port {
