@@ -17,8 +17,15 @@ const LAYERS: [&[&str]; 7] = [
     &["daemon"],
     &["cli"],
 ];
-const ROOMS: [&[&str]; 7] =
-    [&["text"], &["values"], &["config"], &["allocation"], &["pods"], &["storage"], &["reports"]];
+const ROOMS: [&[&str]; 7] = [
+    &["text"],
+    &["values"],
+    &["config"],
+    &["allocation"],
+    &["pods"],
+    &["storage", "certificate"],
+    &["reports"],
+];
 
 /// The names that lead from the crate's root to a module or an item.
 type Names = Vec<String>;

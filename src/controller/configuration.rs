@@ -75,7 +75,7 @@ impl Configurator<'_> {
             return;
         }
         self.metrics.count_error(if config_map == CONFIG_NAME { Category::Config } else { Category::Ledger });
-        self.events.about_config_map(config_map, reason, message);
+        self.events.about_own("ConfigMap", config_map, reason, message);
         *reported = Some(Reported { reason, desired, at: Instant::now() });
     }
 
@@ -164,7 +164,7 @@ pub async fn undo_restores(allocator: &Allocator, events: &Events, metrics: &Met
 
 fn report_loss(events: &Events, loss: &NoLedger) {
     let message = format!("{loss}; it is being rebuilt, and no block is handed out for about a minute");
-    events.about_config_map(LEDGER_NAME, "LedgerLost", message);
+    events.about_own("ConfigMap", LEDGER_NAME, "LedgerLost", message);
 }
 
 fn refused(cause: impl std::fmt::Display, consequence: &str) -> Complaint {

@@ -124,7 +124,10 @@ pub async fn run(settings: Settings) -> Result<(), DaemonError> {
         };
         let webhooks =
             Webhooks::new(&client, home, options.default_pod_mode, &allocator, storage, &events, &metrics);
-        let served = serve_webhooks(webhooks, options, &client, home, lifecycle, &metrics).await;
+        let served = tokio::select! {
+            served = serve_webhooks(webhooks, options, &client, home, lifecycle, &events, &metrics) => served,
+            () = reach::keep_probing(Api::namespaced(client.clone(), home), &metrics) => Ok(()),
+        };
         served.inspect_err(|_| lifecycle.stopping().cancel())
     };
 
@@ -164,6 +167,7 @@ async fn serve_webhooks(
     client: &Client,
     home: &str,
     lifecycle: &Lifecycle,
+    events: &Events,
     metrics: &Metrics,
 ) -> Result<(), DaemonError> {
     let callers = match &options.client_ca {
@@ -171,8 +175,8 @@ async fn serve_webhooks(
             .map_err(|source| DaemonError::ReadClientCa { file: file.clone(), source })?,
         None => Callers::anyone(),
     };
-    lifecycle.set_waiting("waiting for a certificate in the Secret nsalloc-tls");
-    let tls = certificates::start(client, home, options.certificate_period, callers, metrics);
+    lifecycle.set_waiting("waiting for a good certificate in the Secret nsalloc-tls");
+    let tls = certificates::start(client, home, options.certificate_period, callers, events, metrics);
     let Some(tls) = lifecycle.unless_stopped(tls).await else { return Ok(()) };
     raise_file_limit();
     let listener = listen(options.address, "--webhook-addr").await?;
@@ -184,10 +188,7 @@ async fn serve_webhooks(
         stopping: lifecycle.stopping().clone(),
         shutdown_delay: options.shutdown_delay,
     };
-    tokio::select! {
-        () = server.serve(listener) => {}
-        () = reach::keep_probing(Api::namespaced(client.clone(), home), metrics) => {}
-    }
+    server.serve(listener).await;
     Ok(())
 }
 

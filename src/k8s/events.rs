@@ -56,10 +56,9 @@ impl Events {
         self.publish(regarding, reason, format!("namespace {:?}: {message}", namespace.name));
     }
 
-    /// For one of nsalloc's own ConfigMaps.
-    pub fn about_config_map(&self, name: &str, reason: &str, message: String) {
-        let regarding =
-            ObjectReference { namespace: Some(self.home.clone()), ..reference("ConfigMap", name) };
+    /// For an object in nsalloc's own namespace.
+    pub fn about_own(&self, kind: &str, name: &str, reason: &str, message: String) {
+        let regarding = ObjectReference { namespace: Some(self.home.clone()), ..reference(kind, name) };
         self.publish(regarding, reason, message);
     }
 

@@ -4,9 +4,11 @@
 //!
 //! ```text
 //! text ──▶ values ──▶ config ──▶ allocation ──▶ pods ──▶ storage ──▶ reports
+//!                                                    certificate ──┘
 //! ```
 
 pub mod allocation;
+pub mod certificate;
 pub mod config;
 pub mod pods;
 pub mod reports;

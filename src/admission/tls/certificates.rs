@@ -1,9 +1,11 @@
 //! Serves the certificate in the Secret, which all replicas share. Unless something else issues it, any
 //! replica creates and rotates it; the Secret's version settles their races.
+//!
+//! Invariant: only a certificate that the API server would take is served.
 
 use std::{
     sync::Arc,
-    time::{Duration, SystemTime},
+    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
 use futures::StreamExt;
@@ -17,15 +19,17 @@ use tokio::{
 
 use super::{
     Callers, TlsError,
-    issuer::{BUNDLE, CERTIFICATE, Contents, Issuer, KEY, rotate_at, validity},
+    issuer::{BUNDLE, Contents, Issuer, present},
     trust,
 };
 use crate::{
     k8s::{
         SECRET_NAME,
         api::{ApiError, call},
+        events::Events,
         watch::{RETRY_PAUSE, one},
     },
+    model::certificate::{Flaw, service_name},
     telemetry::metrics::{Category, Metrics},
 };
 
@@ -34,14 +38,14 @@ const LONGEST_SLEEP: Duration = Duration::from_hours(1);
 
 #[derive(Debug, thiserror::Error)]
 enum CertificateError {
-    #[error("the Secret {SECRET_NAME} has no {0}")]
-    Missing(&'static str),
+    #[error("the API server would not take what is in the Secret {SECRET_NAME}, so it is not served: {0}")]
+    Flawed(#[from] Flaw),
     #[error("the Secret {SECRET_NAME} cannot be served: {0}")]
     Tls(#[from] TlsError),
     #[error("cannot make a certificate: {0}")]
     Issue(#[from] rcgen::Error),
-    #[error(transparent)]
-    Api(#[from] ApiError),
+    #[error("the Secret {SECRET_NAME} must be renewed ({cause}), and nsalloc {source}")]
+    Renew { cause: String, source: ApiError },
 }
 
 type Served = watch::Receiver<Arc<ServerConfig>>;
@@ -53,6 +57,7 @@ pub async fn start(
     home: &str,
     period: Option<Duration>,
     callers: Callers,
+    events: &Events,
     metrics: &Metrics,
 ) -> Served {
     let (bundle, bundles) = watch::channel(None);
@@ -60,8 +65,12 @@ pub async fn start(
     let (on_first, first) = oneshot::channel();
     let follower = SecretFollower {
         api: Api::namespaced(client.clone(), home),
-        issuer: period.map(|period| Issuer { dns_name: format!("nsalloc.{home}.svc"), period }),
+        dns_name: service_name(home),
+        period,
         last_good: Contents::new(),
+        presented: Contents::new(),
+        next_write: Instant::now(),
+        events: events.clone(),
         callers,
         on_first: Some(on_first),
         served: None,
@@ -78,9 +87,15 @@ pub async fn start(
 
 struct SecretFollower {
     api: Api<Secret>,
-    issuer: Option<Issuer>,
+    dns_name: String,
+    period: Option<Duration>,
     /// Put back if the Secret is deleted or damaged, so that no request fails over it.
     last_good: Contents,
+    /// What the served certificate was taken from.
+    presented: Contents,
+    /// Something else may keep changing the Secret, and must not be answered at the API server's full rate.
+    next_write: Instant,
+    events: Events,
     callers: Callers,
     on_first: Option<oneshot::Sender<Served>>,
     served: Option<watch::Sender<Arc<ServerConfig>>>,
@@ -92,11 +107,22 @@ impl SecretFollower {
     async fn run(mut self) {
         let mut states = one(self.api.clone(), SECRET_NAME, self.metrics.clone());
         let Some(mut secret) = states.next().await else { return };
+        let mut reported = None;
         loop {
-            let pause = self.load_or_renew(secret.as_ref()).await.unwrap_or_else(|error| {
-                self.metrics.error(Category::Certificate, error);
-                RETRY_PAUSE * 5
-            });
+            let pause = match self.load_or_renew(secret.as_ref()).await {
+                Ok(pause) => {
+                    reported = None;
+                    pause
+                }
+                Err(error) => {
+                    self.metrics.count_error(Category::Certificate);
+                    let message = error.to_string();
+                    if reported.replace(message.clone()).as_ref() != Some(&message) {
+                        self.events.about_own("Secret", SECRET_NAME, "BadCertificate", message);
+                    }
+                    RETRY_PAUSE * 5
+                }
+            };
             tokio::select! {
                 Some(state) = states.next() => secret = state,
                 () = sleep(pause.min(LONGEST_SLEEP)) => {}
@@ -106,20 +132,50 @@ impl SecretFollower {
 
     /// Returns how long there is nothing more to do.
     async fn load_or_renew(&mut self, secret: Option<&Secret>) -> Result<Duration, CertificateError> {
-        let stored = secret.and_then(|secret| secret.data.clone()).unwrap_or_default();
-        let loaded = self.load(&stored);
-        let Some(issuer) = &self.issuer else { return loaded.map(|()| LONGEST_SLEEP) };
-
-        let now = SystemTime::now();
-        let contents = match rotate_at(&self.last_good).and_then(|due| due.duration_since(now).ok()) {
-            Some(left) if loaded.is_ok() => return Ok(left),
-            Some(_) => self.last_good.clone(),
-            None => issuer.rotate(&self.last_good, now)?,
+        let (stored, now) =
+            (secret.and_then(|secret| secret.data.clone()).unwrap_or_default(), SystemTime::now());
+        let Some(period) = self.period else {
+            // At an install, the issuer may need a moment.
+            if secret.is_some() || self.served.is_some() {
+                self.serve(&stored, now)?;
+            }
+            return Ok(LONGEST_SLEEP);
         };
+        let issuer = Issuer { dns_name: self.dns_name.clone(), period };
+        let cause = match issuer.check(&stored, now) {
+            Ok(due) => {
+                self.serve(&stored, now)?;
+                self.last_good = stored.clone();
+                match due.duration_since(now) {
+                    Ok(left) if !left.is_zero() => return Ok(left),
+                    _ => "its rotation is due".into(),
+                }
+            }
+            Err(_) if secret.is_none() => "it does not exist".into(),
+            Err(damage) => damage.to_string(),
+        };
+        if let Some(left) = self.next_write.checked_duration_since(Instant::now()) {
+            return Ok(left);
+        }
+        self.next_write = Instant::now() + RETRY_PAUSE;
+        match self.write(secret, issuer.renew(&stored, &self.last_good, now)?).await {
+            Ok(()) => tracing::info!(cause, "renewed the Secret {SECRET_NAME}"),
+            Err(error) if error.is_outdated() => {}
+            Err(error) => {
+                // Until it can be renewed, its present certificate may do. If not, the last one stays.
+                let _ = self.serve(&stored, now);
+                return Err(CertificateError::Renew { cause, source: error });
+            }
+        }
+        // The watch brings this write, or the one that beat it.
+        Ok(RETRY_PAUSE * 5)
+    }
+
+    async fn write(&self, secret: Option<&Secret>, contents: Contents) -> Result<(), ApiError> {
         let params = PostParams::default();
-        let written = if let Some(secret) = secret {
+        if let Some(secret) = secret {
             let secret = Secret { data: Some(contents), ..secret.clone() };
-            call("update the certificate", self.api.replace(SECRET_NAME, &params, &secret)).await
+            call("update the certificate", self.api.replace(SECRET_NAME, &params, &secret)).await?;
         } else {
             let metadata = ObjectMeta { name: Some(SECRET_NAME.into()), ..ObjectMeta::default() };
             let secret = Secret {
@@ -128,32 +184,30 @@ impl SecretFollower {
                 type_: Some("kubernetes.io/tls".into()),
                 ..Secret::default()
             };
-            call("store the certificate", self.api.create(&params, &secret)).await
-        };
-        match written {
-            Err(error) if !error.is_outdated() => Err(error.into()),
-            // The watch brings this write, or the one that beat it.
-            _ => Ok(RETRY_PAUSE * 5),
+            call("store the certificate", self.api.create(&params, &secret)).await?;
         }
+        Ok(())
     }
 
-    fn load(&mut self, contents: &Contents) -> Result<(), CertificateError> {
-        let part = |key| contents.get(key).map(|bytes| &bytes.0).ok_or(CertificateError::Missing(key));
-        let loaded = self.callers.server_config(part(CERTIFICATE)?, part(KEY)?)?;
-        if *contents != self.last_good {
-            let served = self.served.get_or_insert_with(|| watch::Sender::new(loaded.clone()));
-            served.send_replace(loaded);
-            if let Some(on_first) = self.on_first.take() {
-                // This fails only if the replica was stopped while it waited.
-                let _ = on_first.send(served.subscribe());
-            }
-            self.bundle.send_replace(contents.get(BUNDLE).cloned());
-            self.metrics
-                .certificate_expiry
-                .set(validity(contents).map_or(0, |dates| dates.not_after.timestamp()));
-            self.last_good = contents.clone();
-            tracing::info!("loaded the webhooks' certificate");
+    fn serve(&mut self, contents: &Contents, now: SystemTime) -> Result<(), CertificateError> {
+        // Another issuer may leave the bundle to something else.
+        let bundle = contents.get(BUNDLE).filter(|bundle| !bundle.0.is_empty());
+        let ends = present(contents).check(&self.dns_name, bundle.map(|bundle| &*bundle.0), now)?;
+        if *contents == self.presented {
+            return Ok(());
         }
+        let loaded = self.callers.server_config(present(contents))?;
+        let served = self.served.get_or_insert_with(|| watch::Sender::new(loaded.clone()));
+        served.send_replace(loaded);
+        if let Some(on_first) = self.on_first.take() {
+            // This fails only if the replica was stopped while it waited.
+            let _ = on_first.send(served.subscribe());
+        }
+        self.bundle.send_replace(bundle.cloned());
+        let seconds = ends.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+        self.metrics.certificate_expiry.set(seconds.cast_signed());
+        self.presented = contents.clone();
+        tracing::info!("loaded the webhooks' certificate");
         Ok(())
     }
 }

@@ -7,5 +7,5 @@ mod server;
 mod trust;
 
 pub use config::{Callers, TlsError};
-pub use issuer::days_left;
+pub use issuer::present;
 pub use server::Server;

@@ -1,5 +1,7 @@
 //! Reads what the checks need. A read that fails becomes the verdict of each check that depends on it.
 
+use std::time::SystemTime;
+
 use k8s_openapi::api::{
     admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
     apps::v1::Deployment,
@@ -12,7 +14,7 @@ use kube::{
 };
 
 use crate::{
-    admission::tls::days_left,
+    admission::tls::present,
     allocator::StoreError,
     cli::{Result, connect::Connection, status},
     k8s::{
@@ -195,7 +197,12 @@ impl Examination {
         let (webhooks, secrets) =
             (self.webhooks()?, Api::<Secret>::namespaced(self.client.clone(), &self.home));
         let secret = call("read the certificate", secrets.get(SECRET_NAME)).await?;
-        Ok(installation::certificate(days_left(&secret.data.unwrap_or_default()), &webhooks))
+        Ok(installation::certificate(
+            present(&secret.data.unwrap_or_default()),
+            &self.home,
+            &webhooks,
+            SystemTime::now(),
+        ))
     }
 
     async fn versions(&self) -> Read<Diagnosis> {

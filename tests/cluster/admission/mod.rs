@@ -1,6 +1,7 @@
 //! The webhooks, through the API server and the shipped manifests.
 
 mod birth;
+mod certificates;
 mod claims;
 mod guards;
 mod outage;

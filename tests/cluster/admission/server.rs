@@ -110,22 +110,3 @@ async fn no_request_fails_while_certificates_rotate_and_replicas_are_replaced() 
     eventually_eq("the bundle to return", false, async || cluster.kubectl(bundle, "").await.is_empty()).await;
     cluster.await_webhooks().await;
 }
-
-#[tokio::test]
-async fn a_certificate_that_something_else_issues_is_awaited_served_and_left_alone() {
-    let cluster = Cluster::installed(DEFAULT_CONFIG).await;
-    let service = cluster.enable_webhooks(&[]).await;
-    let replica =
-        cluster.spawn(&[&format!("--webhook-addr={}", service.address()), "--external-certificate"]);
-    replica.await_answer("/readyz", 503, &["nsalloc-tls"]).await;
-
-    let issued = rcgen::generate_simple_self_signed(["nsalloc.nsalloc-system.svc".to_owned()]).unwrap();
-    let (certificate, key) = (issued.cert.pem(), issued.signing_key.serialize_pem());
-    let stored = json!({
-        "apiVersion": "v1", "kind": "Secret", "metadata": {"name": "nsalloc-tls", "namespace": HOME},
-        "stringData": {"tls.crt": certificate, "tls.key": key, "ca.crt": certificate},
-    });
-    cluster.kubectl("create -f -", &stored.to_string()).await;
-    cluster.await_webhooks().await;
-    assert_eq!(secret(&cluster).await.unwrap().data.unwrap().len(), 3);
-}

@@ -136,19 +136,21 @@ async fn refuse_pods_for_a_while(node: &Node) {
     await_cleared(ALERT).await;
 }
 
+/// The Secret is made immutable, or nsalloc would renew it at once.
 async fn serve_a_short_certificate_for_a_while(node: &Node) {
     const ALERT: &str = "NsallocCertificateEnding";
     let script = format!(
         r#"openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=nsalloc -keyout key -out crt \
              -addext subjectAltName=DNS:nsalloc.{HOME}.svc
            kubectl -n {HOME} patch secret nsalloc-tls \
-             --patch "data: {{tls.crt: $(base64 -w0 crt), ca.crt: $(base64 -w0 crt), tls.key: $(base64 -w0 key)}}""#
+             --patch "{{immutable: true, data: {{tls.crt: $(base64 -w0 crt), ca.crt: $(base64 -w0 crt), tls.key: $(base64 -w0 key)}}}}""#
     );
     shell(node, &script).await;
     await_firing(ALERT).await;
     let mut page = testbed::Page::read("docs/monitoring.md", node.kubeconfig().shell(&[]));
     page.skip_until(ALERT);
-    page.run_until("NsallocPodsRefused").await;
+    assert!(page.run_until("NsallocPodsRefused").await.contains("immutable"));
+    node.kubectl(&format!("-n {HOME} delete secret nsalloc-tls --wait=false"), "").await;
     await_cleared(ALERT).await;
 }
 

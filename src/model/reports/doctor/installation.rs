@@ -1,9 +1,14 @@
 //! Checks of nsalloc's own parts.
 
+use std::time::SystemTime;
+
 use k8s_openapi::api::{apps::v1::Deployment, core::v1::PodSpec};
 
 use super::{Diagnosis, webhooks::InstalledWebhook};
-use crate::model::values::pod_mode::PodMode;
+use crate::model::{
+    certificate::{Pair, service_name},
+    values::pod_mode::PodMode,
+};
 
 const OLDEST_MINOR: u32 = 30;
 pub const READ_THE_LOG: &str = "read `kubectl describe` and `kubectl logs` of nsalloc's pods";
@@ -56,16 +61,21 @@ pub fn versions(client: &str, deployment: &Deployment, kubernetes: &str) -> Diag
     Diagnosis::passed(message)
 }
 
-/// `days_left` of the served certificate, if it is valid now.
-pub fn certificate(days_left: Option<i64>, webhooks: &[InstalledWebhook]) -> Diagnosis {
-    let way_out = "delete the Secret nsalloc-tls, and nsalloc or cert-manager issues a new one";
-    let Some(days) = days_left else { return Diagnosis::failed("it has expired or cannot be read", way_out) };
-    let untrusting = webhooks.iter().filter(|webhook| !webhook.has_ca_bundle);
-    let names: Vec<String> = untrusting.map(|webhook| webhook.name.clone()).collect();
+/// `pair` is the one in the Secret of an installation in the namespace `home`.
+pub fn certificate(pair: Pair<'_>, home: &str, webhooks: &[InstalledWebhook], now: SystemTime) -> Diagnosis {
+    const WAY_OUT: &str = "nsalloc mends its own certificate and the caBundle within seconds, or an Event or its log \
+                           says why it cannot; with cert-manager, delete the Secret nsalloc-tls to have it issued again";
+    let name = service_name(home);
+    let days = match pair.check(&name, None, now) {
+        Ok(ends) => ends.duration_since(now).unwrap_or_default().as_secs() / (24 * 3600),
+        Err(flaw) => return Diagnosis::failed(flaw.to_string(), WAY_OUT),
+    };
+    let untrusting =
+        webhooks.iter().filter(|webhook| pair.check(&name, Some(&webhook.ca_bundle), now).is_err());
     Diagnosis::unless_any(
-        &names,
+        &untrusting.map(|webhook| webhook.name.clone()).collect::<Vec<_>>(),
         &format!("it is valid for {days} more days"),
-        "no caBundle in",
-        READ_THE_LOG,
+        "it is not from an authority in the caBundle of",
+        WAY_OUT,
     )
 }

@@ -19,18 +19,13 @@ pub struct InstalledWebhook {
     pub name: String,
     pub namespaces: LabelSelector,
     objects: LabelSelector,
-    pub has_ca_bundle: bool,
+    pub ca_bundle: Vec<u8>,
 }
 
 impl InstalledWebhook {
     fn new(name: String, selectors: [Option<LabelSelector>; 2], client: WebhookClientConfig) -> Self {
         let [namespaces, objects] = selectors.map(Option::unwrap_or_default);
-        Self {
-            name,
-            namespaces,
-            objects,
-            has_ca_bundle: client.ca_bundle.is_some_and(|bundle| !bundle.0.is_empty()),
-        }
+        Self { name, namespaces, objects, ca_bundle: client.ca_bundle.unwrap_or_default().0 }
     }
 }
 
