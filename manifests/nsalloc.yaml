@@ -8,7 +8,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -24,7 +24,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 ---
 # Source: nsalloc/templates/config.yaml
 apiVersion: v1
@@ -34,7 +34,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 data:
   config.yaml: |
     apiVersion: nsalloc.dev/v1
@@ -50,7 +50,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [""]
     resources: [namespaces]
@@ -94,7 +94,7 @@ metadata:
   name: nsalloc-assign
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
   - apiGroups: [nsalloc.dev]
     resources: [allocations]
@@ -107,7 +107,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -125,7 +125,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 # RBAC cannot limit `create` to a name.
 rules:
   - apiGroups: [""]
@@ -171,7 +171,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -189,7 +189,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   selector:
     app.kubernetes.io/name: nsalloc
@@ -209,7 +209,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   strategy:
@@ -223,7 +223,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: nsalloc
-        app.kubernetes.io/version: "0.2.0"
+        app.kubernetes.io/version: "0.3.0"
     spec:
       serviceAccountName: nsalloc
       enableServiceLinks: false
@@ -244,7 +244,7 @@ spec:
         kubernetes.io/os: linux
       containers:
         - name: nsalloc
-          image: "nsalloc:0.2.0"
+          image: "nsalloc:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - run
@@ -293,7 +293,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
   annotations:
     # A replica is not ready while this is lower than it needs.
     nsalloc.dev/revision: "4"
@@ -399,7 +399,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
   annotations:
     # A replica is not ready while this is lower than it needs.
     nsalloc.dev/revision: "4"
@@ -624,7 +624,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   priorityLevelConfiguration:
     name: nsalloc
@@ -647,7 +647,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   type: Limited
   limited:

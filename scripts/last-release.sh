@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-commit=ee37d17
+commit=811c9ff
 target=$(realpath --canonicalize-missing "${CARGO_TARGET_DIR:-target}")
 release=$target/release-$commit
 
