@@ -1,4 +1,4 @@
-//! The webhooks. Two clusters take turns, so that a busy moment on the machine hits both.
+//! The webhooks. The clusters take turns, so that a busy moment on the machine hits them all.
 
 use std::{
     cell::{Cell, RefCell},
@@ -12,25 +12,84 @@ use k8s_openapi::{
 };
 use kube::{Api, api::PostParams};
 use serde_json::json;
-use testbed::{CONFIG, Cluster, LEDGER, Proxy, Values, eventually_eq};
+use testbed::{CONFIG, Cluster, LEDGER, Proxy, Values};
 
 use crate::{WRITERS, floor, fresh_cluster, median, profile, rate, timed};
 
 const ROUNDS: usize = 15;
 const WITH_A_CLAIM: &str = "contain-with-a-claim";
 
-/// Of `measure` on the floor and under nsalloc: the median of each, and that of the ratios within a round.
-async fn both(clusters: [&Cluster; 2], measure: impl AsyncFn(&Cluster) -> f64) -> [f64; 3] {
-    let mut samples = [Vec::new(), Vec::new(), Vec::new()];
+/// For each cluster, what `measure` gave in each round.
+async fn in_turns<const N: usize>(
+    clusters: [&Cluster; N],
+    measure: impl AsyncFn(&Cluster) -> f64,
+) -> [Vec<f64>; N] {
+    let mut samples = clusters.map(|_| Vec::new());
     for round in 0..ROUNDS {
-        // Whoever goes second meets the other's garbage collection, so they swap.
-        for side in [round % 2, 1 - round % 2] {
+        // Whoever goes later meets another's garbage collection, so the order changes.
+        for side in (round..round + N).map(|turn| turn % N) {
             samples[side].push(measure(clusters[side]).await);
         }
-        let ratio = samples[1][round] / samples[0][round];
-        samples[2].push(ratio);
     }
-    samples.map(median)
+    samples
+}
+
+/// The median of the ratios within a round.
+fn ratio(samples: &[f64], to: &[f64]) -> f64 {
+    median(samples.iter().zip(to).map(|(sample, to)| sample / to).collect())
+}
+
+/// Of `measure` on the floor and under nsalloc: the median of each, and their ratio.
+async fn both(clusters: [&Cluster; 2], measure: impl AsyncFn(&Cluster) -> f64) -> [f64; 3] {
+    let [floor, guarded] = in_turns(clusters, measure).await;
+    [median(floor.clone()), median(guarded.clone()), ratio(&guarded, &floor)]
+}
+
+/// Whether it was born with its values.
+async fn create(cluster: &Cluster, name: String) -> bool {
+    let namespace: Namespace = serde_json::from_value(json!({"metadata": {"name": name}})).unwrap();
+    let born = cluster.namespaces().create(&PostParams::default(), &namespace).await;
+    born.is_ok_and(|born| Values::of(&born).is_complete())
+}
+
+/// Each of the three clusters is behind the same balancer, which gives two replicas every other connection.
+pub async fn burst() {
+    let clusters = [fresh_cluster().await, fresh_cluster().await, fresh_cluster().await];
+    let [floor, one, two] = &clusters;
+    let mut services = Vec::new();
+    for cluster in &clusters {
+        services.push(cluster.enable_webhooks(&[]).await);
+    }
+    let _sole = services[1].run(one, &[]).await;
+    let pair = [services[2].run(two, &[]).await, services[2].run(two, &[]).await];
+    floor::start(floor, services[0].add_endpoint().await, services[1].address()).await;
+
+    let (serial, failures) = (Cell::new(0), Cell::new(0));
+    let counted = async |cluster: &Cluster| {
+        let is_served = create(cluster, format!("n-{}", serial.replace(serial.get() + 1))).await;
+        failures.set(failures.get() + u32::from(!is_served));
+    };
+    let rates = in_turns(clusters.each_ref(), async |cluster| rate(1000, |_| counted(cluster)).await).await;
+    let [least, by_one, by_two] = rates.clone().map(median);
+    println!(
+        "Burst of creates: the floor is {least:.0}/s; {} failed or were born without values",
+        failures.get()
+    );
+    println!("  one replica:  {by_one:.0}/s, {:.2} of the floor", ratio(&rates[1], &rates[0]));
+    println!(
+        "  two replicas: {by_two:.0}/s, {:.2} of the floor, {:.2} of one replica",
+        ratio(&rates[2], &rates[0]),
+        ratio(&rates[2], &rates[1])
+    );
+    for replica in &pair {
+        let births = replica.metric("nsalloc_admission_reviews_total{webhook=/namespaces/birth}").await;
+        println!("    one of them served {}", births.unwrap());
+    }
+    if std::env::var_os("PROFILE").is_some() {
+        for (cluster, side) in [(floor, "floor"), (two, "nsalloc")] {
+            profile::record(cluster, &format!("burst-{side}"), WRITERS, || counted(cluster)).await;
+        }
+    }
 }
 
 /// The median, in milliseconds, of requests made one at a time.
@@ -78,27 +137,17 @@ pub async fn against_the_floor() {
     let _replica = guarded.run(&[&format!("--webhook-addr={}", service.address())]).await;
     guarded.await_webhooks().await;
     floor::start(&floor, floor_service.address(), service.address()).await;
-    let probe = async || {
-        floor.kubectl("create namespace probe --dry-run=server -o yaml", "").await.contains("uid-range")
-    };
-    eventually_eq("the floor to answer", true, probe).await;
 
     let clusters = [&floor, &guarded];
     let serial = Cell::new(0);
     let name = || format!("n-{}", serial.replace(serial.get() + 1));
-    let create = async |cluster: &Cluster| {
-        let namespace: Namespace = serde_json::from_value(json!({"metadata": {"name": name()}})).unwrap();
-        let born = cluster.namespaces().create(&PostParams::default(), &namespace).await.unwrap();
-        assert!(Values::of(&born).is_complete());
-    };
+    let create = async |cluster: &Cluster| assert!(create(cluster, name()).await);
     let [least, born, _] = both(clusters, async |cluster| latency(|| create(cluster)).await).await;
     let write = config_map_write(&floor, &guarded).await;
     println!(
         "One create: {born:.2} ms against {least:.2} ms and {write:.2} ms for a ConfigMap, {:.2} times",
         born / (least + write)
     );
-    let [least, born, ratio] = both(clusters, async |cluster| rate(1000, |_| create(cluster)).await).await;
-    println!("Burst of creates: {born:.0}/s against {least:.0}/s, {ratio:.2} of it");
 
     let run = async |cluster: &Cluster, namespace: &str| {
         let mut pod =
@@ -127,7 +176,6 @@ pub async fn against_the_floor() {
         for (cluster, side) in [(&floor, "floor"), (&guarded, "nsalloc")] {
             profile::record(cluster, &format!("pods-{side}"), 1, || run(cluster, "enforce")).await;
             profile::record(cluster, &format!("create-{side}"), 1, || create(cluster)).await;
-            profile::record(cluster, &format!("burst-{side}"), WRITERS, || create(cluster)).await;
         }
     }
 }

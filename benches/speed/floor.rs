@@ -23,7 +23,7 @@ use axum_server::{
 use k8s_openapi::ByteString;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use testbed::{Caller, Cluster};
+use testbed::{Caller, Cluster, eventually_eq};
 
 #[derive(Deserialize)]
 struct Review {
@@ -84,4 +84,8 @@ pub async fn start(cluster: &Cluster, address: SocketAddr, nsalloc: SocketAddr) 
         }
         cluster.kubectl("replace -f -", &configuration.to_string()).await;
     }
+    let probe = async || {
+        cluster.kubectl("create namespace probe --dry-run=server -o yaml", "").await.contains("uid-range")
+    };
+    eventually_eq("the floor to answer", true, probe).await;
 }

@@ -40,6 +40,9 @@ async fn main() {
     if is_chosen("admission") {
         admission::against_the_floor().await;
     }
+    if is_chosen("burst") {
+        admission::burst().await;
+    }
     if is_chosen("volumes") {
         scale::volumes(10_000).await;
     }
