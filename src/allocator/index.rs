@@ -26,7 +26,6 @@ use crate::{
             volumes::Volume,
         },
         values::{
-            Values,
             geometry::Geometry,
             namespace::{Name, Namespace, is_newer},
         },
@@ -172,9 +171,7 @@ impl Index {
             }
             Change::Applied(volume) => {
                 let volume = Volume::from(&*volume);
-                for range in volume.ranges() {
-                    known.never_held.note_holder(&Values { range: Some(range), ..Values::default() });
-                }
+                volume.values().iter().for_each(|values| known.never_held.note_holder(values));
                 known.holdings.volumes.insert(volume);
             }
             Change::Deleted(name) => known.holdings.volumes.remove(&name),

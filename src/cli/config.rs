@@ -3,6 +3,7 @@
 use std::{
     io::{self, Write},
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use serde::Serialize;
@@ -14,15 +15,23 @@ use super::{
     output::{BAD, GOOD, ODD, Output, Report, note},
     table,
 };
-use crate::model::{
-    config::Config,
-    reports::slices::meetings,
-    values::{Key, geometry::Section},
+use crate::{
+    allocator::{NoLedger, StoreError},
+    k8s::{namespaces::Namespaces, volumes::Volumes},
+    model::{
+        allocation::{holdings::Holdings, ledger::Ledger},
+        config::Config,
+        reports::{
+            forecast::{PoolForecast, forecast},
+            slices::meetings,
+        },
+        values::{Key, geometry::Section},
+    },
 };
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Validate a configuration, show its capacity, and ask the cluster whether it would be accepted
+    /// Validate a configuration, and show what it would do to the cluster
     #[command(
         after_help = "Exit status: 0 if it is valid, 1 if the cluster would refuse the change or several files overlap, \
  2 if it is invalid."
@@ -44,10 +53,14 @@ pub enum Command {
 struct PoolSummary {
     name: String,
     uid_range: String,
-    /// How many namespaces it can serve.
-    capacity: u32,
+    closed: bool,
+    /// How many new namespaces it can serve.
+    capacity: usize,
     first_range: String,
     first_level: Option<String>,
+    /// Unknown without a cluster.
+    #[serde(flatten)]
+    forecast: Option<PoolForecast>,
 }
 
 impl PoolSummary {
@@ -56,9 +69,11 @@ impl PoolSummary {
         Self {
             name: pool.name.clone(),
             uid_range: pool.uids.to_string(),
-            capacity: pool.uids.blocks() - pool.first_offset,
+            closed: pool.is_closed,
+            capacity: pool.pickable().len(),
             first_range: first.uids.to_string(),
             first_level: first.written.get(Key::Level).map(Into::into),
+            forecast: None,
         }
     }
 }
@@ -66,7 +81,7 @@ impl PoolSummary {
 #[derive(Serialize)]
 struct Verdict {
     pools: Vec<PoolSummary>,
-    /// Unknown without a cluster.
+    /// Unknown without an installation.
     accepted: Option<bool>,
     refusal: Option<String>,
     warnings: Vec<String>,
@@ -77,6 +92,16 @@ impl Verdict {
         let pools = config.geometry.sections().map(PoolSummary::of).collect();
         Self { pools, accepted: None, refusal: None, warnings: config.warnings() }
     }
+
+    fn foresee(&mut self, config: &Arc<Config>, ledger: Option<&Ledger>, holdings: &Holdings) {
+        // A change that is refused does nothing.
+        for (pool, forecast) in
+            self.pools.iter_mut().zip(forecast(config, ledger, holdings).unwrap_or_default())
+        {
+            self.warnings.extend(forecast.warnings(&pool.name));
+            pool.forecast = Some(forecast);
+        }
+    }
 }
 
 impl Report for Verdict {
@@ -86,12 +111,13 @@ impl Report for Verdict {
             [
                 pool.name.clone(),
                 pool.uid_range.clone(),
-                pool.capacity.to_string(),
+                if pool.closed { "closed".into() } else { pool.capacity.to_string() },
                 pool.first_range.clone(),
                 level,
+                pool.forecast.as_ref().map(|forecast| forecast.free.to_string()).unwrap_or_default(),
             ]
         });
-        table::write(out, ["POOL", "UID RANGE", "CAPACITY", "FIRST RANGE", "FIRST LEVEL"], rows)?;
+        table::write(out, ["POOL", "UID RANGE", "CAPACITY", "FIRST RANGE", "FIRST LEVEL", "FREE"], rows)?;
         for warning in &self.warnings {
             writeln!(out, "{ODD}warning:{ODD:#} {warning}")?;
         }
@@ -155,21 +181,38 @@ pub async fn run(
 }
 
 async fn check(file: &Path, offline: bool, output: &Output, connection: &Connection) -> Result<Outcome> {
-    let config = input::config(file)?;
-    let ledger = async { Result::Ok(connection.ledger(&connection.connect().await?).await?) };
-    let ledger = if offline {
-        None
-    } else {
-        ledger.await.inspect_err(|error| note(format_args!("not checked against a cluster: {error}"))).ok()
-    };
-    let change = ledger.map(|ledger| ledger.check_change(&config.geometry));
-    let verdict = Verdict {
-        accepted: change.as_ref().map(std::result::Result::is_ok),
-        refusal: change.and_then(std::result::Result::err).map(|refusal| refusal.to_string()),
-        ..Verdict::offline(&config)
-    };
+    let config = Arc::new(input::config(file)?);
+    let mut verdict = Verdict::offline(&config);
+    if !offline && let Err(error) = ask_the_cluster(&config, &mut verdict, connection).await {
+        let what = if verdict.accepted.is_some() { "the cluster's namespaces" } else { "a cluster" };
+        note(format_args!("not checked against {what}: {error}"));
+    }
     output.print(&verdict)?;
     Ok(Outcome::bad_if(verdict.refusal.is_some()))
+}
+
+async fn ask_the_cluster(config: &Arc<Config>, verdict: &mut Verdict, connection: &Connection) -> Result<()> {
+    let client = connection.connect().await?;
+    let ledger = match connection.ledger(&client).await {
+        Err(StoreError::NoLedger(NoLedger::Missing)) => {
+            note(format_args!(
+                "nsalloc has no ledger in {}, so this is checked as a first install",
+                connection.namespace
+            ));
+            None
+        }
+        read => Some(read?),
+    };
+    if let Some(ledger) = &ledger {
+        verdict.refusal = ledger.check_change(&config.geometry).err().map(|refusal| refusal.to_string());
+        verdict.accepted = Some(verdict.refusal.is_none());
+    }
+    let mut holdings = Holdings::default();
+    Namespaces::new(&client).for_each(|namespace| drop(holdings.insert(namespace))).await?;
+    let volumes = Volumes::new(&client).list().await.inspect_err(|error| note(error));
+    holdings.volumes = volumes.into_iter().flatten().collect();
+    verdict.foresee(config, ledger.as_ref(), &holdings);
+    Ok(())
 }
 
 fn compare(files: &[PathBuf], output: &Output) -> Result<Outcome> {

@@ -19,12 +19,18 @@ use super::{
 };
 use crate::{
     allocator::{AgreeError, Allocator, Permit, STANDARD_WINDOW, TransactionError, WriteError},
-    k8s::{FIELD_MANAGER, api::call, namespaces::Namespaces, pods::for_each_running, volumes::Volumes},
+    k8s::{
+        FIELD_MANAGER, api::call, history::HistoryStore, namespaces::Namespaces, pods::for_each_running,
+        volumes::Volumes,
+    },
     model::{
         allocation::{
-            reassignment::{Reassignment, Target},
+            holdings::Holdings,
+            reassignment::{FormerLevel, Reassignment, Target},
             transaction::WriteOutcome,
+            volumes::RANGES_ANNOTATION,
         },
+        storage::adoption::TenantIds,
         text::{counted, quoted},
         values::{Key, ids::IdRange, namespace::Namespace},
     },
@@ -36,15 +42,13 @@ const HARMLESS_MANAGERS: [&str; 5] =
     [FIELD_MANAGER, "kubectl-annotate", "kubectl-create", "kubectl-edit", "kubectl-patch"];
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Files keep their owners, and running pods their IDs: run `nsalloc adopt` afterwards.\n\n\
-                        Exit status: 0 if it is done or a dry run, 1 if you decline, 2 for an error."
-)]
+#[command(after_help = "Files keep their owners, and running pods their IDs: it says what to run next.\n\n\
+                        Exit status: 0 if it is done or a dry run, 1 if you decline, 2 for an error.")]
 pub struct Args {
     /// The namespace to change. Without an option it gets a new block, or a new level if only that overlaps another
     #[arg(value_name = "NAMESPACE")]
     name: String,
-    /// Give it this UID range
+    /// Give it this UID range, and the level that the range had before, if that is free
     #[arg(long, value_name = "START/SIZE")]
     to: Option<IdRange>,
     /// Give it the values of this namespace, and mark it as shared
@@ -102,9 +106,20 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
 
     let ledger = timeout(Duration::from_mins(2), allocator.until_ready()).await;
     let ledger = ledger.map_err(|_| "cannot list and watch the namespaces and the ledger")?;
+    let mut warnings = Vec::new();
     let target = match (&other, args.to) {
         (Some(other), _) => Target::SameAs(other),
-        (None, Some(range)) => Target::Range(range),
+        (None, Some(range)) => {
+            let history = HistoryStore::new(&client, home).read().await.inspect_err(|error| note(error));
+            match FormerLevel::find(&old.name, range, &history.unwrap_or_default(), &allocator.holdings()) {
+                FormerLevel::Free(level) => Target::Range(range, Some(level)),
+                FormerLevel::Taken(level) => {
+                    warnings.push(format!("{range} had the level {level}, which another tenant has now"));
+                    Target::Range(range, None)
+                }
+                FormerLevel::Unknown => Target::Range(range, None),
+            }
+        }
         (None, None) => Target::unless_given(&old, &allocator.holdings(), ledger.geometry()),
     };
     let reassignment = Reassignment::new(&old, &target, ledger.geometry())?;
@@ -112,10 +127,13 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     if let Some(no_block) = preview.shortfall {
         return Err(no_block.into());
     }
+    let new = reassignment.apply(&preview.values);
+    let next_step = step_for_files(&old, &new, &allocator.holdings());
+    warnings.extend(look_for_trouble(&client, &old.name, next_step).await);
     let mut change = Change {
         old: Row::new(&old, ledger.geometry()),
-        new: Row::new(&reassignment.apply(&preview.values), ledger.geometry()),
-        warnings: warnings(&client, &old.name, &target).await,
+        new: Row::new(&new, ledger.geometry()),
+        warnings,
         applied: false,
     };
     if args.consent.dry_run {
@@ -178,10 +196,29 @@ fn explain(error: TransactionError) -> String {
     }
 }
 
-async fn warnings(client: &Client, name: &str, target: &Target<'_>) -> Vec<String> {
+/// How its files get their new owner. Nothing if its IDs stay.
+fn step_for_files(old: &Namespace, new: &Namespace, holdings: &Holdings) -> Option<String> {
+    let (name, values) = (&old.name, new.written.values());
+    let (from, to) = (old.written.values().range, values.range?);
+    let ids = TenantIds::new(name, to, values.group_ranges(), holdings);
+    match from {
+        Some(from) if from == to => None,
+        Some(from) if !ids.can_reach(from) => Some(format!(
+            "another namespace has those IDs too, so adopt would refuse. Stop the workloads, and for each volume run \
+             `nsalloc chown {name} FOLDER --from {from}` as root where it is mounted, and then \
+             `kubectl annotate pv VOLUME {RANGES_ANNOTATION}-`"
+        )),
+        _ => Some(format!("run `nsalloc adopt {name}` next")),
+    }
+}
+
+async fn look_for_trouble(client: &Client, name: &str, step_for_files: Option<String>) -> Vec<String> {
     let checks = [
         running_pods(client, name).await,
-        if let Target::NewLevel = target { Ok(None) } else { volume_claims(client, name).await },
+        match step_for_files {
+            Some(step) => volume_claims(client, name, &step).await,
+            None => Ok(None),
+        },
         field_manager(client, name).await,
     ];
     // What cannot be checked is worth a warning too.
@@ -197,16 +234,14 @@ async fn running_pods(client: &Client, name: &str) -> Result<Option<String>> {
     Ok(Some(format!("{} will keep the old values until restarted", counted(count, "running pod"))))
 }
 
-async fn volume_claims(client: &Client, name: &str) -> Result<Option<String>> {
+async fn volume_claims(client: &Client, name: &str, next_step: &str) -> Result<Option<String>> {
     let api = Api::<PersistentVolumeClaim>::namespaced(client.clone(), name);
     let claims = call("list volume claims", api.list_metadata(&ListParams::default())).await?.items;
     if claims.is_empty() {
         return Ok(None);
     }
     let claims = counted(claims.len(), "volume claim");
-    Ok(Some(format!(
-        "files in {claims} will keep their old owner, and may become unreadable; run `nsalloc adopt {name}` next"
-    )))
+    Ok(Some(format!("files in {claims} will keep their old owner, and may become unreadable; {next_step}")))
 }
 
 async fn field_manager(client: &Client, name: &str) -> Result<Option<String>> {

@@ -72,6 +72,7 @@ struct Status {
 struct PoolStatus {
     name: String,
     uid_range: String,
+    closed: bool,
     taken: u64,
     resting: u64,
     free: u64,
@@ -90,6 +91,9 @@ struct Waiting {
 impl PoolStatus {
     /// `#` taken, `~` resting, `.` free.
     fn bar(&self) -> String {
+        if self.closed {
+            return "closed".into();
+        }
         let usable = (self.taken + self.resting + self.free).max(1);
         let [taken, used] =
             [self.taken, self.taken + self.resting].map(|count| (count * BAR_WIDTH).div_ceil(usable));
@@ -209,6 +213,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let pools = ledger.usages().map(|(pool, usage)| PoolStatus {
         name: pool.name.clone(),
         uid_range: pool.uids.to_string(),
+        closed: pool.is_closed,
         taken: usage.taken,
         resting: usage.resting,
         free: usage.free,

@@ -71,6 +71,16 @@ struct Place {
     level: Option<String>,
     /// Unknown without a ledger.
     state: Option<&'static str>,
+    closed: bool,
+    /// The namespaces that hold the block by another of their values than the one that was asked about.
+    #[serde(rename = "heldBy")]
+    held_by: Vec<BlockHolder>,
+}
+
+#[derive(Serialize)]
+struct BlockHolder {
+    name: Name,
+    by: &'static str,
 }
 
 #[derive(Serialize)]
@@ -99,6 +109,7 @@ struct HoldingVolume {
     name: Name,
     namespace: String,
     ranges: String,
+    levels: Vec<String>,
 }
 
 impl From<Release> for Former {
@@ -122,7 +133,7 @@ impl Query {
         let is_named = match self {
             &Self::Id(id) => volume.ranges().any(|range| range.contains(id)),
             Self::Name(name) => *volume.mark.namespace == **name,
-            Self::Level(_) => false,
+            Self::Level(level) => volume.levels().any(|marked| marked == *level),
         };
         is_named || block.is_some_and(|number| volume.blocks(geometry).contains(number))
     }
@@ -160,16 +171,23 @@ impl Report for Answer {
             return self.write_of_name(out);
         }
         match &self.block {
-            Some(Place { pool, offset, range, state, .. }) => {
+            Some(Place { pool, offset, range, state, closed, .. }) => {
+                let kind = if *closed { "the closed pool" } else { "pool" };
                 let state = state.map(|state| format!(", which is {state}")).unwrap_or_default();
-                writeln!(out, "{} belongs to block {offset} ({range}) of pool {pool}{state}.", self.query)?;
+                writeln!(out, "{} belongs to block {offset} ({range}) of {kind} {pool}{state}.", self.query)?;
             }
             None => writeln!(out, "{} belongs to no pool's block.", self.query)?,
         }
-        if self.namespaces.is_empty() {
+        let block_holders = self.block.as_ref().map_or(&[][..], |place| &place.held_by);
+        if !self.namespaces.is_empty() {
+            Row::write_all(&self.namespaces, out)?;
+        } else if block_holders.is_empty() {
             writeln!(out, "No namespace holds it.")?;
         } else {
-            Row::write_all(&self.namespaces, out)?;
+            writeln!(out, "No namespace has it.")?;
+        }
+        for BlockHolder { name, by } in block_holders {
+            writeln!(out, "Namespace {} holds its block, by {by}.", quoted(name))?;
         }
         for former in &self.former {
             writeln!(out, "Namespace {} had it {}.", quoted(&former.name), former.dates())?;
@@ -203,7 +221,17 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let block = number.and_then(|number| {
         let section = geometry.section_of(number)?;
         let block = section.block(number);
+        let by_ids: BTreeSet<&Name> =
+            holdings.with_uids(block.uids).chain(holdings.with_groups(block.uids)).collect();
+        let others: BTreeSet<&Name> =
+            holdings.holders_of(&block).filter(|name| !holders.contains(name)).collect();
+        let held_by = others.into_iter().map(|name| BlockHolder {
+            name: name.clone(),
+            by: if by_ids.contains(name) { "its IDs" } else { "its level" },
+        });
         Some(Place {
+            closed: section.pool.is_closed,
+            held_by: held_by.collect(),
             pool: section.pool.name.clone(),
             offset: section.offset(number),
             range: block.uids.to_string(),
@@ -227,6 +255,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
                 name: volume.name.clone(),
                 namespace: volume.mark.namespace.clone(),
                 ranges: volume.mark.ranges.clone(),
+                levels: volume.levels().map(|level| level.to_string()).collect(),
             }
         });
     let (namespaces, former, volumes) = (rows.collect(), former.collect(), volumes.collect());

@@ -2,6 +2,7 @@
 //!
 //! Leading only saves duplicate work. Every step here is safe if two replicas take it at once.
 
+mod announcements;
 mod backoff;
 mod configuration;
 mod history;
@@ -88,6 +89,7 @@ impl Controller {
             () = remember => {}
             () = reconciler::run(context, deposed) => {}
             () = configurator.run(desired.clone()) => {}
+            () = announcements::run(allocator, events) => {}
             () = sweep::run(allocator, metrics) => {}
         }
         reports.clear();

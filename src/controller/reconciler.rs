@@ -73,8 +73,10 @@ pub struct Context {
 /// What a namespace needs.
 enum Work {
     Nothing,
-    /// Another look, when a reminder is due or a backoff has ended.
-    At(Instant),
+    /// Its problem has been told, and the applier will look again when the reminder is due.
+    Reminder(Instant),
+    /// Another look at the end of its backoff.
+    Backoff(Instant),
     Now(Box<(Holder, Decision)>),
 }
 
@@ -101,7 +103,7 @@ pub async fn run(context: Context, deposed: impl Future<Output = ()>) {
     let (finished, mut results) = mpsc::unbounded();
     let _applier = AbortOnDropHandle::new(tokio::spawn(applier.map(Ok).forward(finished)));
 
-    let is_due = |name: &Name| matches!(context.work_for(name), Ok(Work::Now(_)));
+    let is_due = |name: &Name| matches!(context.work_for(name), Ok(Work::Now(_) | Work::Backoff(_)));
     let mut changes = context.allocator.namespace_changes();
     let (mut scanned, mut deposed) = (pin!(scan::names(&context.allocator, is_due)), pin!(deposed));
     loop {
@@ -141,7 +143,7 @@ pub async fn run(context: Context, deposed: impl Future<Output = ()>) {
 async fn reconcile(key: Arc<NamespaceKey>, context: Arc<Context>) -> Result<Action, Error> {
     let (holder, decision) = match context.work_for(&key.name_any().into())? {
         Work::Nothing => return Ok(Action::await_change()),
-        Work::At(time) => return Ok(Action::requeue(time - Instant::now())),
+        Work::Reminder(time) | Work::Backoff(time) => return Ok(Action::requeue(time - Instant::now())),
         Work::Now(work) => *work,
     };
     let name = &holder.namespace.name;
@@ -234,23 +236,23 @@ impl Context {
             self.forget(name);
             return Ok(Work::Nothing);
         };
-        let backoff = self.backoffs.get(name);
-        self.reports
-            .set_waiting(name, matches!(decision, Decision::Fill(_) | Decision::Report(Problem::NoPool(_))));
-        let next_look = match &decision {
-            // Its problem is over only once the values have stayed for a while.
-            Decision::Nothing if let Some(backoff) = backoff => Some(backoff.forgotten_at()),
-            Decision::Nothing => {
-                self.forget(name);
-                None
-            }
-            Decision::Report(problem) => self.reports.reminder_of(name, problem),
-            Decision::Fill(_) => backoff.map(|backoff| backoff.ends_at),
-        };
+        let is_waiting = matches!(decision, Decision::Fill(_) | Decision::Report(Problem::NoPool(_)));
+        self.reports.set_waiting(name, is_waiting);
+        let (backoff, now) = (self.backoffs.get(name), Instant::now());
+        let reminder_of = |problem| self.reports.reminder_of(name, problem).filter(|&time| time > now);
         let is_recorded = self.allocator.ready()?.has_recorded(&holder.values);
-        Ok(match next_look {
-            Some(time) if is_recorded && time > Instant::now() => Work::At(time),
-            None if is_recorded && decision == Decision::Nothing => Work::Nothing,
+        Ok(match (&decision, backoff) {
+            _ if !is_recorded => Work::Now(Box::new((holder, decision))),
+            // That problem is over only once the values have stayed for a while.
+            (Decision::Nothing, Some(backoff)) if reminder_of(&Problem::StrippedAgain).is_some() => {
+                Work::Backoff(backoff.forgotten_at())
+            }
+            (Decision::Nothing, _) => {
+                self.reports.forget(name);
+                Work::Nothing
+            }
+            (Decision::Report(problem), _) if let Some(time) = reminder_of(problem) => Work::Reminder(time),
+            (Decision::Fill(_), Some(backoff)) if backoff.ends_at > now => Work::Backoff(backoff.ends_at),
             _ => Work::Now(Box::new((holder, decision))),
         })
     }

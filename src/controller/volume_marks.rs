@@ -1,4 +1,4 @@
-//! Marks each bound volume with its namespace's range, so that the block outlives the namespace.
+//! Marks each bound volume with its namespace's range and level, so that the block outlives the namespace.
 
 use std::time::Duration;
 

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     model::allocation::{
         holdings::VolumeIndex,
-        volumes::{NAMESPACE_ANNOTATION, RANGES_ANNOTATION, Volume, VolumeMark},
+        volumes::{LEVELS_ANNOTATION, NAMESPACE_ANNOTATION, RANGES_ANNOTATION, Volume, VolumeMark},
     },
     telemetry::metrics::Metrics,
 };
@@ -40,7 +40,11 @@ impl Volumes {
 
     /// With a `version`, only if the volume is still at it.
     pub async fn mark(&self, name: &str, version: Option<&str>, mark: &VolumeMark) -> Result<(), ApiError> {
-        let annotations = json!({NAMESPACE_ANNOTATION: mark.namespace, RANGES_ANNOTATION: mark.ranges});
+        let annotations = json!({
+            NAMESPACE_ANNOTATION: mark.namespace,
+            RANGES_ANNOTATION: mark.ranges,
+            LEVELS_ANNOTATION: Some(&mark.levels).filter(|levels| !levels.is_empty()),
+        });
         let mut metadata = json!({"annotations": annotations});
         if let Some(version) = version {
             metadata["resourceVersion"] = version.into();

@@ -3,6 +3,7 @@
 use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 
 use super::{
+    allocation::volumes::{State, Volume, VolumeMark},
     config::Config,
     values::{Values, Written, namespace::Namespace},
 };
@@ -33,4 +34,10 @@ pub fn namespace(name: &str, texts: [&str; 3]) -> Namespace {
 
 pub fn config(text: &str) -> Config {
     Config::parse(text).unwrap()
+}
+
+/// Bound in `tenant`, and marked with its name.
+pub fn volume(name: &str, tenant: &str, ranges: &str, levels: &str) -> Volume {
+    let mark = VolumeMark { namespace: tenant.into(), ranges: ranges.into(), levels: levels.into() };
+    Volume { name: name.into(), version: "1".into(), state: State::Bound(tenant.into()), mark }
 }

@@ -155,6 +155,8 @@ impl Metrics {
         let registry = Registry::new();
         let counter = |name, help| add(&registry, IntCounter::new(name, help));
         let gauge = |name, help| add(&registry, IntGauge::new(name, help));
+        let build = Opts::new("nsalloc_build_info", "Always 1, with the release as a label.");
+        add(&registry, IntGauge::with_opts(build.const_label("version", env!("CARGO_PKG_VERSION"))))?.set(1);
         let errors = Opts::new("nsalloc_errors_total", "Failed operations, by category.");
         let errors = add(&registry, IntCounterVec::new(errors, &["category"]))?;
         // A series that starts at zero lets `increase` see the first error.
@@ -292,7 +294,9 @@ impl Metrics {
                     .set(float(volume_holds.in_pool(pool, geometry).count()));
             }
         }
+        let closed = gauges("nsalloc_pool_closed", "1 while the pool gives no new block.", &["pool"])?;
         for (pool, usage) in ledger.iter().flat_map(|ledger| ledger.usages()) {
+            closed.with_label_values(&[&pool.name]).set(float(pool.is_closed));
             unconfirmed.with_label_values(&[&pool.name]).set(float(usage.unconfirmed));
             let states = [
                 ("taken", usage.taken),

@@ -32,6 +32,7 @@ async fn a_bare_namespace_gets_openshifts_values() {
         ("nsalloc_namespaces_waiting", 0),
         ("nsalloc_conflicts", 0),
         ("nsalloc_leader", 1),
+        (concat!("nsalloc_build_info{version=", env!("CARGO_PKG_VERSION"), "}"), 1),
         ("nsalloc_config_in_force", 1),
     ] {
         replica.await_metric(selector, expected).await;

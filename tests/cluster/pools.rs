@@ -7,8 +7,9 @@ use testbed::{Cluster, DEFAULT_CONFIG, Values};
 
 use crate::{
     SHORT_WINDOW,
-    admission::{Guarded, assert_refused, assert_warned, config},
+    admission::{Guarded, assert_refused, assert_says, assert_warned, bare, config, with_label},
     running,
+    volumes::says,
 };
 
 #[tokio::test]
@@ -126,5 +127,77 @@ async fn a_second_pool_is_added_by_following_each_message() {
     assert_warned(
         &write("uidRange: 1000-4999/10", "mcsOffset: 261875").await,
         &["no pool has default: true"],
+    );
+}
+
+#[tokio::test]
+async fn a_closed_pool_keeps_its_holders_takes_restores_gives_nothing_and_can_be_removed_when_empty() {
+    let old = "{name: old, uidRange: 1000500000-1000519999/10000, firstOffset: 0, mcsOffset: 250";
+    let new = "{name: new, uidRange: 1000000000-1000199999/10000, firstOffset: 0, default: true}";
+    let pools = |old: &str| format!("pools: [{old}{new}]\nquarantine: 1s");
+    let guarded = Guarded::with(&pools(&format!("{old}}}, ")), &[], &[SHORT_WINDOW], 2).await;
+    let (cluster, replica) = (&guarded.cluster, &guarded.replicas[0]);
+    for name in ["stays", "leaves", "waits"] {
+        cluster.create_in_pool(name, "old").await;
+    }
+    says(cluster, &["doctor"], 1, &["failed   pools: ", "closed: true"]).await;
+
+    cluster.set_config(&pools(&format!("{old}, closed: true}}, "))).await;
+    cluster.await_problem("waits", "NoPool", &["pool \"old\" is closed", "one of: new"]).await;
+    for replica in &guarded.replicas {
+        replica.await_metric("nsalloc_pool_closed{pool=old}", 1).await;
+    }
+    says(cluster, &["doctor"], 1, &["passed   pools: "]).await;
+    says(cluster, &["status"], 0, &["closed"]).await;
+    let named = with_label(bare("late"), "nsalloc.dev/pool", "old");
+    assert_refused(&guarded.kubectl("create -f -", &named).await, &["pool \"old\" is closed"]);
+
+    cluster.delete("leaves").await;
+    replica.await_metric("nsalloc_blocks{pool=old,state=set_aside}", 1).await;
+    assert_eq!(cluster.values("waits").await, Values::default());
+    let mut backup = named;
+    backup["metadata"]["annotations"] = json!(Values::block(51).annotations());
+    assert_eq!(guarded.kubectl("create -f -", &backup).await.stderr, "");
+    assert_eq!(cluster.values("stays").await, Values::block(50));
+
+    assert_refused(&guarded.kubectl("replace -f -", &config(&pools(""))).await, &["cannot be removed"]);
+    cluster.kubectl("label namespaces --selector nsalloc.dev/pool=old nsalloc.dev/pool-", "").await;
+    for name in ["stays", "late"] {
+        cluster.kubeconfig().nsalloc(&["reassign", name, "--yes"]).await.success();
+    }
+    for replica in &guarded.replicas {
+        replica.await_metric("nsalloc_blocks{pool=old,state=set_aside}", 2).await;
+    }
+    guarded.kubectl("replace -f -", &config(&pools(""))).await.success();
+    cluster.all_served().await;
+}
+
+#[tokio::test]
+async fn config_check_says_what_a_change_would_do_to_migrated_namespaces_before_the_install_too() {
+    let cluster = Cluster::start(testbed::Options::default()).await;
+    for offset in 0..280 {
+        cluster.create_with(&format!("old-{offset}"), &Values::block(offset)).await;
+    }
+    let check = async |pool: &str, args: &[&str]| {
+        let (line, text) =
+            ([&["config", "check", "-"], args].concat(), format!("pools: [{{name: own, {pool}}}]"));
+        cluster.kubeconfig().nsalloc_reading(&line, text.as_bytes()).await.success()
+    };
+    let crowded = "uidRange: 600000000-603999999/10000";
+    assert_says(
+        &check(crowded, &[]).await,
+        &["levels alone hold 280 blocks", "mcsOffset 261586 avoids them"],
+    );
+    let report: serde_json::Value = serde_json::from_str(&check(crowded, &["-o", "json"]).await).unwrap();
+    assert_eq!((&report["pools"][0]["capacity"], &report["pools"][0]["free"]), (&json!(400), &json!(120)));
+
+    let clear = format!("{crowded}, mcsOffset: 261586");
+    assert!(!check(&clear, &[]).await.contains("warning"));
+    cluster.install(testbed::HOME, Some(&format!("pools: [{{name: own, {clear}}}]"))).await;
+    cluster.run(&[]).await.await_blocks("taken", 5).await;
+    let mistyped = check(&clear.replace("603999999", "1003999999"), &[]).await;
+    assert_says(
+        &mistyped,
+        &["newly cover the IDs of 280 namespaces, and cannot be shrunk past them again: old-0, "],
     );
 }

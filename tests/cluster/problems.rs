@@ -3,7 +3,7 @@
 use serde_json::json;
 use testbed::{DEFAULT_CONFIG, GROUPS, LEVEL, RANGE, Values};
 
-use crate::{proxied, running};
+use crate::{proxied, running, volumes::says};
 
 #[tokio::test]
 async fn a_bad_annotation_is_reported_with_its_cause_and_stops_nothing_else() {
@@ -80,4 +80,19 @@ async fn an_overlap_is_reported_on_both_sides_until_one_is_marked_shared() {
     replica.await_metric("nsalloc_conflicts", 0).await;
     let events = cluster.events("default").await;
     assert!(!events.iter().any(|(_, note)| note.contains("block-5") || note.contains("nfs-")), "{events:?}");
+}
+
+#[tokio::test]
+async fn groups_that_lie_in_no_pool_are_a_fault_until_the_remedy_is_followed() {
+    let (cluster, replica) = running(DEFAULT_CONFIG, &[]).await;
+    let metadata =
+        json!({"name": "shop", "labels": {"nsalloc.dev/pods": "isolate"}, "annotations": {GROUPS: "6000/1"}});
+    cluster.create_from(metadata).await;
+    let remedy = "add 1000050000/10000 to its annotation openshift.io/sa.scc.supplemental-groups";
+    cluster.await_problem("shop", "NoOwnGroup", &["no pods under isolate", remedy]).await;
+    says(&cluster, &["audit"], 1, &["no-own-group shop", remedy]).await;
+
+    cluster.annotate("shop", &Values::new("", "6000/1,1000050000/10000", "")).await;
+    replica.await_metric("nsalloc_problems", 0).await;
+    says(&cluster, &["audit"], 0, &["0 faults"]).await;
 }

@@ -53,8 +53,13 @@ async fn six_steady_clients_have_3600_creates_and_restores_served_while_sweeps_f
     join_all((0..6).map(client)).await;
 
     assert!(sum(replicas, "nsalloc_sweeps_total").await >= 1.0, "no sweep finished meanwhile");
-    assert_eq!(sum(replicas, "nsalloc_errors_total").await, 0.0);
     for replica in replicas {
+        for category in ["ledger", "sweep", "admission"] {
+            assert_eq!(
+                replica.metric(&format!("nsalloc_errors_total{{category={category}}}")).await,
+                Some(0.0)
+            );
+        }
         let writes = replica.metric("nsalloc_ledger_writes_total").await.unwrap();
         assert!(writes > 100.0, "a replica wrote the ledger only {writes} times");
     }

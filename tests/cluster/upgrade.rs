@@ -13,7 +13,7 @@ use crate::{
     SHORT_WINDOW,
     admission::{Guarded, assert_says},
     assert_distinct, assert_unchanged,
-    volumes::{await_mark, bind},
+    volumes::{await_level, await_mark, bind},
 };
 
 #[tokio::test]
@@ -32,6 +32,7 @@ async fn a_replica_is_not_ready_while_a_webhook_configuration_is_older_than_it()
 }
 
 const CONFIG: &str = "pods: {exemptions: [{image: mesh/proxy, uids: [2102]}]}\nquarantine: 7d\n";
+const READ_CERTIFICATES: &str = "get secret nsalloc-tls -n nsalloc-system -o jsonpath={.data}";
 const BIRTHS: &str = "nsalloc_admission_reviews_total{webhook=/namespaces/birth}";
 /// Each with the field that shows its mode at work.
 const TENANTS: [(&str, &str, &str); 2] =
@@ -73,14 +74,11 @@ async fn store_pod(cluster: &Cluster) -> Value {
     });
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "stored"}, "spec": spec});
     let stored = cluster.kubectl("create -n bank -o json -f -", &pod.to_string()).await;
-    assert_says(&stored, &["tenant:/tmp:"]);
+    assert_says(&stored, &["tenant:/home/nsalloc:"]);
     serde_json::from_str(&stored).unwrap()
 }
 
 async fn assert_restores_elsewhere(cluster: &Cluster, mut pod: Value) {
-    let audit = cluster.kubeconfig().nsalloc(&["audit", "--pods", "--mode=isolate"]).await.stdout;
-    assert_says(&audit, &["Pod bank/stored", "its home is \"/home/nsalloc\""]);
-
     cluster.create_from(json!({"name": "copy", "labels": {"nsalloc.dev/pods": "isolate"}})).await;
     pod["metadata"] = json!({"name": "restored", "annotations": pod["metadata"]["annotations"]});
     let restored = cluster.kubectl("create -n copy -o json -f -", &pod.to_string()).await;
@@ -122,8 +120,11 @@ async fn pods_are_admitted_throughout_an_upgrade_and_nothing_that_was_stored_cha
     }
     let stored_pod = store_pod(&cluster).await;
     let former = store_data(&cluster, &old).await;
+    bind(&cluster, "shop-data", "shop", "/shop").await;
+    await_mark(&cluster, "shop-data", &cluster.values("shop").await.range).await;
     cluster.create_many("n", 100).await;
     let before = cluster.all_served().await;
+    let certificates = cluster.kubectl(READ_CERTIFICATES, "").await;
     cluster.use_chart(repository::path("manifests/chart"));
 
     let is_done = Cell::new(false);
@@ -167,6 +168,8 @@ async fn pods_are_admitted_throughout_an_upgrade_and_nothing_that_was_stored_cha
     new.await_blocks("resting", 1).await;
     new.await_metric("nsalloc_blocks_held_by_volumes", 1).await;
     new.await_metric("nsalloc_config_in_force", 1).await;
+    await_level(&cluster, "shop-data", &before["shop"].level).await;
+    assert_eq!(cluster.kubectl(READ_CERTIFICATES, "").await, certificates);
     for (name, values) in ["gone", "retained"].into_iter().zip(&former) {
         let answer = cluster.kubeconfig().nsalloc(&["whois", &values.level]).await;
         assert_says(&answer.stdout, &[&format!("{name:?} had it")]);

@@ -1,9 +1,13 @@
-//! Promise 10: a block is not picked again while a volume of its former holder exists.
+//! Promise 10: neither a block nor its level is picked again while a volume of its former holder exists.
 
 use serde_json::{Value, json};
 use testbed::{Cluster, DEFAULT_CONFIG, HOME, Values, eventually, eventually_eq};
 
-use crate::{SHORT_WINDOW, admission::assert_says, running};
+use crate::{
+    SHORT_WINDOW,
+    admission::{Guarded, assert_says, assert_warned, bare},
+    running,
+};
 
 const HOLDING: [&str; 1] = [SHORT_WINDOW];
 const NOT_HOLDING: [&str; 2] = [SHORT_WINDOW, "--hold-volumes=false"];
@@ -39,13 +43,21 @@ pub async fn bind(cluster: &Cluster, name: &str, namespace: &str, host_path: &st
     bind_source(cluster, name, namespace, json!({"hostPath": {"path": host_path}})).await;
 }
 
-pub async fn await_mark(cluster: &Cluster, volume: &str, ranges: &str) {
+async fn await_annotation(cluster: &Cluster, volume: &str, key: &str, text: &str) {
     let marked = async || {
         let volume: Value =
             serde_json::from_str(&cluster.kubectl(&format!("get pv {volume} -o json"), "").await).unwrap();
-        volume["metadata"]["annotations"]["nsalloc.dev/uid-range"].clone()
+        volume["metadata"]["annotations"][key].clone()
     };
-    eventually_eq("the volume's mark", json!(ranges), marked).await;
+    eventually_eq("the volume's mark", json!(text), marked).await;
+}
+
+pub async fn await_mark(cluster: &Cluster, volume: &str, ranges: &str) {
+    await_annotation(cluster, volume, "nsalloc.dev/uid-range", ranges).await;
+}
+
+pub async fn await_level(cluster: &Cluster, volume: &str, levels: &str) {
+    await_annotation(cluster, volume, "nsalloc.dev/mcs", levels).await;
 }
 
 pub async fn says(cluster: &Cluster, args: &[&str], code: i32, words: &[&str]) {
@@ -140,4 +152,56 @@ async fn with_holding_switched_off_it_needs_no_new_permission() {
     cluster.delete("shop").await;
     replica.await_blocks("resting", 1).await;
     assert_eq!(replica.metric("nsalloc_errors_total{category=history}").await, Some(0.0));
+}
+
+#[tokio::test]
+async fn a_volume_holds_the_level_of_a_tenant_whose_range_lies_in_no_pool() {
+    let pool = "pools: [{name: own, uidRange: 600000000-600069999/10000, firstOffset: 0}]\nquarantine: 1s";
+    let guarded = Guarded::with(pool, &[], &HOLDING, 2).await;
+    let (cluster, replica, shop) = (&guarded.cluster, &guarded.replicas[0], Values::block(5));
+    let retire = async || {
+        cluster.delete("shop").await;
+        set_phase(cluster, "shop-data", "Released").await;
+        replica.await_metric("nsalloc_blocks_held_by_volumes", 1).await;
+    };
+    cluster.create_with("shop", &shop).await;
+    replica.await_log(&format!("born namespace=\"shop\" values={}, {}", shop.range, shop.level)).await;
+    says(cluster, &["whois", "600050000"], 1, &["\"shop\" holds its block, by its level"]).await;
+    bind(cluster, "shop-data", "shop", "/shop").await;
+    await_level(cluster, "shop-data", &shop.level).await;
+    retire().await;
+    says(cluster, &["audit"], 0, &["held-by-volume shop: volume \"shop-data\"", &shop.level]).await;
+
+    // The one other block goes round through a sweep, which has then passed over the volume's.
+    let spare = cluster.allocate("brief").await;
+    cluster.create("next").await;
+    cluster.await_problem("next", "PoolFull", &["volumes such as shop-data"]).await;
+    cluster.delete("brief").await;
+    assert_eq!(cluster.served("next").await, spare);
+    cluster.create_with("shop", &shop).await;
+    replica.await_metric("nsalloc_blocks_held_by_volumes", 0).await;
+
+    // Made again without its values, and with no history to go by.
+    retire().await;
+    cluster.set_config(&pool.replace("600069999", "600079999")).await;
+    replica.await_blocks("free", 1).await;
+    assert_warned(
+        &guarded.kubectl("create -f -", &bare("shop")).await,
+        &["reassign shop --to 1000050000/10000"],
+    );
+    cluster.kubectl("delete configmap nsalloc-history -n nsalloc-system --ignore-not-found", "").await;
+    cluster.kubeconfig().nsalloc(&["reassign", "shop", "--to", &shop.range, "--yes"]).await.success();
+    assert_eq!(cluster.values("shop").await, shop);
+    cluster
+        .await_problem(
+            "shop",
+            "Reassigned",
+            &["from 600070000/10000, s0:c8,c7 to 1000050000/10000, s0:c7,c4"],
+        )
+        .await;
+
+    // The manual's cleanup leaves the level on the volume, and frees its block all the same.
+    retire().await;
+    cluster.kubectl("annotate pv shop-data nsalloc.dev/namespace- nsalloc.dev/uid-range-", "").await;
+    replica.await_blocks("free", 2).await;
 }

@@ -16,7 +16,7 @@ tests:
         eval_time: 1m
         exp_alerts:
           - exp_labels: {severity: warning, pool: low}
-            exp_annotations: {summary: Pool low is 90% full; extend it or add another and make it the default.}
+            exp_annotations: {summary: Pool low is 90% full; extend it, or close it and add another.}
       - {alertname: NsallocPoolNearlyFull, eval_time: 6m, exp_alerts: []}
 
   - name: blocks that are set aside are neither room nor use
@@ -33,7 +33,7 @@ tests:
         eval_time: 5m
         exp_alerts:
           - exp_labels: {severity: warning, pool: full}
-            exp_annotations: {summary: Pool full is 100% full; extend it or add another and make it the default.}
+            exp_annotations: {summary: Pool full is 100% full; extend it, or close it and add another.}
 
   - name: a pool with under a day left fires, across a change of pods, whatever is set aside
     interval: 1m
@@ -62,3 +62,19 @@ tests:
       - {series: 'nsalloc_blocks{pod="a", pool="shrunk", state="free"}', values: 9000x49 100x40}
     alert_rule_test:
       - {alertname: NsallocPoolFillingFast, eval_time: 80m, exp_alerts: []}
+
+  - name: closing a full pool ends both alerts
+    interval: 1m
+    input_series:
+      - {series: 'nsalloc_blocks{pool="old", state="taken"}', values: 0+1x90}
+      - {series: 'nsalloc_blocks{pool="old", state="free"}', values: 0x90}
+      - {series: 'nsalloc_pool_closed{pool="old"}', values: 0x80 1x9}
+    alert_rule_test:
+      - alertname: NsallocPoolFillingFast
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: {severity: warning, pool: old}
+            exp_annotations:
+              summary: Pool old has 0 free blocks, under a day's worth at the last hour's rate.
+      - {alertname: NsallocPoolFillingFast, eval_time: 82m, exp_alerts: []}
+      - {alertname: NsallocPoolNearlyFull, eval_time: 82m, exp_alerts: []}

@@ -9,11 +9,12 @@ groups:
             sum without (state) (nsalloc_blocks{state=~"taken|resting"})
             / sum without (state) (nsalloc_blocks{state!="set_aside"})
           ) >= 0.9
+          unless on (pool) nsalloc_pool_closed == 1
         for: 1m
         labels:
           severity: warning
         annotations:
-          summary: Pool {{ $labels.pool }} is {{ $value | humanizePercentage }} full; extend it or add another and make it the default.
+          summary: Pool {{ $labels.pool }} is {{ $value | humanizePercentage }} full; extend it, or close it and add another.
 
       # Measures the growth of use, not the fall of free blocks, so that resizing a pool is not taken for demand.
       - alert: NsallocPoolFillingFast
@@ -23,6 +24,7 @@ groups:
             max by (pool) (sum without (state) (nsalloc_blocks{state=~"taken|resting"}))
             - max by (pool) (sum without (state) (nsalloc_blocks{state=~"taken|resting"} offset 1h))
           )
+          unless on (pool) nsalloc_pool_closed == 1
         for: 15m
         labels:
           severity: warning

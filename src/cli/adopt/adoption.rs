@@ -16,7 +16,7 @@ use crate::{
         workloads::{Workloads, own_deployment, own_image},
     },
     model::{
-        allocation::volumes::{VolumeMark, ranges_to_mark},
+        allocation::volumes::VolumeMark,
         config::Config,
         pods::Tenant,
         reports::doctor::installation::default_mode,
@@ -137,8 +137,11 @@ impl<'a> Adoption<'a> {
         self.tidy_workloads().await?;
         // Only now, when no rollback can give their files an earlier range again.
         if ending == Ending::Moved && journal.run.goal == Goal::Isolate {
-            let ranges = ranges_to_mark(&self.namespace.written.values(), &self.config.geometry);
-            let mark = VolumeMark { namespace: self.namespace.name.to_string(), ranges: joined(ranges, ",") };
+            let mark = VolumeMark::new(
+                &self.namespace.name,
+                &self.namespace.written.values(),
+                &self.config.geometry,
+            );
             for claim in
                 self.plan.claims.iter().filter(|claim| journal.run.volumes.contains_key(&claim.volume))
             {

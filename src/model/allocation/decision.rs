@@ -2,12 +2,14 @@
 
 use super::{
     holdings::{Holder, Holdings},
+    own_group::check_for_isolate,
     problem::Problem,
 };
 use crate::model::values::{
     Key, Values, Written,
     geometry::{Block, Geometry, NoPool},
     namespace::Name,
+    pod_mode::PodMode,
 };
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -63,6 +65,9 @@ pub fn decide(holder: &Holder, holdings: &Holdings, geometry: &Geometry) -> Deci
     if let Err(bad_group) = namespace.named_group(&holder.values) {
         return Decision::Report(bad_group.into());
     }
+    if let Err(no_group) = check_for_isolate(namespace, &holder.values, PodMode::Off, geometry) {
+        return Decision::Report(no_group.into());
+    }
     if let Some(Err(no_such_mode)) = &namespace.pods {
         return Decision::Report(no_such_mode.clone().into());
     }
@@ -83,13 +88,12 @@ pub fn complete(holder: &Holder, holdings: &Holdings, geometry: &Geometry) -> Re
     let (namespace, values) = (&holder.namespace, &holder.values);
     let is_self = |name: &Name| *name == namespace.name;
     let own_block = match values.range {
-        Some(range) => geometry
-            .number_of(range)
-            .and_then(|number| geometry.block(number))
-            .filter(|block| block.level.iter().all(|level| holdings.with_level(level).all(is_self))),
+        Some(range) => geometry.number_of(range).and_then(|number| geometry.block(number)).filter(|block| {
+            block.level.iter().all(|level| holdings.is_level_free_for(&namespace.name, range, level))
+        }),
         None => remains_of_block(values, geometry).filter(|block| {
             holdings.holders_of(block).all(is_self)
-                && holdings.volumes.with_ids(block.uids).all(|volume| *volume.tenant() == *namespace.name)
+                && holdings.volumes.holders_of(block).all(|volume| *volume.tenant() == *namespace.name)
         }),
     };
     let known = match own_block {
@@ -125,7 +129,7 @@ mod tests {
     use super::*;
     use crate::model::{
         config::Config,
-        fixtures::{config, namespace, written},
+        fixtures::{config, namespace, volume, written},
         values::namespace::Namespace,
     };
 
@@ -175,6 +179,30 @@ mod tests {
     fn a_level_that_another_namespace_has_is_not_derived() {
         let history = [namespace("other", ["7/1", "", "c2,c3"]), namespace("a", [BLOCK_1[0], "", ""])];
         assert_eq!(decided(&history), fill(["", BLOCK_1[1], ""], Some("default")));
+    }
+
+    #[test]
+    fn a_level_on_another_tenants_volume_is_not_derived() {
+        let geometry = Config::openshift_defaults().geometry;
+        let mut holdings: Holdings = [namespace("a", [BLOCK_1[0], "", ""])].into_iter().collect();
+        for (ranges, expected) in [
+            ("7/1", fill(["", BLOCK_1[1], ""], Some("default"))),
+            // The same tenant under a former name.
+            (BLOCK_1[0], fill(["", BLOCK_1[1], BLOCK_1[2]], None)),
+        ] {
+            holdings.volumes.insert(volume("data", "gone", ranges, BLOCK_1[2]));
+            assert_eq!(decide(&holdings.get("a").unwrap(), &holdings, &geometry), expected);
+        }
+    }
+
+    #[test]
+    fn under_isolate_groups_that_others_may_have_too_are_reported() {
+        let labelled = |mode: &str| Namespace {
+            pods: Some(mode.parse()),
+            ..namespace("a", [BLOCK_1[0], "6000/1", BLOCK_1[2]])
+        };
+        assert!(report(decided(&[labelled("isolate")])).contains("add 1000010000/10000 to its annotation"));
+        assert_eq!(decided(&[labelled("enforce")]), Decision::Nothing);
     }
 
     #[test]

@@ -1,9 +1,14 @@
-//! Who had which values, and when. It informs people; no decision depends on it.
+//! Who had which values, and when. It informs people; no promise rests on it.
+
+use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::{holdings::Holder, volumes::Volume};
-use crate::model::values::{Key, Values, Written, ids::IdRange, namespace::Name};
+use crate::model::{
+    text::joined,
+    values::{Key, Values, Written, ids::IdRange, namespace::Name},
+};
 
 /// A ConfigMap takes 1 MiB.
 const MOST_BYTES: usize = 900_000;
@@ -39,6 +44,11 @@ impl Release {
         })
     }
 
+    /// In seconds.
+    fn lifetime(&self) -> i64 {
+        self.from.map_or(i64::MAX, |from| self.until.saturating_sub(from))
+    }
+
     pub fn values(&self) -> Values {
         Written::new(self.range.clone(), self.groups.clone(), self.level.clone()).values()
     }
@@ -53,23 +63,31 @@ impl History {
         self.0.lines().filter_map(|line| serde_json::from_str(line).ok())
     }
 
-    /// Drops the oldest to make room.
+    /// To make room it drops the shortest-lived, so that churn pushes out no real tenant, and among those the oldest.
     pub fn append(&mut self, releases: &[Release]) {
-        let mut ended: std::collections::HashMap<Name, i64> =
-            self.releases().map(|old| (old.name, old.until)).collect();
-        let mut lines: Vec<String> = self.0.lines().map(Into::into).collect();
+        let mut ended = HashMap::new();
+        // A line that does not tell how long it lasted goes last.
+        let mut lines: Vec<(String, i64)> = Vec::new();
+        for line in self.0.lines() {
+            let release = serde_json::from_str::<Release>(line).ok();
+            lines.push((line.into(), release.as_ref().map_or(i64::MAX, Release::lifetime)));
+            ended.extend(release.map(|old| (old.name, old.until)));
+        }
         for release in releases {
             // After a `reassign`, the values are younger than the namespace.
             let from = release.from.max(ended.insert(release.name.clone(), release.until));
-            lines.extend(serde_json::to_string(&Release { from, ..release.clone() }));
+            let release = Release { from, ..release.clone() };
+            lines.extend(serde_json::to_string(&release).map(|line| (line, release.lifetime())));
         }
-        let mut size = 0;
-        let fitting = lines.iter().rev().take_while(|line| {
-            size += line.len() + 1;
-            size <= MOST_BYTES
-        });
-        let dropped = lines.len() - fitting.count();
-        self.0 = lines[dropped..].join("\n");
+        let mut size: usize = lines.iter().map(|(line, _)| line.len() + 1).sum();
+        let mut by_lifetime: Vec<_> = lines.iter_mut().collect();
+        by_lifetime.sort_by_key(|(_, lifetime)| *lifetime);
+        for (line, _) in by_lifetime {
+            if size > MOST_BYTES {
+                size -= std::mem::take(line).len() + 1;
+            }
+        }
+        self.0 = joined(lines.into_iter().map(|(line, _)| line).filter(|line| !line.is_empty()), "\n");
     }
 }
 
@@ -117,10 +135,17 @@ mod tests {
     }
 
     #[test]
-    fn the_latest_that_fit_are_kept() {
+    fn churn_pushes_out_the_shortest_lived_and_among_those_the_oldest() {
         let mut history = History::default();
-        history.append(&(0..20_000).map(|index| release(&format!("n-{index}"), index)).collect::<Vec<_>>());
+        history.append(&[release("shop", 90_000)]);
+        let brief = |index: i64| Release {
+            from: Some(100_000 + index),
+            ..release(&format!("ci-{index}"), 100_060 + index)
+        };
+        history.append(&(0..14_000).map(brief).collect::<Vec<_>>());
         assert!((MOST_BYTES - 200..=MOST_BYTES).contains(&history.0.len()));
-        assert_eq!(FormerHolders::new(&history, &[]).latest(5099).as_deref(), Some("n-19999"));
+        let kept: Vec<Name> = history.releases().map(|release| release.name).collect();
+        assert_eq!((&*kept[0], kept[1].clone()), ("shop", format!("ci-{}", 14_001 - kept.len()).into()));
+        assert_eq!(FormerHolders::new(&history, &[]).latest(5099).as_deref(), Some("ci-13999"));
     }
 }

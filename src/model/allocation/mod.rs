@@ -5,6 +5,7 @@ pub mod edit;
 pub mod history;
 pub mod holdings;
 pub mod ledger;
+pub mod own_group;
 pub mod problem;
 pub mod reassignment;
 pub mod transaction;

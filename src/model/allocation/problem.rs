@@ -1,6 +1,6 @@
 //! What can be wrong with one namespace. Each message gives the values and the way out.
 
-use super::{holdings::Overlap, ledger::Refusal};
+use super::{holdings::Overlap, ledger::Refusal, own_group::NoOwnGroup};
 use crate::model::{
     text::joined,
     values::{
@@ -21,6 +21,8 @@ pub enum Problem {
     Malformed(Vec<Malformed>),
     #[error(transparent)]
     BadOwnGroup(#[from] BadOwnGroup),
+    #[error("it gets no pods under isolate, since {0}")]
+    NoOwnGroup(#[from] NoOwnGroup),
     #[error("it gets no pods, since {0}")]
     NoSuchMode(#[from] NoSuchMode),
     #[error(
@@ -47,8 +49,16 @@ pub enum Problem {
 }
 
 impl Problem {
-    pub const REASONS: [&str; 7] =
-        ["MalformedValue", "Conflict", "IncludesRoot", "NoPool", "PoolFull", "Waiting", "WriteFailed"];
+    pub const REASONS: [&str; 8] = [
+        "MalformedValue",
+        "Conflict",
+        "IncludesRoot",
+        "NoOwnGroup",
+        "NoPool",
+        "PoolFull",
+        "Waiting",
+        "WriteFailed",
+    ];
 
     /// Whether reporting `other` after this would tell nothing new. A server's error text may differ on
     /// every attempt, and among many namespaces with one value, any other may be named.
@@ -66,6 +76,7 @@ impl Problem {
             Self::Malformed(_) | Self::BadOwnGroup(_) | Self::NoSuchMode(_) => "MalformedValue",
             Self::Overlap(_) => "Conflict",
             Self::IncludesRoot(_) => "IncludesRoot",
+            Self::NoOwnGroup(_) => "NoOwnGroup",
             Self::NoPool(_) | Self::Ledger(Refusal::NoPool(_)) => "NoPool",
             Self::Ledger(Refusal::Full { .. }) => "PoolFull",
             Self::Ledger(_) => "Waiting",

@@ -1,6 +1,7 @@
 //! The values that a namespace gets when an administrator changes them on purpose.
 
 use super::{
+    history::History,
     holdings::{Holder, Holdings, Value},
     transaction::Intent,
 };
@@ -11,6 +12,7 @@ use crate::model::{
         Key, Malformed, Written,
         geometry::Geometry,
         ids::IdRange,
+        level::Level,
         namespace::{Name, Namespace},
     },
 };
@@ -18,7 +20,8 @@ use crate::model::{
 pub enum Target<'a> {
     NewBlock,
     NewLevel,
-    Range(IdRange),
+    /// With the level that it had, if that is to come back too.
+    Range(IdRange, Option<Level>),
     SameAs(&'a Namespace),
 }
 
@@ -32,6 +35,30 @@ impl Target<'_> {
             .collect();
         let are_all_of_levels = overlaps.iter().all(|overlap| matches!(overlap.value, Value::Level(_)));
         if !overlaps.is_empty() && are_all_of_levels { Self::NewLevel } else { Self::NewBlock }
+    }
+}
+
+/// The level that went with a range before, by the history and by the marks on volumes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum FormerLevel {
+    Unknown,
+    Free(Level),
+    /// By another tenant.
+    Taken(Level),
+}
+
+impl FormerLevel {
+    /// For giving `range` to the namespace `name`.
+    pub fn find(name: &str, range: IdRange, history: &History, holdings: &Holdings) -> Self {
+        let released = history.releases().rev().map(|release| release.values());
+        let last = released.filter(|values| values.range == Some(range)).find_map(|values| values.level);
+        // A mark lists both in the order in which they came, so its first range and level belong together.
+        let volumes = holdings.volumes.with_ids(range).filter(|volume| volume.ranges().next() == Some(range));
+        match last.or_else(|| volumes.filter_map(|volume| volume.levels().next()).min()) {
+            Some(level) if holdings.is_level_free_for(name, range, &level) => Self::Free(level),
+            Some(level) => Self::Taken(level),
+            None => Self::Unknown,
+        }
     }
 }
 
@@ -62,7 +89,9 @@ impl Reassignment {
                 let intent = Intent::change_and_fill(&old.written, new, OnConflict::Refuse);
                 return Ok(Self { intent, kept_groups: Vec::new() });
             }
-            Target::Range(range) => (Written::new(Some(range.to_string()), None, None), false),
+            Target::Range(range, level) => {
+                (Written::new(Some(range.to_string()), None, level.as_ref().map(Level::to_string)), false)
+            }
             Target::SameAs(other) if other.name == old.name => return Err(TargetError::Itself),
             Target::SameAs(other) if other.written.is_empty() => {
                 return Err(TargetError::NoValues(other.name.clone()));
@@ -94,5 +123,29 @@ impl Reassignment {
             joined(own_groups.into_iter().chain(self.kept_groups.iter().map(IdRange::to_string)), ",");
         let written = Written::new(None, Some(groups).filter(|groups| !groups.is_empty()), None).or(granted);
         Namespace { written, ..self.intent.wanted.namespace.clone() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::fixtures::{namespace, volume};
+
+    #[test]
+    fn a_former_level_is_found_in_the_history_or_on_a_volume_unless_it_is_anothers() {
+        let (range, level) = ("5000/100".parse().unwrap(), |text: &str| text.parse().unwrap());
+        let mut holdings = Holdings::default();
+        let find = |history: &str, holdings: &Holdings| {
+            FormerLevel::find("shop", range, &History(history.into()), holdings)
+        };
+        assert_eq!(find("", &holdings), FormerLevel::Unknown);
+
+        holdings.volumes.insert(volume("data", "shop", "5000/100,7000/100", "s0:c3,c2;s0:c1,c0"));
+        assert_eq!(find("", &holdings), FormerLevel::Free(level("s0:c3,c2")));
+        let history = r#"{"name": "shop", "range": "5000/100", "level": "s0:c9,c4", "until": 1}"#;
+        assert_eq!(find(history, &holdings), FormerLevel::Free(level("s0:c9,c4")));
+
+        holdings.insert(namespace("other", ["1/1", "", "s0:c3,c2"]));
+        assert_eq!(find("", &holdings), FormerLevel::Taken(level("s0:c3,c2")));
     }
 }

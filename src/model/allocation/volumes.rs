@@ -1,8 +1,8 @@
-//! Files outlive namespaces, so a PersistentVolume is marked with the ranges that its files may carry.
+//! Files outlive namespaces, so a PersistentVolume is marked with the ranges and levels that its files may carry.
 //!
-//! Invariant: a mark only gains ranges, until `adopt` has re-owned the files or an administrator removes it.
+//! Invariant: a mark only gains values, until `adopt` has re-owned the files or an administrator removes it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, fmt::Display, str::FromStr};
 
 use k8s_openapi::api::core::v1::PersistentVolume;
 
@@ -13,18 +13,43 @@ use crate::model::{
         Values,
         geometry::{Blocks, Geometry, Section},
         ids::IdRange,
+        level::Level,
         namespace::Name,
     },
 };
 
 pub const NAMESPACE_ANNOTATION: &str = "nsalloc.dev/namespace";
 pub const RANGES_ANNOTATION: &str = "nsalloc.dev/uid-range";
+pub const LEVELS_ANNOTATION: &str = "nsalloc.dev/mcs";
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct VolumeMark {
     pub namespace: String,
     /// With commas between them, as written: what does not parse is kept all the same.
     pub ranges: String,
+    /// Likewise with semicolons, since a level has commas.
+    pub levels: String,
+}
+
+impl VolumeMark {
+    /// For files that have only these values.
+    pub fn new(namespace: &str, values: &Values, geometry: &Geometry) -> Self {
+        Self {
+            namespace: namespace.into(),
+            ranges: joined(ranges_to_mark(values, geometry), ","),
+            levels: joined(&values.level, ";"),
+        }
+    }
+}
+
+/// `list` as it is written, with those of `items` that it lacks at its end.
+fn with_items<T: FromStr + Display + PartialEq>(list: &str, separator: &str, mut items: Vec<T>) -> String {
+    items.retain(|item| list.split(separator).all(|part| part.parse().ok().as_ref() != Some(item)));
+    if items.is_empty() {
+        return list.into();
+    }
+    let kept = list.split(separator).filter(|part| !part.trim().is_empty()).map(String::from);
+    joined(kept.chain(items.iter().map(T::to_string)), separator)
 }
 
 /// The little of a PersistentVolume that nsalloc reads.
@@ -63,6 +88,7 @@ impl From<&PersistentVolume> for Volume {
             mark: VolumeMark {
                 namespace: annotation(NAMESPACE_ANNOTATION),
                 ranges: annotation(RANGES_ANNOTATION),
+                levels: annotation(LEVELS_ANNOTATION),
             },
         }
     }
@@ -83,6 +109,21 @@ impl Volume {
         self.mark.ranges.split(',').filter_map(|range| range.parse().ok())
     }
 
+    /// Those of its mark's levels that parse. Removing the ranges ends the whole mark.
+    pub fn levels(&self) -> impl Iterator<Item = Level> {
+        self.written_levels().split(';').filter_map(|level| level.parse().ok())
+    }
+
+    fn written_levels(&self) -> &str {
+        if self.mark.ranges.trim().is_empty() { "" } else { &self.mark.levels }
+    }
+
+    /// Each of its mark's ranges and levels by itself.
+    pub fn values(&self) -> Vec<Values> {
+        let ranges = self.ranges().map(|range| Values { range: Some(range), ..Values::default() });
+        ranges.chain(self.levels().map(|level| Values { level: Some(level), ..Values::default() })).collect()
+    }
+
     /// The namespace that it is for, or was for last. Empty if there is none.
     pub fn tenant(&self) -> &str {
         match &self.state {
@@ -92,24 +133,18 @@ impl Volume {
     }
 
     pub fn blocks(&self, geometry: &Geometry) -> Blocks {
-        let mut blocks = Blocks::new();
-        self.ranges().for_each(|range| geometry.add_touched(range, &mut blocks));
-        blocks
+        geometry.held_by(&self.values())
     }
 
     /// The mark that it should have, if that is not the one that it has.
     pub fn due_mark(&self, holdings: &Holdings, geometry: &Geometry) -> Option<VolumeMark> {
         let State::Bound(namespace) = &self.state else { return None };
-        let mut missing = ranges_to_mark(&holdings.get(namespace)?.values, geometry);
-        if missing.is_empty() {
-            return None;
-        }
-        missing.retain(|&range| self.ranges().all(|marked| marked != range));
-        let mut due = VolumeMark { namespace: namespace.to_string(), ranges: self.mark.ranges.clone() };
-        if !missing.is_empty() {
-            let kept = self.mark.ranges.split(',').filter(|part| !part.trim().is_empty()).map(String::from);
-            due.ranges = joined(kept.chain(missing.iter().map(IdRange::to_string)), ",");
-        }
+        let values = holdings.get(namespace).filter(|holder| holder.values.range.is_some())?.values;
+        let due = VolumeMark {
+            namespace: namespace.to_string(),
+            ranges: with_items(&self.mark.ranges, ",", ranges_to_mark(&values, geometry)),
+            levels: with_items(self.written_levels(), ";", Vec::from_iter(values.level)),
+        };
         if due == self.mark { None } else { Some(due) }
     }
 }
@@ -172,12 +207,12 @@ mod tests {
     use super::*;
     use crate::model::{
         config::Config,
-        fixtures::{namespace, values},
+        fixtures::{namespace, values, volume},
     };
 
     fn due(state: State, ranges: &str) -> Option<String> {
         let holdings: Holdings = [namespace("shop", ["5000/100", "", ""])].into_iter().collect();
-        let mark = VolumeMark { namespace: "shop".into(), ranges: ranges.into() };
+        let mark = VolumeMark { namespace: "shop".into(), ranges: ranges.into(), levels: String::new() };
         Volume { name: "data".into(), version: "1".into(), state, mark }
             .due_mark(&holdings, &Config::openshift_defaults().geometry)
             .map(|mark| mark.ranges)
@@ -191,6 +226,25 @@ mod tests {
         assert_eq!(due(bound(), "70/10, 5000-5099"), None);
         assert_eq!(due(State::Bound("gone".into()), ""), None);
         assert_eq!(due(State::Released("shop".into()), ""), None);
+    }
+
+    #[test]
+    fn levels_are_gained_like_ranges_and_count_only_beside_them() {
+        let geometry = Config::openshift_defaults().geometry;
+        let mut holdings: Holdings = [namespace("shop", ["5000/100", "", "c2,c3"])].into_iter().collect();
+        for (ranges, levels, held, due) in [
+            ("5000/100", "", vec![], Some("s0:c3,c2")),
+            ("5000/100", "s0:c2,c3", vec![1], None),
+            ("5000/100", "s0:c1,c0;typo", vec![0], Some("s0:c1,c0;typo;s0:c3,c2")),
+            ("", "s0:c1,c0", vec![], Some("s0:c3,c2")),
+        ] {
+            let volume = volume("data", "shop", ranges, levels);
+            assert_eq!(volume.due_mark(&holdings, &geometry).map(|mark| mark.levels).as_deref(), due);
+            assert_eq!(Vec::from_iter(volume.blocks(&geometry)), held);
+            holdings.volumes.insert(volume);
+            assert_eq!(Vec::from_iter(holdings.volumes.held(&geometry)), held);
+            assert_eq!(holdings.is_held(&geometry.block(0).unwrap()), held == [0]);
+        }
     }
 
     #[test]

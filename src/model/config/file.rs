@@ -105,6 +105,9 @@ pub struct ListedPool {
     /// For namespaces that name no pool.
     #[serde(default)]
     default: bool,
+    /// Keeps its holders and takes restores, and gives no new block.
+    #[serde(default)]
+    closed: bool,
     /// Picking starts at this block, and never goes below it. Without it, picking starts at a random block.
     #[schemars(example = 0)]
     pub first_offset: Option<u32>,
@@ -114,11 +117,12 @@ pub struct ListedPool {
 }
 
 impl From<ListedPool> for Pool {
-    fn from(ListedPool { name, uid_range, default, first_offset, mcs_offset }: ListedPool) -> Self {
+    fn from(ListedPool { name, uid_range, default, closed, first_offset, mcs_offset }: ListedPool) -> Self {
         Self {
             name,
             uids: uid_range,
             is_default: default,
+            is_closed: closed,
             first_offset: first_offset.unwrap_or(0),
             mcs_offset,
         }

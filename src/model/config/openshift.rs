@@ -83,6 +83,7 @@ pub fn read(root: &Entry<'_>) -> Result<Option<Geometry>, ConfigError> {
         labels_per_block: labels.and_then(|labels| labels.0).unwrap_or(usual.labels_per_block),
     };
     let uids = uids.map_or_else(|| DEFAULT_UID_RANGE.parse(), Ok).map_err(|cause| entry.error(cause))?;
-    let pool = Pool { name: POOL.into(), uids, is_default: true, first_offset: 0, mcs_offset: 0 };
+    let pool =
+        Pool { name: POOL.into(), uids, is_default: true, is_closed: false, first_offset: 0, mcs_offset: 0 };
     Geometry::new(Some(mcs), vec![pool]).map(Some).map_err(|cause| entry.error(cause))
 }

@@ -126,6 +126,9 @@ impl Exemption {
     }
 }
 
+/// Accounts in images and on nodes have IDs up to this one.
+const HIGHEST_COMMON_ID: u32 = 65535;
+
 impl Config {
     pub fn is_pooled(&self, id: i64) -> bool {
         u32::try_from(id).is_ok_and(|id| self.geometry.pooled(IdRange::only(id)).next().is_some())
@@ -143,6 +146,16 @@ impl Config {
             warnings.push(
                 "no pool has default: true, so each new namespace needs the label nsalloc.dev/pool".into(),
             );
+        }
+        for pool in self.geometry.sections().map(|section| section.pool) {
+            if let Some(ids) = pool.pickable_ids().filter(|ids| ids.first() <= HIGHEST_COMMON_ID) {
+                warnings.push(format!(
+                    "pool {} hands out IDs from {}, and images and people use those up to {HIGHEST_COMMON_ID}, so a tenant \
+                     could own their files; start it at 100000 or above",
+                    quoted(&pool.name),
+                    ids.first()
+                ));
+            }
         }
         for Exemption { image, uids, gids, .. } in &self.pods.exemptions {
             let ids = uids.iter().map(|&id| ("UID", id)).chain(gids.iter().map(|&id| ("group", id)));

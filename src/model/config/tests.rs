@@ -55,6 +55,26 @@ fn openshifts_form_means_one_pool_named_default() {
 }
 
 #[test]
+fn a_pool_that_hands_out_common_ids_gets_a_warning() {
+    let warnings = |low: &str| {
+        let pools = format!(
+            "pools: [{{name: low, {low}}}, {{name: p, uidRange: 200000-299999/1000, mcsOffset: 9000, default: true}}]"
+        );
+        config(&pools).warnings().join("")
+    };
+    assert!(
+        warnings("uidRange: 1000-99999/1000").contains("hands out IDs from 1000, and images and people use")
+    );
+    for low in [
+        "uidRange: 65536-99999/1000",
+        "uidRange: 1000-99999/1000, firstOffset: 65",
+        "uidRange: 1000-99999/1000, closed: true",
+    ] {
+        assert_eq!(warnings(low), "", "{low}");
+    }
+}
+
+#[test]
 fn an_error_names_the_key_the_value_and_the_line() {
     let second = |pool: &str| CLEAN.replace("quarantine", &format!("  - {{{pool}}}\nquarantine"));
     for (text, expected) in [
@@ -78,6 +98,8 @@ fn an_error_names_the_key_the_value_and_the_line() {
             "uidRange 1999999999-2000000000/1 of \"b\" overlaps",
         ),
         (second("name: b, uidRange: 1-9/1, default: true"), "both have default: true"),
+        (CLEAN.replace("default: true", "closed: true"), "every pool is closed"),
+        (CLEAN.replace("true", "true\n    closed: true"), "is closed, and so cannot have default: true"),
         (second("name: default, uidRange: 1-9/1"), "two pools have the name \"default\""),
         (format!("{CLEAN}securityAllocator: {{}}\n"), "unknown key"),
         (format!("{CLEAN}pods: {{exemptions: [{{image: a}}]}}"), "the key uids is missing"),
@@ -104,6 +126,7 @@ fn each_example_has_the_first_block_that_it_describes() {
     let examples = [
         ("low-uids.yaml", None, 1997, "100000/1000, s0:c1,c0"),
         ("openshift-defaults.yaml", None, 100_000, "1000000000/10000, s0:c1,c0"),
+        ("ranges-of-your-own.yaml", None, 2000, "600000000/10000, s0:c1000,c500"),
         ("room-for-backups.yaml", None, 100_000, "1500000000/10000, s0:c707,c429"),
         ("several-pools.yaml", None, 100_000, "1000000000/10000, s0:c1,c0"),
         ("several-pools.yaml", Some("ci"), 2000, "2000000000/10000, s0:c1000,c500"),

@@ -2,13 +2,13 @@
 
 use super::{container::Container, spec::PodSpec};
 use crate::model::{
+    allocation::own_group::{NoOwnGroup, own_group},
     config::{Config, IdKind, PodSettings},
-    text::joined,
     values::{
         Values,
         ids::{IdRange, Ids},
         level::Level,
-        namespace::{BadOwnGroup, Namespace},
+        namespace::Namespace,
     },
 };
 
@@ -23,13 +23,8 @@ pub struct NoValues;
 pub enum NoOwnIds {
     #[error("the namespace's range {0} includes root; run `nsalloc reassign` on it")]
     IncludesRoot(IdRange),
-    #[error(
-        "none of the namespace's groups {groups} is in its range or in a pool, so others may have them too; \
-         add {range} to its annotation openshift.io/sa.scc.supplemental-groups, or name one in nsalloc.dev/group"
-    )]
-    NoGroup { groups: String, range: IdRange },
     #[error(transparent)]
-    BadGroup(#[from] BadOwnGroup),
+    NoGroup(#[from] NoOwnGroup),
 }
 
 /// A namespace that has the values which its pods need.
@@ -80,17 +75,8 @@ impl<'a> Tenant<'a> {
         if self.values.includes_root() {
             return Err(NoOwnIds::IncludesRoot(self.range));
         }
-        let no_group = || NoOwnIds::NoGroup { groups: joined(self.group_ranges(), ","), range: self.range };
-        let gid = self.namespace.named_group(&self.values)?.or_else(|| self.usual_group());
-        Ok(Ids { uid: self.range.first(), gid: gid.ok_or_else(no_group)? })
-    }
-
-    /// Any other of the namespace's groups may be shared with another tenant.
-    fn usual_group(&self) -> Option<u32> {
-        let groups = || self.group_ranges().iter().copied();
-        let in_range = groups().find_map(|ids| ids.intersection(self.range));
-        let pooled = || groups().flat_map(|ids| self.config.geometry.pooled(ids)).next();
-        in_range.or_else(pooled).map(IdRange::first)
+        let gid = own_group(self.namespace, self.range, &self.values, &self.config.geometry)?;
+        Ok(Ids { uid: self.range.first(), gid })
     }
 
     /// Whether the namespace's annotations give it this ID.

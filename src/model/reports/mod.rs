@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod doctor;
+pub mod forecast;
 pub mod probe;
 pub mod slices;
 pub mod tenants;

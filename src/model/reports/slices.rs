@@ -1,10 +1,6 @@
 //! Whether two clusters can hand out the same values.
 
-use crate::model::values::{
-    geometry::{Geometry, Section},
-    ids::IdRange,
-    level::Level,
-};
+use crate::model::values::{geometry::Geometry, ids::IdRange, level::Level};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Meeting {
@@ -16,16 +12,12 @@ pub enum Meeting {
     Dominance(u16, u16),
 }
 
-/// Only blocks that can be picked count: one below `firstOffset` comes only with a restore.
+/// Only blocks that can be picked count: one that is set aside comes only with a restore.
 pub fn meetings(one: &Geometry, other: &Geometry) -> Vec<Meeting> {
     let pairs = one.sections().flat_map(|own| other.sections().map(move |theirs| (own, theirs)));
-    let ids = pairs.filter_map(|(own, theirs)| pickable_ids(own).intersection(pickable_ids(theirs)));
+    let ids =
+        pairs.filter_map(|(own, theirs)| own.pool.pickable_ids()?.intersection(theirs.pool.pickable_ids()?));
     ids.map(Meeting::Ids).chain(levels_meet(one, other)).collect()
-}
-
-fn pickable_ids(section: Section<'_>) -> IdRange {
-    let uids = section.pool.uids;
-    IdRange::between(uids.block(section.pool.first_offset).first(), uids.span().last())
 }
 
 fn levels_meet(one: &Geometry, other: &Geometry) -> Option<Meeting> {
@@ -52,6 +44,10 @@ mod tests {
             ("pools: [{name: p, uidRange: 100-299/10, firstOffset: 10}]", ""),
             ("pools: [{name: p, uidRange: 200-299/10, mcsOffset: 1}]", ""),
             ("pools: [{name: p, uidRange: 200-299/10}]\nmcs: null", ""),
+            (
+                "pools: [{name: p, uidRange: 100-199/10, closed: true}, {name: q, uidRange: 200-299/10, mcsOffset: 50}]",
+                "",
+            ),
             ("pools: [{name: p, uidRange: 200-299/10}]", "both can hand out levels such as s0:c1,c0"),
             (
                 "pools: [{name: p, uidRange: 100-299/10, firstOffset: 9}]",

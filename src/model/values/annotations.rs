@@ -116,6 +116,13 @@ impl Values {
         self.groups.as_ref().map_or(self.range.as_slice(), Groups::ranges)
     }
 
+    /// Whether `new` differs in a value that these have. One that is only filled in does not count.
+    pub fn are_replaced_by(&self, new: &Self) -> bool {
+        (self.range.is_some() && self.range != new.range)
+            || (self.groups.is_some() && self.groups != new.groups)
+            || (self.level.is_some() && self.level != new.level)
+    }
+
     pub fn includes_root(&self) -> bool {
         self.range.is_some_and(|range| range.first() == 0)
     }

@@ -27,6 +27,10 @@ pub enum GeometryError {
     SameName(String),
     #[error("{0:?} and {1:?} both have default: true")]
     TwoDefaults(String, String),
+    #[error("{0:?} is closed, and so cannot have default: true; move that to an open pool")]
+    ClosedDefault(String),
+    #[error("every pool is closed; add an open one for new namespaces")]
+    AllClosed,
     #[error("the uidRange {} of {:?} overlaps {} of {:?}", .1.uids, .1.name, .0.uids, .0.name)]
     UidsOverlap(Pool, Pool),
     #[error(
@@ -49,13 +53,9 @@ pub enum GeometryError {
 
 /// A namespace's label does not lead to a pool.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "{}; set the label nsalloc.dev/pool to one of: {}",
-    named.as_ref().map_or("it names no pool and none is the default".into(), |name| format!("there is no pool {}", quoted(name))),
-    joined(choices, ", ")
-)]
+#[error("{cause}; set the label nsalloc.dev/pool to one of: {}", joined(choices, ", "))]
 pub struct NoPool {
-    named: Option<String>,
+    cause: String,
     choices: Vec<String>,
 }
 
@@ -86,9 +86,9 @@ impl Section<'_> {
         self.base..self.base + self.pool.uids.blocks()
     }
 
-    /// The blocks that may be picked: those from `firstOffset` on.
+    /// The numbers of the blocks that may be picked.
     pub fn pickable(self) -> Range<u32> {
-        self.number(self.pool.first_offset)..self.numbers().end
+        self.number(self.pool.pickable().start)..self.numbers().end
     }
 
     pub fn number(self, offset: u32) -> u32 {
@@ -134,6 +134,9 @@ impl Geometry {
             check_alone(pool, mcs.as_ref())?;
             check_against(pool, &pools[..index], mcs.as_ref())?;
         }
+        if pools.iter().all(|pool| pool.is_closed) {
+            return Err(GeometryError::AllClosed.into());
+        }
         Ok(Self { mcs, pools })
     }
 
@@ -158,13 +161,18 @@ impl Geometry {
 
     /// The pool for a namespace whose `nsalloc.dev/pool` label is `label`.
     pub fn choose(&self, label: Option<&str>) -> Result<Section<'_>, NoPool> {
+        let open = || self.sections().filter(|section| !section.pool.is_closed);
         let chosen = match label {
-            Some(name) => self.section(name),
-            None => self.sections().find(|section| section.pool.is_default || self.pools.len() == 1),
+            Some(name) => open().find(|section| section.pool.name == name),
+            None => open().find(|section| section.pool.is_default || open().count() == 1),
         };
         chosen.ok_or_else(|| NoPool {
-            named: label.map(str::to_owned),
-            choices: self.pools.iter().map(|pool| pool.name.clone()).collect(),
+            cause: match label {
+                Some(name) if self.section(name).is_some() => format!("pool {} is closed", quoted(name)),
+                Some(name) => format!("there is no pool {}", quoted(name)),
+                None => "it names no pool and none is the default".into(),
+            },
+            choices: open().map(|section| section.pool.name.clone()).collect(),
         })
     }
 
@@ -225,6 +233,9 @@ impl Geometry {
 }
 
 fn check_alone(pool: &Pool, mcs: Option<&Mcs>) -> Result<(), Box<GeometryError>> {
+    if pool.is_closed && pool.is_default {
+        return Err(GeometryError::ClosedDefault(pool.name.clone()).into());
+    }
     if pool.first_offset >= pool.uids.blocks() {
         return Err(GeometryError::FirstOffset(pool.clone()).into());
     }
@@ -251,7 +262,8 @@ fn check_against(pool: &Pool, earlier: &[Pool], mcs: Option<&Mcs>) -> Result<(),
             && other.mcs_offset < ranks(pool, mcs).end
             && pool.mcs_offset < ranks(other, mcs).end
         {
-            let free = roomiest_mcs_offset(pool, earlier, mcs);
+            let free =
+                roomiest_mcs_offset(pool, earlier.iter().map(|other| ranks(other, mcs)).collect(), mcs);
             GeometryError::LevelsOverlap { pool: pool.clone(), other: other.name.clone(), free }
         } else {
             continue;
@@ -261,16 +273,21 @@ fn check_against(pool: &Pool, earlier: &[Pool], mcs: Option<&Mcs>) -> Result<(),
     Ok(())
 }
 
-fn ranks(pool: &Pool, mcs: &Mcs) -> Range<u64> {
+/// Those that the levels of `pool` lie among.
+pub fn ranks(pool: &Pool, mcs: &Mcs) -> Range<u64> {
     let count = u64::from(pool.uids.blocks()) * u64::from(mcs.labels_per_block.get());
     pool.mcs_offset..pool.mcs_offset.saturating_add(count)
 }
 
-/// In the middle of the widest gap between the others' ranks, so that both `pool` and the one before it can grow.
-fn roomiest_mcs_offset(pool: &Pool, others: &[Pool], mcs: &Mcs) -> Option<u64> {
-    let mut used: Vec<Range<u64>> = others.iter().map(|other| ranks(other, mcs)).collect();
+/// In the middle of the widest gap between the `used` ranks, so that both `pool` and the one before it can grow.
+pub fn roomiest_mcs_offset(pool: &Pool, mut used: Vec<Range<u64>>, mcs: &Mcs) -> Option<u64> {
     used.sort_by_key(|ranks| ranks.start);
-    let starts = std::iter::once(0).chain(used.iter().map(|ranks| ranks.end));
+    // One may lie within another.
+    let ends_so_far = used.iter().scan(0, |highest, ranks| {
+        *highest = ranks.end.max(*highest);
+        Some(*highest)
+    });
+    let starts = std::iter::once(0).chain(ends_so_far);
     let ends = used.iter().map(|ranks| ranks.start).chain([mcs.range.capacity()]);
     let gaps = starts.zip(ends).map(|(start, end)| (start, end.saturating_sub(start)));
     let (start, width) = gaps.max_by_key(|&(_, width)| width)?;

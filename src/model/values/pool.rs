@@ -1,6 +1,10 @@
 //! A pool: a span of UIDs cut into equal blocks.
 
-use std::{fmt, ops::RangeInclusive, str::FromStr};
+use std::{
+    fmt,
+    ops::{Range, RangeInclusive},
+    str::FromStr,
+};
 
 use super::ids::{HIGHEST_POD_ID, IdError, IdRange, parse_number};
 
@@ -76,10 +80,26 @@ pub struct Pool {
     pub name: String,
     pub uids: UidRange,
     pub is_default: bool,
+    /// Its blocks can be claimed but are never picked.
+    pub is_closed: bool,
     /// Lower blocks can be claimed but are never picked.
     pub first_offset: u32,
     /// The rank of the first block's level.
     pub mcs_offset: u64,
+}
+
+impl Pool {
+    /// The offsets of the blocks that may be picked. The others are set aside.
+    pub fn pickable(&self) -> Range<u32> {
+        let end = self.uids.blocks();
+        if self.is_closed { end..end } else { self.first_offset..end }
+    }
+
+    /// The IDs of those blocks.
+    pub fn pickable_ids(&self) -> Option<IdRange> {
+        let first = self.uids.block(self.pickable().next()?).first();
+        Some(IdRange::between(first, self.uids.span().last()))
+    }
 }
 
 #[cfg(test)]

@@ -43,6 +43,7 @@ async fn a_conflict_is_found_explained_and_ended() {
         "new 1000060000/10000 1000060000/10000,6000/1 s0:c8,c2",
         "1 running pod",
         "1 volume claim",
+        "`nsalloc chown copy FOLDER --from 1000000000/10000`",
         "\"gitops\"",
     ];
     assert_prints(&run("reassign copy --dry-run", "").await, 0, &words);
@@ -60,6 +61,7 @@ async fn a_conflict_is_found_explained_and_ended() {
 
     assert_prints(&run("reassign copy", "y\n").await, 0, &["is reassigned"]);
     assert_eq!(cluster.values("copy").await, with_export(6));
+    assert_prints(&run("reassign copy --dry-run", "").await, 0, &["run `nsalloc adopt copy` next"]);
     assert_prints(&run("audit", "").await, 0, &["0 faults"]);
     replica.await_metric("nsalloc_conflicts", 0).await;
     assert_prints(&run("doctor", "").await, 1, &["passed conflicts: "]);

@@ -4,3 +4,4 @@ mod guide;
 mod lifecycle;
 mod monitoring;
 mod outage;
+mod ranges;

@@ -4,6 +4,7 @@
 //! at about 250 bytes each with their indexes, and unpacked when asked for.
 
 mod intervals;
+mod levels;
 mod record;
 mod value_index;
 mod volumes;
@@ -200,7 +201,13 @@ impl Holdings {
 
     /// By a namespace or by a volume.
     pub fn is_held(&self, block: &Block) -> bool {
-        self.holders_of(block).next().is_some() || self.volumes.with_ids(block.uids).next().is_some()
+        self.holders_of(block).next().is_some() || self.volumes.holders_of(block).next().is_some()
+    }
+
+    /// Whether the namespace `name`, with `range`, may have `level`: no other has it, and no other tenant's files do.
+    pub fn is_level_free_for(&self, name: &str, range: IdRange, level: &Level) -> bool {
+        let is_own = |volume: &Volume| volume.tenant() == name || volume.ranges().any(|own| own == range);
+        self.with_level(level).all(|holder| **holder == *name) && self.volumes.with_level(level).all(is_own)
     }
 
     /// By namespaces or by volumes.

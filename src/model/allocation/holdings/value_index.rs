@@ -1,8 +1,6 @@
 //! From UIDs, groups and levels to the namespaces that have them. The usual values are stored in the least room.
 
-use std::collections::BTreeSet;
-
-use super::{Holder, Slot, intervals::Intervals};
+use super::{Holder, Slot, intervals::Intervals, levels::Levels};
 use crate::model::values::{
     geometry::{Blocks, Geometry},
     ids::IdRange,
@@ -16,28 +14,22 @@ pub struct ValueIndex {
     uids_only: Intervals,
     groups_only: Intervals,
     named_groups: Intervals,
-    /// The usual level, of two categories.
-    pairs: BTreeSet<([u16; 2], Slot)>,
-    other_levels: BTreeSet<(Box<[u16]>, Slot)>,
+    levels: Levels,
 }
 
 impl ValueIndex {
     pub fn insert(&mut self, holder: &Holder, slot: Slot) {
         self.for_each_range(holder, |intervals, range| intervals.insert(range, slot));
-        match holder.values.level.as_ref().map(Level::categories) {
-            Some(&[high, low]) => self.pairs.insert(([high, low], slot)),
-            Some(categories) => self.other_levels.insert((categories.into(), slot)),
-            None => return,
-        };
+        if let Some(level) = &holder.values.level {
+            self.levels.insert(level, slot);
+        }
     }
 
     pub fn remove(&mut self, holder: &Holder, slot: Slot) {
         self.for_each_range(holder, |intervals, range| intervals.remove(range, slot));
-        match holder.values.level.as_ref().map(Level::categories) {
-            Some(&[high, low]) => self.pairs.remove(&([high, low], slot)),
-            Some(categories) => self.other_levels.remove(&(categories.into(), slot)),
-            None => return,
-        };
+        if let Some(level) = &holder.values.level {
+            self.levels.remove(level, slot);
+        }
     }
 
     /// Shows `visit` each range of `holder`, with the intervals that it belongs in.
@@ -69,15 +61,7 @@ impl ValueIndex {
     }
 
     pub fn with_level(&self, level: &Level) -> Box<dyn Iterator<Item = Slot> + '_> {
-        match *level.categories() {
-            [high, low] => {
-                Box::new(self.pairs.range(([high, low], 0)..=([high, low], Slot::MAX)).map(|&(_, slot)| slot))
-            }
-            ref categories => {
-                let same = (categories.into(), 0)..=(categories.into(), Slot::MAX);
-                Box::new(self.other_levels.range(same).map(|&(_, slot)| slot))
-            }
-        }
+        self.levels.owners(level)
     }
 
     /// The blocks that any of the values touch.
@@ -86,13 +70,7 @@ impl ValueIndex {
         for intervals in [&self.uids_and_groups, &self.uids_only, &self.groups_only] {
             intervals.ranges().for_each(|range| geometry.add_touched(range, &mut held));
         }
-        let pairs = self.pairs.iter().map(|(categories, _)| categories.to_vec());
-        let others = self.other_levels.iter().map(|(categories, _)| categories.to_vec());
-        held.extend(
-            pairs
-                .chain(others)
-                .filter_map(|categories| geometry.number_with_level(&Level::new(0, categories))),
-        );
+        held.extend(self.levels.numbers(geometry));
         held
     }
 }

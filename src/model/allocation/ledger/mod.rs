@@ -129,7 +129,7 @@ pub struct Usage {
     pub taken: u64,
     pub resting: u64,
     pub free: u64,
-    /// Unused, but below `firstOffset`.
+    /// Unused, but below `firstOffset` or in a closed pool.
     pub set_aside: u64,
     /// Those of the taken blocks that a webhook has promised, and no namespace has shown yet.
     pub unconfirmed: u64,
@@ -244,7 +244,8 @@ impl Ledger {
     }
 
     pub fn roomiest_pool(&self) -> Option<&str> {
-        self.usages().max_by_key(|(_, usage)| usage.free).map(|(pool, _)| pool.name.as_str())
+        let open = self.usages().filter(|(pool, _)| !pool.is_closed);
+        open.max_by_key(|(_, usage)| usage.free).map(|(pool, _)| pool.name.as_str())
     }
 
     pub fn usages(&self) -> impl Iterator<Item = (&Pool, Usage)> {
@@ -254,12 +255,12 @@ impl Ledger {
     pub fn usage(&self, section: Section<'_>) -> Usage {
         let count = |blocks: &Blocks| blocks.range_cardinality(section.numbers());
         let (taken, young, old) = (count(&self.taken), count(&self.young), count(&self.old));
-        let aside = section.number(0)..section.number(section.pool.first_offset);
+        let aside = section.numbers().start..section.pickable().start;
         let used_aside: u64 = [&self.taken, &self.young, &self.old]
             .iter()
             .map(|blocks| blocks.range_cardinality(aside.clone()))
             .sum();
-        let set_aside = u64::from(section.pool.first_offset) - used_aside;
+        let set_aside = u64::from(section.pool.pickable().start) - used_aside;
         let quarantines = [(old, 1), (young, 2)].into_iter().find(|&(blocks, _)| blocks > 0);
         Usage {
             taken,
@@ -267,7 +268,9 @@ impl Ledger {
             free: u64::from(section.pool.uids.blocks()) - taken - young - old - set_aside,
             set_aside,
             unconfirmed: count(&self.unconfirmed),
-            next_free: quarantines.map(|(_, count)| self.rotated_at + self.config.quarantine * count),
+            next_free: quarantines
+                .filter(|_| !section.pool.is_closed)
+                .map(|(_, count)| self.rotated_at + self.config.quarantine * count),
         }
     }
 

@@ -315,7 +315,8 @@ fn only_an_unused_pool_without_a_first_offset_starts_at_random() {
 
 #[test]
 fn a_block_that_a_volume_holds_is_not_picked_whatever_the_ledger_says() {
-    let mark = VolumeMark { namespace: "gone".into(), ranges: "95/10,110/10".into() };
+    let mark =
+        VolumeMark { namespace: "gone".into(), ranges: "95/10,110/10".into(), ..VolumeMark::default() };
     let mut holdings = Holdings::default();
     holdings.volumes.insert(Volume { name: "data".into(), version: "1".into(), state: State::Unused, mark });
     let picked = ledger(THREE_BLOCKS).reserve(Ticket(1), &"a".into(), "p", None, &holdings);

@@ -18,12 +18,13 @@ use serde::Serialize;
 pub use volumes::audit_volumes;
 
 use crate::model::{
-    allocation::decision::is_complete,
+    allocation::{decision::is_complete, own_group::check_for_isolate, problem::Problem},
     text::joined,
     values::{
         Key, Values,
         geometry::Geometry,
         namespace::{Name, Namespace},
+        pod_mode::PodMode,
     },
 };
 
@@ -41,6 +42,7 @@ pub enum FindingKind {
     Overlap,
     VolumeOverlap,
     Dominance,
+    NoOwnGroup,
     Malformed,
     Differs,
     Twins,
@@ -66,6 +68,7 @@ impl fmt::Display for FindingKind {
             Self::Overlap => "overlap",
             Self::VolumeOverlap => "volume-overlap",
             Self::Dominance => "dominance",
+            Self::NoOwnGroup => "no-own-group",
             Self::Malformed => "malformed",
             Self::Differs => "differs",
             Self::Twins => "twins",
@@ -172,6 +175,14 @@ fn notes(entry: &Entry<'_>, geometry: &Geometry) -> Vec<Finding> {
         };
         note(FindingKind::Missing, message, "nsalloc fills these in; `nsalloc status` says why it has not");
     }
+    // A namespace without the label may have the mode by default, or be about to get it.
+    if let Err(no_group) = check_for_isolate(namespace, values, PodMode::Isolate, geometry) {
+        note(
+            FindingKind::NoOwnGroup,
+            Problem::from(no_group).to_string(),
+            "give it a group of its own, or label it with another mode",
+        );
+    }
     if let Some(range) = values.range {
         if values.includes_root() {
             note(FindingKind::Root, format!("{range} includes root (UID 0)"), REASSIGN);
@@ -227,12 +238,12 @@ pub struct SafeOffset {
     pub first_offset: Option<u32>,
 }
 
-/// For each pool in use, the `firstOffset` that keeps new namespaces clear of every source.
+/// For each open pool in use, the `firstOffset` that keeps new namespaces clear of every source.
 pub fn safe_offsets(sources: &[Source], geometry: &Geometry) -> Vec<SafeOffset> {
     let values: Vec<Values> =
         sources.iter().flat_map(|source| &source.namespaces).map(|each| each.written.values()).collect();
     let held = geometry.held_by(&values);
-    let offsets = geometry.sections().filter_map(|section| {
+    let offsets = geometry.sections().filter(|section| !section.pool.is_closed).filter_map(|section| {
         let next = section.offset(held.range(section.numbers()).next_back()?) + 1;
         Some(SafeOffset {
             pool: section.pool.name.clone(),

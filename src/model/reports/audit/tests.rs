@@ -33,12 +33,13 @@ fn each_kind_is_found_with_its_namespaces() {
         namespace("b", BLOCK_2),
         Namespace { shared: true, ..namespace("meant", BLOCK_2) },
         namespace("wide", ["5000/1", "6000/1", "s0:c0,c5,c9"]),
-        namespace("root", ["0/10", "6000/1", "s0"]),
+        Namespace { pods: Some("enforce".parse()), ..namespace("root", ["0/10", "6000/1", "s0"]) },
         namespace("typo", ["1000", "", ""]),
     ];
     let expected = [
         (FindingKind::Overlap, "a copy"),
         (FindingKind::Dominance, "wide b"),
+        (FindingKind::NoOwnGroup, "wide"),
         (FindingKind::Malformed, "typo"),
         (FindingKind::Root, "root"),
         (FindingKind::NoCategories, "root"),

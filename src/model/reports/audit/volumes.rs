@@ -7,7 +7,7 @@ use crate::model::{
         problem::RE_OWN_OR_REASSIGN,
         volumes::State,
     },
-    text::{counted, escaped, quoted},
+    text::{counted, joined, quoted},
     values::{geometry::Geometry, namespace::Name},
 };
 
@@ -70,7 +70,7 @@ fn without_holder(cluster: &Name, holdings: &Holdings, geometry: &Geometry) -> V
             findings.push(finding(
                 FindingKind::HeldByVolume,
                 &[(&volume.mark.namespace, cluster)],
-                format!("volume {name} has files of {}, and so holds {}", escaped(&volume.mark.ranges), counted(kept, "block")),
+                format!("volume {name} has files of {}, and so holds {}", joined(volume.values(), ", "), counted(kept, "block")),
                 "restore the tenant, or run `nsalloc adopt` where the volume is in use. If its files are no longer \
                  needed, delete them and the volume",
             ));

@@ -130,13 +130,14 @@ pub fn kubelet_ids() -> Diagnosis {
 }
 
 pub fn room(ledger: &Ledger) -> Diagnosis {
-    let nearly_full =
-        ledger.usages().filter(|(_, usage)| usage.free * 10 < usage.taken + usage.resting + usage.free);
+    let nearly_full = ledger.usages().filter(|(pool, usage)| {
+        !pool.is_closed && usage.free * 10 < usage.taken + usage.resting + usage.free
+    });
     Diagnosis::unless_any(
         &nearly_full.map(|(pool, usage)| format!("{} has {}", pool.name, usage.free)).collect::<Vec<_>>(),
-        "each has a tenth or more of its blocks free",
+        "each open one has a tenth or more of its blocks free",
         "less than a tenth of the blocks are free",
-        "extend its uidRange, or add a pool and make it the default",
+        "extend its uidRange, or add a pool, make that the default, and give the full one closed: true",
     )
 }
 

@@ -26,7 +26,7 @@ pub use claim::ClaimPlan;
 pub use inventory::{Autoscaler, Budget, Inventory};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 pub use moving::MovingTenant;
-use moving::TenantIds;
+pub use moving::TenantIds;
 pub use obstacle::MoveObstacle;
 pub use owners::ClaimChange;
 pub use plan::MovePlan;

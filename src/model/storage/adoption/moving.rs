@@ -43,7 +43,7 @@ impl TenantIds {
     }
 
     /// Whether files with these IDs are the tenant's already, or may be given to it.
-    pub(super) fn can_reach(&self, ids: IdRange) -> bool {
+    pub fn can_reach(&self, ids: IdRange) -> bool {
         self.is_in_range(ids) || self.of_no_other.covers(ids)
     }
 
