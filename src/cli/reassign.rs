@@ -111,14 +111,11 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         (Some(other), _) => Target::SameAs(other),
         (None, Some(range)) => {
             let history = HistoryStore::new(&client, home).read().await.inspect_err(|error| note(error));
-            match FormerLevel::find(&old.name, range, &history.unwrap_or_default(), &allocator.holdings()) {
-                FormerLevel::Free(level) => Target::Range(range, Some(level)),
-                FormerLevel::Taken(level) => {
-                    warnings.push(format!("{range} had the level {level}, which another tenant has now"));
-                    Target::Range(range, None)
-                }
-                FormerLevel::Unknown => Target::Range(range, None),
-            }
+            let history = history.unwrap_or_default();
+            let former =
+                FormerLevel::find(&old.name, range, &history, &allocator.holdings(), ledger.geometry());
+            warnings.extend(former.warning(range));
+            Target::Range(range, if let FormerLevel::Free(level) = former { Some(level) } else { None })
         }
         (None, None) => Target::unless_given(&old, &allocator.holdings(), ledger.geometry()),
     };

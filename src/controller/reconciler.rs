@@ -25,7 +25,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    backoff::Backoffs,
+    backoff::{Backoffs, Cause},
     reports::{ProblemReports, REMINDER},
     scan,
     work_queue::{NamespaceKey, WorkQueue},
@@ -37,7 +37,7 @@ use crate::{
     k8s::{events::Events, namespaces::Namespaces, watch::RETRY_PAUSE},
     model::{
         allocation::{
-            decision::{Decision, decide},
+            decision::{Decision, Fill, decide},
             holdings::Holder,
             problem::Problem,
             transaction::{Intent, WriteOutcome},
@@ -54,9 +54,8 @@ const CONCURRENT_RECONCILES: u16 = 384;
 const CONCURRENT_PATCHES: usize = 64;
 /// After this many lost races in a row, the namespace gives up its block, and is tried again.
 const MOST_RACES: usize = 8;
-/// The first pause of a backoff. Values that are stripped only now and then come back at once.
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
-const PAUSE_AFTER_REPAIR: Duration = Duration::from_millis(2);
+/// Repairs have grown this far apart only if each was undone at once.
+const TELLING_PAUSE: Duration = Duration::from_millis(500);
 /// Blocks whose writes are cut off would wait for a sweep, so a deposed leader lets them finish.
 const DRAIN: Duration = Duration::from_secs(5);
 
@@ -75,7 +74,7 @@ enum Work {
     Nothing,
     /// Its problem has been told, and the applier will look again when the reminder is due.
     Reminder(Instant),
-    /// Another look at the end of its backoff.
+    /// Another look, when its backoff ends or is forgotten.
     Backoff(Instant),
     Now(Box<(Holder, Decision)>),
 }
@@ -103,7 +102,7 @@ pub async fn run(context: Context, deposed: impl Future<Output = ()>) {
     let (finished, mut results) = mpsc::unbounded();
     let _applier = AbortOnDropHandle::new(tokio::spawn(applier.map(Ok).forward(finished)));
 
-    let is_due = |name: &Name| matches!(context.work_for(name), Ok(Work::Now(_) | Work::Backoff(_)));
+    let is_due = |name: &Name| matches!(context.examine(name), Ok(Work::Now(_) | Work::Backoff(_)));
     let mut changes = context.allocator.namespace_changes();
     let (mut scanned, mut deposed) = (pin!(scan::names(&context.allocator, is_due)), pin!(deposed));
     loop {
@@ -129,7 +128,7 @@ pub async fn run(context: Context, deposed: impl Future<Output = ()>) {
                     Err(controller::Error::ReconcilerFailed(_, key) | controller::Error::ObjectNotFound(key)) => key.name,
                     Err(controller::Error::RunnerError(_)) => break,
                 };
-                queue.finish(&name, !matches!(context.work_for(&name.as_str().into()), Ok(Work::Nothing)));
+                queue.finish(&name, !matches!(context.examine(&name.as_str().into()), Ok(Work::Nothing)));
             }
         }
     }
@@ -141,7 +140,7 @@ pub async fn run(context: Context, deposed: impl Future<Output = ()>) {
 }
 
 async fn reconcile(key: Arc<NamespaceKey>, context: Arc<Context>) -> Result<Action, Error> {
-    let (holder, decision) = match context.work_for(&key.name_any().into())? {
+    let (holder, decision) = match context.examine(&key.name_any().into())? {
         Work::Nothing => return Ok(Action::await_change()),
         Work::Reminder(time) | Work::Backoff(time) => return Ok(Action::requeue(time - Instant::now())),
         Work::Now(work) => *work,
@@ -163,8 +162,8 @@ async fn reconcile(key: Arc<NamespaceKey>, context: Arc<Context>) -> Result<Acti
                 context.forget(name);
                 return Ok(Action::await_change());
             }
-            let pause = context.backoffs.lengthen(name, PAUSE_AFTER_REPAIR);
-            if pause > PAUSE_AFTER_FAILURE {
+            let pause = context.backoffs.lengthen(name, Cause::Repair);
+            if pause > TELLING_PAUSE {
                 context.tell(&holder.namespace, &Problem::StrippedAgain);
             }
             Ok(Action::requeue(pause))
@@ -180,11 +179,15 @@ fn error_policy(key: Arc<NamespaceKey>, error: &Error, context: Arc<Context>) ->
         context.report(&name, &problem);
     }
     match error {
-        TransactionError::Write(WriteError::Api(error)) => {
-            context.metrics.count_error(Category::Write);
-            let is_hopeless = !error.is_transient() && context.reports.is_exempt(&name);
-            let at_least = if is_hopeless { REMINDER } else { PAUSE_AFTER_FAILURE };
-            Action::requeue(context.backoffs.lengthen(&name, at_least))
+        TransactionError::Write(error) => {
+            let mut cause = Cause::Failure;
+            if let WriteError::Api(error) = error {
+                context.metrics.count_error(Category::Write);
+                if error.is_refusal() && !error.is_transient() && context.reports.is_exempt(&name) {
+                    cause = Cause::Exemption;
+                }
+            }
+            Action::requeue(context.backoffs.lengthen(&name, cause))
         }
         // Only a change can end a refusal, and each brings a scan.
         _ if error.refusal().is_some() => Action::requeue(REMINDER),
@@ -230,8 +233,8 @@ impl Context {
         }))
     }
 
-    /// Also keeps the gauges' notes on the namespace up to date.
-    fn work_for(&self, name: &Name) -> Result<Work, StoreError> {
+    /// Brings the gauges' notes on the namespace up to date, and says what it needs.
+    fn examine(&self, name: &Name) -> Result<Work, StoreError> {
         let Some((holder, decision)) = self.look(name)? else {
             self.forget(name);
             return Ok(Work::Nothing);
@@ -239,10 +242,11 @@ impl Context {
         let is_waiting = matches!(decision, Decision::Fill(_) | Decision::Report(Problem::NoPool(_)));
         self.reports.set_waiting(name, is_waiting);
         let (backoff, now) = (self.backoffs.get(name), Instant::now());
-        let reminder_of = |problem| self.reports.reminder_of(name, problem).filter(|&time| time > now);
-        let is_recorded = self.allocator.ready()?.has_recorded(&holder.values);
+        let reminder_of =
+            |problem: &Problem| self.reports.reminder_of(name, problem).filter(|&time| time > now);
+        let ledger = self.allocator.ready()?;
         Ok(match (&decision, backoff) {
-            _ if !is_recorded => Work::Now(Box::new((holder, decision))),
+            _ if !ledger.has_recorded(&holder.values) => Work::Now(Box::new((holder, decision))),
             // That problem is over only once the values have stayed for a while.
             (Decision::Nothing, Some(backoff)) if reminder_of(&Problem::StrippedAgain).is_some() => {
                 Work::Backoff(backoff.forgotten_at())
@@ -252,6 +256,12 @@ impl Context {
                 Work::Nothing
             }
             (Decision::Report(problem), _) if let Some(time) = reminder_of(problem) => Work::Reminder(time),
+            (Decision::Fill(Fill { pool: Some(pool), .. }), _)
+                if let Err(refusal) = ledger.check_room(pool)
+                    && let Some(time) = reminder_of(&refusal.into()) =>
+            {
+                Work::Reminder(time)
+            }
             (Decision::Fill(_), Some(backoff)) if backoff.ends_at > now => Work::Backoff(backoff.ends_at),
             _ => Work::Now(Box::new((holder, decision))),
         })
@@ -316,7 +326,7 @@ impl Context {
             if now.uid != namespace.uid {
                 break;
             }
-            if now.version == namespace.version && error.code() == Some(404) {
+            if now.version == namespace.version {
                 // It is there and unchanged, so the status came from a policy and not from a race.
                 return error.into();
             }

@@ -58,7 +58,10 @@ impl Pair<'_> {
         let Some(bundle) = bundle else { return Ok(ends) };
 
         // The API server passes over what it cannot read, and over an authority that has ended.
-        let mut trusted: Vec<_> = CertificateDer::pem_slice_iter(bundle).map_while(Result::ok).collect();
+        let bundle = String::from_utf8_lossy(bundle);
+        let entries = bundle.split_inclusive("-----END CERTIFICATE-----");
+        let mut trusted: Vec<_> =
+            entries.filter_map(|entry| CertificateDer::from_pem_slice(entry.as_bytes()).ok()).collect();
         trusted.retain(|authority| check_dates(authority, now).is_ok());
         // It also takes a certificate that is in the bundle itself, which rustls does not if that is an authority.
         if trusted.contains(own) {
@@ -134,6 +137,7 @@ mod tests {
         for (certificate, key, name, bundle, today, expected) in [
             (&certificate, &key, NAME, &bundle, 20, Ok(day(40))),
             (&certificate, &key, NAME, &(own.pem() + &cut(&other.pem())), 20, Ok(day(40))),
+            (&certificate, &key, NAME, &(other.pem().replace('M', "?") + &own.pem()), 20, Ok(day(40))),
             (&other.pem(), &others_key, NAME, &bundle, 20, Ok(day(30))),
             (&cut(&certificate), &key, NAME, &bundle, 20, Err(Flaw::Unreadable)),
             (&certificate, &cut(&key), NAME, &bundle, 20, Err(Flaw::WrongKey)),

@@ -126,13 +126,15 @@ async fn after_a_reassign_a_volume_holds_both_ranges_and_an_unmarked_one_is_repo
     bind(&cluster, "orphan", "long-gone", "/orphan").await;
     set_phase(&cluster, "orphan", "Released").await;
     says(&cluster, &["audit"], 0, &["unmarked-volume long-gone"]).await;
+    cluster.kubectl("annotate pv orphan nsalloc.dev/uid-range=5000/100", "").await;
+    says(&cluster, &["audit"], 0, &["unmarked-volume long-gone", "names no level"]).await;
 
     // As when a marked volume is restored just before a new namespace gets its block.
     let newcomer = cluster.allocate("newcomer").await;
     let mark = format!("nsalloc.dev/namespace=long-gone nsalloc.dev/uid-range={}", newcomer.range);
     let unreported = cluster.kubeconfig().nsalloc(&["audit"]).await.success();
     assert!(!unreported.contains("foreign-volume"), "{unreported}");
-    cluster.kubectl(&format!("annotate pv orphan {mark}"), "").await;
+    cluster.kubectl(&format!("annotate --overwrite pv orphan {mark}"), "").await;
     says(&cluster, &["audit"], 0, &["foreign-volume newcomer: it has IDs of the files on volume \"orphan\""])
         .await;
 }

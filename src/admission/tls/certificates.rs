@@ -190,9 +190,10 @@ impl SecretFollower {
     }
 
     fn serve(&mut self, contents: &Contents, now: SystemTime) -> Result<(), CertificateError> {
-        // Another issuer may leave the bundle to something else.
-        let bundle = contents.get(BUNDLE).filter(|bundle| !bundle.0.is_empty());
-        let ends = present(contents).check(&self.dns_name, bundle.map(|bundle| &*bundle.0), now)?;
+        // Without a bundle of its own, it meets the one that the webhook configurations were given last.
+        let own = contents.get(BUNDLE).filter(|bundle| !bundle.0.is_empty());
+        let bundle = own.cloned().or_else(|| self.bundle.borrow().clone());
+        let ends = present(contents).check(&self.dns_name, bundle.as_ref().map(|bundle| &*bundle.0), now)?;
         if *contents == self.presented {
             return Ok(());
         }
@@ -203,7 +204,7 @@ impl SecretFollower {
             // This fails only if the replica was stopped while it waited.
             let _ = on_first.send(served.subscribe());
         }
-        self.bundle.send_replace(bundle.cloned());
+        self.bundle.send_replace(bundle);
         let seconds = ends.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
         self.metrics.certificate_expiry.set(seconds.cast_signed());
         self.presented = contents.clone();

@@ -48,8 +48,10 @@ pub fn check_for_isolate(
     default: PodMode,
     geometry: &Geometry,
 ) -> Result<(), NoOwnGroup> {
-    if let (Some(range), Ok(PodMode::Isolate)) = (values.range, namespace.mode(default)) {
-        own_group(namespace, range, values, geometry)?;
+    let (Some(range), Ok(PodMode::Isolate)) = (values.range, namespace.mode(default)) else { return Ok(()) };
+    match own_group(namespace, range, values, geometry) {
+        // A badly named group is a fault under every mode, and is reported as that.
+        Ok(_) | Err(NoOwnGroup::BadlyNamed(_)) => Ok(()),
+        Err(all_shared) => Err(all_shared),
     }
-    Ok(())
 }

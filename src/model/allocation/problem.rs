@@ -61,11 +61,15 @@ impl Problem {
     ];
 
     /// Whether reporting `other` after this would tell nothing new. A server's error text may differ on
-    /// every attempt, and among many namespaces with one value, any other may be named.
+    /// every attempt, and of many rivals or volumes, any may be named.
     pub fn is_like(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::WriteFailed { .. }, Self::WriteFailed { .. }) => true,
             (Self::Overlap(one), Self::Overlap(another)) => one.value == another.value,
+            (
+                Self::Ledger(Refusal::Full { pool, next_free, .. }),
+                Self::Ledger(Refusal::Full { pool: other_pool, next_free: other_next_free, .. }),
+            ) => (pool, next_free) == (other_pool, other_next_free),
             _ => self == other,
         }
     }

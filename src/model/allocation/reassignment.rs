@@ -41,6 +41,9 @@ impl Target<'_> {
 /// The level that went with a range before, by the history and by the marks on volumes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum FormerLevel {
+    /// The range is new, or has the level of its block.
+    Unneeded,
+    /// A volume has files of the range, and no record tells their level.
     Unknown,
     Free(Level),
     /// By another tenant.
@@ -49,15 +52,38 @@ pub enum FormerLevel {
 
 impl FormerLevel {
     /// For giving `range` to the namespace `name`.
-    pub fn find(name: &str, range: IdRange, history: &History, holdings: &Holdings) -> Self {
+    pub fn find(
+        name: &str,
+        range: IdRange,
+        history: &History,
+        holdings: &Holdings,
+        geometry: &Geometry,
+    ) -> Self {
         let released = history.releases().rev().map(|release| release.values());
         let last = released.filter(|values| values.range == Some(range)).find_map(|values| values.level);
-        // A mark lists both in the order in which they came, so its first range and level belong together.
-        let volumes = holdings.volumes.with_ids(range).filter(|volume| volume.ranges().next() == Some(range));
-        match last.or_else(|| volumes.filter_map(|volume| volume.levels().next()).min()) {
+        let volumes = || holdings.volumes.with_ids(range);
+        match last.or_else(|| volumes().find_map(|volume| volume.level_of(range))) {
             Some(level) if holdings.is_level_free_for(name, range, &level) => Self::Free(level),
             Some(level) => Self::Taken(level),
-            None => Self::Unknown,
+            None if geometry.mcs().is_some()
+                && geometry.number_of(range).is_none()
+                && volumes().next().is_some() =>
+            {
+                Self::Unknown
+            }
+            None => Self::Unneeded,
+        }
+    }
+
+    pub fn warning(&self, range: IdRange) -> Option<String> {
+        match self {
+            Self::Unknown => {
+                Some(format!("no record tells the level that {range} had, so it gets a new one"))
+            }
+            Self::Taken(level) => {
+                Some(format!("{range} had the level {level}, which another tenant has now"))
+            }
+            Self::Unneeded | Self::Free(_) => None,
         }
     }
 }
@@ -129,15 +155,26 @@ impl Reassignment {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::fixtures::{namespace, volume};
+    use crate::model::{
+        config::Config,
+        fixtures::{namespace, volume},
+    };
 
     #[test]
     fn a_former_level_is_found_in_the_history_or_on_a_volume_unless_it_is_anothers() {
         let (range, level) = ("5000/100".parse().unwrap(), |text: &str| text.parse().unwrap());
         let mut holdings = Holdings::default();
         let find = |history: &str, holdings: &Holdings| {
-            FormerLevel::find("shop", range, &History(history.into()), holdings)
+            FormerLevel::find(
+                "shop",
+                range,
+                &History(history.into()),
+                holdings,
+                &Config::openshift_defaults().geometry,
+            )
         };
+        assert_eq!(find("", &holdings), FormerLevel::Unneeded);
+        holdings.volumes.insert(volume("data", "shop", "5000/100,7000/100", "s0:c1,c0"));
         assert_eq!(find("", &holdings), FormerLevel::Unknown);
 
         holdings.volumes.insert(volume("data", "shop", "5000/100,7000/100", "s0:c3,c2;s0:c1,c0"));

@@ -114,6 +114,12 @@ impl Volume {
         self.written_levels().split(';').filter_map(|level| level.parse().ok())
     }
 
+    /// A mark lists both in the order in which they came. That pairs them only if each range came with one level.
+    pub fn level_of(&self, range: IdRange) -> Option<Level> {
+        let place = self.ranges().position(|marked| marked == range)?;
+        if self.ranges().count() == self.levels().count() { self.levels().nth(place) } else { None }
+    }
+
     fn written_levels(&self) -> &str {
         if self.mark.ranges.trim().is_empty() { "" } else { &self.mark.levels }
     }

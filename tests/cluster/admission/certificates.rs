@@ -192,7 +192,8 @@ async fn a_certificate_that_something_else_issues_is_awaited_served_and_reported
     cluster.await_webhooks().await;
     assert_eq!(stored(&cluster).await, good);
 
-    let bad = with(&other, [("ca.crt".into(), good["ca.crt"].clone())]);
+    let mut bad = other;
+    bad.remove("ca.crt");
     store(&cluster, &bad).await;
     cluster.await_warning("BadCertificate", &["not from an authority in the CA bundle"]).await;
     service.cut_connections().await;

@@ -81,6 +81,17 @@ fn without_holder(cluster: &Name, holdings: &Holdings, geometry: &Geometry) -> V
                 format!("volume {name} is released and names no range, so it holds no block"),
                 "if it still has a tenant's files, annotate it with nsalloc.dev/uid-range; `nsalloc scan` shows their IDs",
             ));
+        } else if let State::Released(namespace) = &volume.state
+            && geometry.mcs().is_some()
+            && volume.levels().next().is_none()
+            && volume.blocks(geometry).is_empty()
+        {
+            findings.push(finding(
+                FindingKind::UnmarkedVolume,
+                &[(namespace, cluster)],
+                format!("volume {name} is released, has IDs of no pool and names no level, so it holds no block"),
+                "if it still has a tenant's files, annotate it with nsalloc.dev/mcs; `nsalloc whois NAME -o json` shows the level",
+            ));
         }
     }
     findings
