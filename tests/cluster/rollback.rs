@@ -107,6 +107,11 @@ async fn a_refused_write_is_reported_and_retried_without_draining_the_pool() {
     cluster.served("frozen").await;
     replica.await_blocks("taken", 8).await;
     assert!(proxy.patches_of("frozen") > 4);
+
+    // A policy may answer with the status of a lost race, although the namespace has not changed.
+    proxy.hook(async |request| if patch_of("odd")(&request) { Action::Answer(409) } else { Action::Pass });
+    cluster.create("odd").await;
+    cluster.await_problem("odd", "WriteFailed", &["the proxy says no"]).await;
 }
 
 #[tokio::test]

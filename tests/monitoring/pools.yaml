@@ -16,7 +16,7 @@ tests:
         eval_time: 1m
         exp_alerts:
           - exp_labels: {severity: warning, pool: low}
-            exp_annotations: {summary: Pool low is 90% full; extend it, or close it and add another.}
+            exp_annotations: {summary: "Pool low is 90% full; extend it, or close it and add another."}
       - {alertname: NsallocPoolNearlyFull, eval_time: 6m, exp_alerts: []}
 
   - name: blocks that are set aside are neither room nor use
@@ -33,7 +33,7 @@ tests:
         eval_time: 5m
         exp_alerts:
           - exp_labels: {severity: warning, pool: full}
-            exp_annotations: {summary: Pool full is 100% full; extend it, or close it and add another.}
+            exp_annotations: {summary: "Pool full is 100% full; extend it, or close it and add another."}
 
   - name: a pool with under a day left fires, across a change of pods, whatever is set aside
     interval: 1m

@@ -143,7 +143,8 @@ async fn serve_a_short_certificate_for_a_while(node: &Node) {
         r#"openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=nsalloc -keyout key -out crt \
              -addext subjectAltName=DNS:nsalloc.{HOME}.svc
            kubectl -n {HOME} patch secret nsalloc-tls \
-             --patch "{{immutable: true, data: {{tls.crt: $(base64 -w0 crt), ca.crt: $(base64 -w0 crt), tls.key: $(base64 -w0 key)}}}}""#
+             --patch "$(printf 'immutable: true\ndata: {{tls.crt: %s, ca.crt: %s, tls.key: %s}}' \
+               "$(base64 -w0 crt)" "$(base64 -w0 crt)" "$(base64 -w0 key)")""#
     );
     shell(node, &script).await;
     await_firing(ALERT).await;

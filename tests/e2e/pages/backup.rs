@@ -30,6 +30,13 @@ async fn its_commands_bring_back_a_tenant_a_copy_and_a_whole_cluster() {
     assert_owns(&share.join("shop"), &shop);
 
     cluster.delete("shop").await;
+    // As the volume controller would. One that stayed bound would be marked with the new namespace's range.
+    cluster
+        .kubectl(
+            r#"patch pv shop-data --subresource=status --type=merge -p {"status":{"phase":"Released"}}"#,
+            "",
+        )
+        .await;
     page.run_until("Restore a whole cluster").await;
     assert_eq!(cluster.values("shop").await, shop);
     assert_eq!(cluster.values("shop-copy").await, Values::block(7));
