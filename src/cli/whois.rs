@@ -173,6 +173,7 @@ impl Report for Answer {
         match &self.block {
             Some(Place { pool, offset, range, state, closed, .. }) => {
                 let kind = if *closed { "the closed pool" } else { "pool" };
+                let state = if *closed && *state == Some("free") { Some("unused") } else { *state };
                 let state = state.map(|state| format!(", which is {state}")).unwrap_or_default();
                 writeln!(out, "{} belongs to block {offset} ({range}) of {kind} {pool}{state}.", self.query)?;
             }

@@ -126,6 +126,7 @@ impl PoolForecast {
             let way_out = match self.clear_mcs_offset {
                 Some(offset) if self.is_in_use => format!("a new pool with mcsOffset {offset} avoids them"),
                 Some(offset) => format!("mcsOffset {offset} avoids them"),
+                None if self.is_in_use => "it is in use, so its mcsOffset cannot change".into(),
                 None => "no mcsOffset has room to avoid them, unless the pool has fewer blocks".into(),
             };
             warnings.push(format!(
