@@ -72,7 +72,7 @@ async fn two_replicas_killed_again_and_again_in_a_backlog_leave_no_duplicate_and
 
 /// Kills leaders with their writes in hand, until their pending entries fill the reconciler's share. Returns the next.
 async fn leader_after_a_jam(cluster: &Cluster, window: &str) -> Replica {
-    // Each reserves one wave, until the share is full.
+    // Each reserves as many as it reconciles at once, until the share is full.
     for entries in [384, 768, 1024, 1024] {
         let doomed = Doomed::with_window(cluster, 0, window).await;
         doomed.replica.await_metric("nsalloc_leader", 1).await;
@@ -99,7 +99,7 @@ async fn a_backlog_whose_leaders_were_killed_is_served_within_90_seconds_of_the_
 async fn work_that_waits_for_a_pending_entry_goes_on_as_soon_as_there_is_room() {
     let cluster = Cluster::installed(DEFAULT_CONFIG).await;
     cluster.create_many("backlog", 1100).await;
-    // The sweep then ends just after the retries at 15.5 seconds, and the next ones are at 31.5.
+    // No timer retries a namespace that the ledger has refused, so only the sweep can set this work going.
     let leader = leader_after_a_jam(&cluster, "--window=18s").await;
     leader.await_metric_above("nsalloc_sweeps_total", 0.0).await;
     let began = Instant::now();
