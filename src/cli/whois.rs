@@ -17,11 +17,11 @@ use super::{
     view::{Pools, View},
 };
 use crate::model::{
-    allocation::{history::Release, volumes::Volume},
+    allocation::{history::Release, holdings::Holdings, volumes::Volume},
     text::{escaped, quoted},
     values::{
         Values,
-        geometry::Geometry,
+        geometry::{Block, Geometry},
         ids::IdRange,
         level::Level,
         namespace::{Name, could_be_name},
@@ -200,6 +200,18 @@ impl Report for Answer {
     }
 }
 
+/// Those who hold `block`, but for the `named` ones.
+fn block_holders(block: &Block, named: &BTreeSet<&Name>, holdings: &Holdings) -> Vec<BlockHolder> {
+    let by_ids: BTreeSet<&Name> =
+        holdings.with_uids(block.uids).chain(holdings.with_groups(block.uids)).collect();
+    let others: BTreeSet<&Name> = holdings.holders_of(block).filter(|name| !named.contains(name)).collect();
+    let describe = |name: &Name| BlockHolder {
+        name: name.clone(),
+        by: if by_ids.contains(name) { "its IDs" } else { "its level" },
+    };
+    others.into_iter().map(describe).collect()
+}
+
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let view = View::read(connection, &args.pools).await?;
     let (geometry, holdings) = (&view.config.geometry, view.holdings().await);
@@ -222,17 +234,10 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let block = number.and_then(|number| {
         let section = geometry.section_of(number)?;
         let block = section.block(number);
-        let by_ids: BTreeSet<&Name> =
-            holdings.with_uids(block.uids).chain(holdings.with_groups(block.uids)).collect();
-        let others: BTreeSet<&Name> =
-            holdings.holders_of(&block).filter(|name| !holders.contains(name)).collect();
-        let held_by = others.into_iter().map(|name| BlockHolder {
-            name: name.clone(),
-            by: if by_ids.contains(name) { "its IDs" } else { "its level" },
-        });
+        let held_by = block_holders(&block, &holders, &holdings);
         Some(Place {
             closed: section.pool.is_closed,
-            held_by: held_by.collect(),
+            held_by,
             pool: section.pool.name.clone(),
             offset: section.offset(number),
             range: block.uids.to_string(),

@@ -5,6 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::reports::REMINDER;
 use crate::model::values::namespace::Name;
 
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
@@ -26,7 +27,7 @@ impl Cause {
             // Values that are stripped only now and then come back at once.
             Self::Repair => Duration::from_millis(2),
             Self::Failure => Duration::from_millis(500),
-            Self::Exemption => Duration::from_mins(30),
+            Self::Exemption => REMINDER,
         }
     }
 }

@@ -19,8 +19,8 @@ const PAUSE_PER_SLICE: Duration = Duration::from_millis(30);
 /// The names for which `is_due` holds: at first, and again after each change. A scan begins once the names that the
 /// last one found have all been taken.
 pub fn names(allocator: &Allocator, is_due: impl Fn(&Name) -> bool + Copy) -> impl Stream<Item = Name> {
-    let scans = stream::unfold(None, move |mut last| async move {
-        if let Some((pause, change)) = last.take() {
+    let scans = stream::unfold(None, move |after_last_scan| async move {
+        if let Some((pause, change)) = after_last_scan {
             tokio::join!(sleep(pause), change);
         }
         allocator.until_ready().await;
