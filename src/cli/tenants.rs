@@ -20,7 +20,7 @@ use crate::{
     k8s::{
         api::{ApiError, for_each_listed},
         pods::for_each_running,
-        webhook_configurations::{self, coverage, selects, webhooks_in},
+        webhook_configurations::{self, coverage, selects},
         workloads::{for_each_source_of_pods, own_deployment},
     },
     model::{
@@ -192,7 +192,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     for name in &args.names {
         view.tenant(name)?;
     }
-    let webhooks = unread.unless(webhook_configurations::validating(client).await).map(webhooks_in);
+    let webhooks = unread.unless(webhook_configurations::all(client).await);
     unread.unless(view.ledger.as_ref());
     let deployment = unread.unless(own_deployment(client, &connection.namespace).await);
     let default_mode = deployment.as_ref().map_or(PodMode::Off, default_mode);

@@ -112,12 +112,23 @@ pub async fn obstacle_to(
     Ok((!is_covered).then_some(MoveObstacle::NotCovered))
 }
 
-pub async fn validating(client: &Client) -> Result<Option<ValidatingWebhookConfiguration>, ApiError> {
+async fn validating(client: &Client) -> Result<Option<ValidatingWebhookConfiguration>, ApiError> {
     let api = Api::<ValidatingWebhookConfiguration>::all(client.clone());
     call_with_retries("read nsalloc's webhooks", || api.get_opt(WEBHOOKS_NAME)).await
 }
 
-pub fn webhooks_in(stored: Option<ValidatingWebhookConfiguration>) -> Vec<InstalledWebhook> {
+/// The mutating and the validating ones.
+pub async fn all(client: &Client) -> Result<Vec<InstalledWebhook>, ApiError> {
+    let api = Api::<MutatingWebhookConfiguration>::all(client.clone());
+    let mutating = call_with_retries("read nsalloc's webhooks", || api.get_opt(WEBHOOKS_NAME)).await?;
+    let mut all = webhooks_in(validating(client).await?);
+    if !all.is_empty() {
+        all.extend(mutating.and_then(|stored| stored.webhooks).into_iter().flatten().map(Into::into));
+    }
+    Ok(all)
+}
+
+fn webhooks_in(stored: Option<ValidatingWebhookConfiguration>) -> Vec<InstalledWebhook> {
     stored.and_then(|stored| stored.webhooks).into_iter().flatten().map(Into::into).collect()
 }
 

@@ -1,5 +1,6 @@
 //! What each command prints, and how it ends.
 
+mod answers;
 mod archives;
 mod cluster;
 mod doctor;
