@@ -6,7 +6,7 @@ use testbed::{DEFAULT_CONFIG, USERS, Values};
 use super::{pod, spec_in};
 use crate::{
     admission::{Guarded, assert_refused, assert_says, kubectl},
-    volumes::bind,
+    volumes::{bind, says},
 };
 
 const NAME: &str = "nsalloc-adopt-test";
@@ -180,6 +180,48 @@ async fn adopt_stops_nothing_that_it_could_not_start_again() {
 }
 
 #[tokio::test]
+async fn an_unfinished_rollout_is_an_obstacle_until_it_is_taken_back() {
+    let mut guarded = on_any_kubernetes().await;
+    guarded.cluster.run_controllers("deployment,replicaset,statefulset,daemonset");
+    let cluster = &guarded.cluster;
+    cluster.create("shop").await;
+    cluster
+        .kubectl("create -f -", r#"{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "one"}}"#)
+        .await;
+    // No kubelet runs here, so only the first pods get ready, as with a broken image.
+    let workloads = [
+        ("Deployment", "broken", json!({})),
+        ("StatefulSet", "on-delete", json!({"updateStrategy": {"type": "OnDelete"}})),
+        ("StatefulSet", "partition", json!({"updateStrategy": {"rollingUpdate": {"partition": 1}}})),
+        ("DaemonSet", "agent", json!({"updateStrategy": {"type": "OnDelete"}})),
+    ];
+    for (kind, name, spec) in &workloads {
+        let pod =
+            json!({"containers": [{"name": "app", "image": "old"}], "tolerations": [{"operator": "Exists"}]});
+        let mut object =
+            json!({"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec});
+        object["spec"]["selector"] = json!({"matchLabels": {"app": name}});
+        object["spec"]["template"] = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
+        guarded.kubectl("create -n shop -f -", &object).await.success();
+    }
+    let count_pods = async || cluster.kubectl("get pods -n shop -o name", "").await.lines().count();
+    testbed::eventually_eq("the first pods", workloads.len(), count_pods).await;
+    let ready = json!({"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}});
+    for pod in cluster.kubectl("get pods -n shop -o name", "").await.lines() {
+        cluster.kubectl(&format!("patch -n shop {pod} --subresource=status -p {ready}"), "").await;
+    }
+    let plan = ["adopt", "shop", "--dry-run"];
+    says(cluster, &plan, 0, &["is not changed yet"]).await;
+
+    for (kind, name, _) in &workloads {
+        cluster.kubectl(&format!("set image -n shop {kind}/{name} app=new"), "").await;
+        says(cluster, &plan, 1, &[&format!("obstacle: {kind}/{name} has pods from an older template")]).await;
+        cluster.kubectl(&format!("rollout undo -n shop {kind}/{name}"), "").await;
+        says(cluster, &plan, 0, &["is not changed yet"]).await;
+    }
+}
+
+#[tokio::test]
 async fn a_workload_that_never_gets_ready_is_moved_back_unless_that_is_declined() {
     let guarded = on_any_kubernetes().await;
     let cluster = &guarded.cluster;
@@ -189,8 +231,9 @@ async fn a_workload_that_never_gets_ready_is_moved_back_unless_that_is_declined(
     let fails = async |flags: &[&str]| {
         let generation =
             cluster.kubectl("get -n shop deployment web -o jsonpath={.metadata.generation}", "").await;
-        let status =
-            format!(r#"{{"status":{{"observedGeneration":{generation},"replicas":3,"readyReplicas":3}}}}"#);
+        let status = format!(
+            r#"{{"status":{{"observedGeneration":{generation},"replicas":3,"readyReplicas":3,"updatedReplicas":3}}}}"#
+        );
         cluster.kubectl(&format!("patch -n shop deployment web --subresource=status -p {status}"), "").await;
         let finished = cluster
             .kubeconfig()

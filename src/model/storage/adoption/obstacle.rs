@@ -85,6 +85,11 @@ pub enum MoveObstacle {
          persistentVolumeClaimRetentionPolicy.whenScaled to Retain"
     )]
     DeletesClaims { workload: String },
+    #[error(
+        "{workload} has pods from an older template, and a restart would replace them with the newest; finish its \
+         rollout, or take it back with `kubectl rollout undo`"
+    )]
+    UnfinishedRollout { workload: String },
     #[error("{workload} uses claim {claim}; {way_out}")]
     CannotBeStopped { workload: String, claim: String, way_out: WayToStop },
     #[error(

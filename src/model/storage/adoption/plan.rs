@@ -117,6 +117,9 @@ impl MovePlan {
             self.warnings.push(warning(top.to_string()));
         }
         if top.can_be_stopped() {
+            if top.is_in_rollout(inventory.pods_of(top)) {
+                self.obstacles.push(MoveObstacle::UnfinishedRollout { workload: top.to_string() });
+            }
             self.workloads.push(WorkloadPlan {
                 name: top.to_string(),
                 replicas: top.usual_replicas(),

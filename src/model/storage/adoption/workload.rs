@@ -128,6 +128,9 @@ pub(super) struct Status {
     desired_number_scheduled: u64,
     number_ready: u64,
     current_number_scheduled: u64,
+    updated_replicas: u64,
+    updated_number_scheduled: u64,
+    update_revision: String,
     /// A count of pods, or a list of jobs.
     active: Value,
 }
@@ -315,6 +318,23 @@ impl Workload {
                 .any(|condition| condition.kind == "Ready" && condition.status == "True"),
             WorkloadKind::DaemonSet => is_current && status.number_ready >= status.desired_number_scheduled,
             _ => is_current && status.ready_replicas >= self.spec.replicas.unwrap_or(0),
+        }
+    }
+
+    /// Whether some of its `pods` are from an older template. A restart would replace them with the newest.
+    pub(super) fn is_in_rollout<'a>(&self, mut pods: impl Iterator<Item = &'a Self>) -> bool {
+        let status = &self.status;
+        match self.kind {
+            _ if self.is_stopped_by_adopt() => false,
+            WorkloadKind::Deployment => status.updated_replicas < status.replicas,
+            WorkloadKind::DaemonSet => status.updated_number_scheduled < status.current_number_scheduled,
+            // Its status counts a pod that is being deleted as an old one.
+            WorkloadKind::StatefulSet => pods.any(|pod| {
+                let revision =
+                    pod.metadata.labels.as_ref().and_then(|all| all.get("controller-revision-hash"));
+                revision.is_some_and(|revision| *revision != status.update_revision)
+            }),
+            _ => false,
         }
     }
 
