@@ -210,6 +210,10 @@ metadata:
   labels:
     app.kubernetes.io/name: nsalloc
     app.kubernetes.io/version: "0.3.0"
+  # nsalloc's commands read these.
+  annotations:
+    nsalloc.dev/default-mode: "off"
+    nsalloc.dev/features: "hold-volumes,own-certificate,webhooks"
 spec:
   replicas: 2
   strategy:

@@ -37,7 +37,7 @@ pub use routes::routes;
 
 use crate::{
     allocator::Allocator,
-    k8s::{claims::Claims, events::Events, namespaces::Namespaces, storage::KnownStorage},
+    k8s::{claims::Claims, events::Events, namespaces::Namespaces, reader::Reader, storage::KnownStorage},
     model::values::pod_mode::PodMode,
     telemetry::metrics::Metrics,
 };
@@ -127,8 +127,7 @@ impl Webhooks {
                 allocator: allocator.clone(),
                 namespaces: api.clone(),
                 access: access.clone(),
-                client: client.clone(),
-                home: home.into(),
+                reader: Reader { client: client.clone(), home: home.into() },
             },
             ledger: LedgerGuard::new(allocator.clone(), api, access, home),
         }

@@ -14,8 +14,9 @@ use crate::{
             ledger::{Refusal, UnsafeChange},
             problem::Problem,
         },
+        cluster::{ADOPT_POD_PREFIX, Unread},
+        moves::NotAdoptPod,
         pods::PodTooLarge,
-        storage::adoption::{NotAdoptPod, POD_PREFIX},
         text::{counted, joined, quoted},
         values::{
             Values,
@@ -64,16 +65,16 @@ pub enum Denial {
     #[error("nsalloc admits nothing that it could not judge: {0}")]
     NotJudged(NoVerdict),
     /// Of a pod or a claim.
-    #[error("namespace {name:?}: {}", joined(complaints, ". "))]
-    Workload { name: Name, complaints: Vec<String> },
-    #[error("a pod named {POD_PREFIX}... runs as root, and only as `nsalloc adopt` makes it: {0}")]
+    #[error("namespace {name:?}: {}", joined(violations, ". "))]
+    Workload { name: Name, violations: Vec<String> },
+    #[error("a pod named {ADOPT_POD_PREFIX}... runs as root, and only as `nsalloc adopt` makes it: {0}")]
     NotAdoptPod(NotAdoptPod),
-    #[error("a pod named {POD_PREFIX}... runs as root, so nobody may enter it; read its log instead")]
+    #[error("a pod named {ADOPT_POD_PREFIX}... runs as root, so nobody may enter it; read its log instead")]
     EnterAdoptPod,
     #[error(
-        "a pod named {POD_PREFIX}... must have nsalloc's image: {0}; `nsalloc doctor` says what is amiss"
+        "a pod named {ADOPT_POD_PREFIX}... must have nsalloc's image: {0}; `nsalloc doctor` says what is amiss"
     )]
-    UnknownImage(ApiError),
+    UnknownImage(Unread),
     #[error("{CONFIG_NAME}: {0}")]
     InvalidConfig(ConfigMapError),
     #[error("{CONFIG_NAME}: {0}")]

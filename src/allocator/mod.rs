@@ -27,7 +27,7 @@ pub use index::IndexChange;
 use kube::Api;
 use parking_lot::{Mutex, MutexGuard};
 use store::Store;
-pub use store::{NoLedger, Snapshot, StoreError, read_ledger};
+pub use store::{NoLedger, Snapshot, StoreError};
 use tokio::sync::{broadcast, watch};
 pub use transaction::{AgreeError, Grant, Permit, ReserveError, TransactionError, WriteError};
 pub use upkeep::ReconfigureError;

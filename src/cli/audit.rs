@@ -5,20 +5,28 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
 use super::{
     Outcome, Result,
-    connect::Connection,
+    connect::{Connection, Pools},
     input::{self, Listing, Tally},
-    output::{BAD, GOOD, ODD, Report, SheetOutput},
-    pods::{self, PodFinding},
-    view::{Pools, View},
+    output::{BAD, GOOD, ODD, Report, SheetOutput, counter},
+    pods,
 };
-use crate::model::{
-    reports::audit::{Finding, SafeOffset, Source, Subject, audit, audit_volumes, safe_offsets},
-    text::{counted, escaped, joined},
-    values::pod_mode::PodMode,
+use crate::{
+    k8s::reader::{Depth, Part, Reader},
+    model::{
+        assess::{
+            Finding,
+            audit::{SafeOffset, Source, audit, safe_offsets},
+            pods::{PodReport, audit_pods},
+        },
+        cluster::Snapshot,
+        text::{counted, escaped, joined},
+        values::pod_mode::PodMode,
+    },
 };
 
 const MOST_SHOWN: usize = 20;
@@ -57,75 +65,67 @@ struct Audit {
     namespaces: usize,
     faults: usize,
     notes: usize,
+    #[serde(serialize_with = "with_sources")]
     findings: Vec<Finding>,
     /// Only for several sources.
     safe_offsets: Vec<SafeOffset>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pods: Option<Vec<PodFinding>>,
+    pods: Option<Vec<PodReport>>,
     /// Only for dumps.
     #[serde(skip_serializing_if = "Option::is_none")]
     input: Option<Tally>,
 }
 
+fn with_sources<S: Serializer>(findings: &[Finding], serializer: S) -> std::result::Result<S::Ok, S::Error> {
+    serializer
+        .collect_seq(findings.iter().map(|Finding { id, namespaces, sources, message, remedy, .. }| {
+        let namespaces =
+            namespaces.iter().zip(sources).map(|(name, source)| json!({"name": name, "source": source}));
+        json!({"kind": id, "namespaces": namespaces.collect::<Value>(), "message": message, "wayOut": remedy})
+    }))
+}
+
 impl Audit {
     /// One for each namespace of each finding, and for each pod.
     fn rows(&self) -> impl Iterator<Item = [String; 6]> {
-        let of_namespaces =
-            self.findings.iter().flat_map(|Finding { kind, namespaces, message, way_out }| {
-                namespaces.iter().map(move |Subject { name, source }| {
-                    [
-                        kind.to_string(),
-                        kind.is_fault().to_string(),
-                        name.to_string(),
-                        source.to_string(),
-                        message.clone(),
-                        (*way_out).into(),
-                    ]
-                })
-            });
+        let of_namespaces = self.findings.iter().flat_map(|finding| {
+            let (is_fault, remedy) =
+                (finding.is_fault().to_string(), finding.remedy.as_deref().unwrap_or_default());
+            let subjects = finding.namespaces.iter().zip(&finding.sources);
+            subjects.map(move |(name, source)| {
+                [finding.id, &is_fault, name, source, &finding.message, remedy].map(Into::into)
+            })
+        });
         let of_pods = self.pods.iter().flatten().map(|pod| {
-            [
-                "pod".into(),
-                "false".into(),
-                pod.namespace.clone().unwrap_or_default(),
-                "cluster".into(),
-                pod.summary(),
-                String::new(),
-            ]
+            let namespace = pod.namespace.as_deref().unwrap_or_default();
+            ["pod", "false", namespace, "cluster", &pods::summary(pod), ""].map(Into::into)
         });
         of_namespaces.chain(of_pods)
     }
 
-    fn names(&self, subjects: &[Subject]) -> String {
-        let name = |Subject { name, source }: &Subject| {
+    fn names(&self, Finding { namespaces, sources, .. }: &Finding) -> String {
+        let named = namespaces.iter().zip(sources).take(MOST_NAMES).map(|(name, source)| {
             escaped(&if self.sources.len() > 1 { format!("{name} ({source})") } else { name.to_string() })
-        };
-        let more = (subjects.len() > MOST_NAMES).then(|| format!("and {} more", subjects.len() - MOST_NAMES));
-        joined(subjects.iter().take(MOST_NAMES).map(name).chain(more), ", ")
+        });
+        let more =
+            (namespaces.len() > MOST_NAMES).then(|| format!("and {} more", namespaces.len() - MOST_NAMES));
+        joined(named.chain(more), ", ")
     }
 }
 
 impl Report for Audit {
     fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        for alike in self.findings.chunk_by(|a, b| a.kind == b.kind) {
-            let Finding { kind, way_out, .. } = &alike[0];
-            let style = if kind.is_fault() { BAD } else { ODD };
+        for alike in self.findings.chunk_by(|a, b| a.id == b.id) {
+            let style = if alike[0].is_fault() { BAD } else { ODD };
             for finding in alike.iter().take(MOST_SHOWN) {
-                writeln!(
-                    out,
-                    "{style}{kind}{style:#} {}: {}",
-                    self.names(&finding.namespaces),
-                    finding.message
-                )?;
+                writeln!(out, "{style}{}{style:#} {}: {}", finding.id, self.names(finding), finding.message)?;
             }
             if alike.len() > MOST_SHOWN {
                 writeln!(out, "... and {} more; -o json lists all", alike.len() - MOST_SHOWN)?;
             }
-            writeln!(out, "  way out: {way_out}\n")?;
+            writeln!(out, "  way out: {}\n", alike[0].remedy.as_deref().unwrap_or_default())?;
         }
-        if let Some(pods) = &self.pods {
-            pods::write_all(pods, out)?;
-        }
+        self.pods.iter().flatten().try_for_each(|pod| pods::write(pod, None, out))?;
         for SafeOffset { pool, first_offset } in &self.safe_offsets {
             match first_offset {
                 Some(offset) => writeln!(
@@ -151,25 +151,41 @@ fn read_dump(path: &Path, tally: &mut Tally) -> Result<Source> {
     Ok(Source { name: input::name(path).into(), namespaces: input::namespaces(path, tally)? })
 }
 
+async fn audit_all_pods(reader: &Reader, cluster: &Snapshot, mode: PodMode) -> Result<Vec<PodReport>> {
+    let (progress, mut pods) = (counter("namespaces"), Vec::new());
+    let depth = if mode.needs_private_claims() { Depth::Claims } else { Depth::Workloads };
+    let judged = reader.map_contents(cluster.namespaces()?.collect(), depth, |namespace, contents| {
+        progress.inc(1);
+        audit_pods(cluster, namespace, &contents?, mode)
+    });
+    for of_namespace in judged.await.into_values() {
+        pods.extend(of_namespace?);
+    }
+    Ok(pods)
+}
+
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let mut tally = Tally::new(&args.listing);
     let mut sources =
         args.files.iter().map(|path| read_dump(path, &mut tally)).collect::<Result<Vec<_>>>()?;
-    let mut of_volumes = Vec::new();
-    let (config, pods) = if sources.is_empty() || args.live || args.pods {
-        let view = View::read(connection, &args.pools).await?;
-        let pods = if args.pods { Some(pods::audit(&view, args.mode).await?) } else { None };
-        let holdings = view.holdings().await;
-        sources.insert(0, Source { name: "cluster".into(), namespaces: view.namespaces });
-        of_volumes = audit_volumes(&sources[0].name, &holdings, &sources[1..], &view.config.geometry);
-        (view.config, pods)
-    } else {
-        (args.pools.config(None)?, None)
+    let (mut cluster, mut pods) = (None, None);
+    if sources.is_empty() || args.live || args.pods {
+        let for_pods: &[Part] = if args.pods { &[Part::Drivers, Part::Nodes] } else { &[] };
+        let (reader, read) =
+            connection.read(&[&[Part::Installation, Part::Volumes], for_pods].concat(), &args.pools).await?;
+        if args.pods {
+            pods = Some(audit_all_pods(&reader, &read, args.mode).await?);
+        }
+        sources.insert(0, Source::of(&read)?);
+        cluster = Some(read);
+    }
+    let config = match &cluster {
+        Some(cluster) => cluster.config.clone(),
+        None => args.pools.offline()?.into(),
     };
 
-    let mut findings = [audit(&sources, &config.geometry), of_volumes].concat();
-    findings.sort_by_key(|finding| finding.kind);
-    let faults = findings.iter().filter(|finding| finding.kind.is_fault()).count();
+    let findings = audit(&sources, cluster.as_ref(), &config.geometry);
+    let faults = findings.iter().filter(|finding| finding.is_fault()).count();
     let report = Audit {
         sources: sources.iter().map(|source| source.name.to_string()).collect(),
         namespaces: sources.iter().map(|source| source.namespaces.len()).sum(),

@@ -10,15 +10,15 @@ use serde::Serialize;
 
 use super::{
     Outcome, Result,
+    connect::Pools,
     input::{self, Found, FromObject, Listing, Tally},
     output::{Output, Report},
-    pods::{self, Origin, PodFinding},
-    view::Pools,
+    pods,
 };
 use crate::model::{
-    config::Config,
-    pods::{Claim, FoundPod, NotPrivate, Pod, find_pods, template_pointer},
-    text::{counted, quoted, shortened},
+    assess::pods::{PodReport, PodTrial, SharedClaims},
+    pods::{Claim, FoundPod, Pod, Stage, Submission, find_pods, template_pointer},
+    text::{counted, escaped, quoted, shortened},
     values::{Written, ids::IdRange, level::Level, manifest::Part, namespace::Namespace, pod_mode::PodMode},
 };
 
@@ -48,16 +48,13 @@ pub struct Args {
     output: Output,
 }
 
-/// By namespace and name.
-type ClaimFaults = HashMap<(String, String), NotPrivate>;
-
 /// An object that has something to judge.
 struct Manifest {
     kind: String,
     name: String,
     namespace: String,
     pods: Vec<FoundPod>,
-    /// If it is one.
+    /// The object itself, if it is a PersistentVolumeClaim.
     claim: Option<Claim>,
 }
 
@@ -107,30 +104,30 @@ struct Check {
     with_pods: usize,
     refused: usize,
     /// One for each place in an object.
-    objects: Vec<PodFinding>,
+    objects: Vec<PlacedPod>,
     input: Tally,
 }
 
+#[derive(Serialize)]
+struct PlacedPod {
+    #[serde(flatten)]
+    report: PodReport,
+    file: String,
+    line: u64,
+    path: String,
+}
+
 impl Check {
-    fn add(
-        &mut self,
-        manifest: Manifest,
-        file: &str,
-        namespace: &Namespace,
-        config: &Config,
-        claims: &ClaimFaults,
-    ) {
+    fn add(&mut self, Manifest { kind, name, pods, .. }: Manifest, file: &str, trial: &PodTrial<'_>) {
         let mut is_refused = false;
-        for FoundPod { path, line, pod } in manifest.pods {
-            let (kind, name) = (&manifest.kind, &manifest.name);
-            let mut finding = match pod {
-                Ok(pod) => PodFinding::new(kind, name, &pod, namespace, config, self.mode),
-                Err(cause) => PodFinding::unreadable(kind, name, &cause.to_string()),
+        for FoundPod { path, line, pod } in pods {
+            let report = match pod {
+                // Without a cluster, no volume is known to be shared.
+                Ok(pod) => trial.report(&kind, &name, Submission::new(pod, Stage::Draft, None), None),
+                Err(cause) => PodReport::unreadable(&kind, &name, &cause.to_string()),
             };
-            finding.add_claim_faults(|name| claims.get(&(manifest.namespace.clone(), name.into())));
-            finding.place = Some(Origin { file: file.into(), line, path });
-            is_refused |= !finding.faults.is_empty();
-            self.objects.push(finding);
+            is_refused |= !report.violations.is_empty();
+            self.objects.push(PlacedPod { report, file: file.into(), line, path });
         }
         self.with_pods += 1;
         self.refused += usize::from(is_refused);
@@ -140,7 +137,9 @@ impl Check {
 impl Report for Check {
     fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
         let Self { mode, read, with_pods, refused, objects, input } = self;
-        pods::write_all(objects, out)?;
+        for PlacedPod { report, file, line, path } in objects {
+            pods::write(report, Some(&format!("in {file}, line {line}, at {}", escaped(path))), out)?;
+        }
         input.write_text(out)?;
         writeln!(
             out,
@@ -151,25 +150,25 @@ impl Report for Check {
 }
 
 pub fn run(args: &Args) -> Result<Outcome> {
-    let config = args.pools.config(None)?;
-    // A block that no chart has written in.
-    let block =
-        config.geometry.sections().next().map(|section| section.block(section.numbers().end - 1).written);
+    let config = args.pools.offline()?;
     let range = args.range.map(|range| range.to_string());
     let given = Written::new(range.clone(), range, args.level.as_ref().map(Level::to_string));
-    let namespace = Namespace { written: given.or(&block.unwrap_or_default()), ..Namespace::default() };
+    let namespace = Namespace { written: given.or(&config.geometry.sample_values()), ..Namespace::default() };
 
     let input = Tally::new(&args.listing);
     let mut check = Check { mode: args.mode, read: 0, with_pods: 0, refused: 0, objects: Vec::new(), input };
-    let (mut with_pods, mut claims) = (Vec::new(), ClaimFaults::new());
+    let (mut with_pods, mut claims) = (Vec::new(), HashMap::<String, SharedClaims>::new());
     for path in &args.files {
         let before = with_pods.len();
         let sort = |file: &Path, found: Found<Manifest>| {
             check.read += found.objects;
             for manifest in found.wanted {
                 if let Some(claim) = &manifest.claim {
-                    let fault = claim.check_draft(&config.pods).err();
-                    claims.extend(fault.map(|fault| ((manifest.namespace, manifest.name), fault)));
+                    let cause = claim.check_draft(&config.pods).err();
+                    claims
+                        .entry(manifest.namespace)
+                        .or_default()
+                        .extend(cause.map(|cause| (manifest.name, cause)));
                 } else {
                     with_pods.push((input::name(file), manifest));
                 }
@@ -184,7 +183,12 @@ pub fn run(args: &Args) -> Result<Outcome> {
     for (file, manifest) in with_pods {
         // An exemption may be limited to the namespace that the manifest names.
         let named = Namespace { name: manifest.namespace.as_str().into(), ..namespace.clone() };
-        check.add(manifest, &file, &named, &config, &claims);
+        let shared_claims = claims.entry(manifest.namespace.clone()).or_default();
+        check.add(
+            manifest,
+            &file,
+            &PodTrial { namespace: &named, config: &config, mode: args.mode, shared_claims },
+        );
     }
     args.output.print(&check)?;
     Ok(Outcome::bad_if(check.refused > 0))

@@ -12,11 +12,9 @@ use serde::Serialize;
 
 use super::{
     Outcome, Result,
-    connect::Connection,
+    connect::{Connection, Pools},
     output::{BAD, Consent, ODD, Output, Report, confirm},
-    table,
-    view::{Pools, View},
-    walking,
+    table, walking,
 };
 use crate::{
     files::{self, Findings, FirstPass, Gaps},
@@ -171,12 +169,14 @@ async fn target<'a>(args: &'a Args, connection: &Connection) -> Result<(&'a Path
         }
         (Some(range), [_]) => Err(format!("--to {range} is no tenant's range").into()),
         (None, [name, path]) => {
-            let (name, view) = (name.to_string_lossy(), View::read(connection, &Pools::default()).await?);
+            let (name, (_, cluster)) =
+                (name.to_string_lossy(), connection.read(&[], &Pools::default()).await?);
             let blame = |cause: &dyn std::fmt::Display| format!("namespace {}: {cause}", quoted(&name));
-            let tenant = Tenant::new(view.tenant(&name)?, &view.config).map_err(|error| blame(&error))?;
+            let tenant =
+                Tenant::new(cluster.namespace(&name)?, &cluster.config).map_err(|error| blame(&error))?;
             let own = tenant.own_ids().map_err(|error| blame(&error))?;
             let handover = Handover::new(tenant.range(), tenant.group_ranges(), own.gid, &args.from);
-            Ok((Path::new(path), handover, view.namespaces.into_iter().collect()))
+            Ok((Path::new(path), handover, cluster.namespaces()?.cloned().collect()))
         }
         _ => Err("give a namespace and a path, or --to, --from and a path".into()),
     }

@@ -16,15 +16,15 @@ use super::{
     table,
 };
 use crate::{
-    allocator::{NoLedger, StoreError},
-    k8s::{namespaces::Namespaces, volumes::Volumes},
+    k8s::reader::Part,
     model::{
         allocation::{holdings::Holdings, ledger::Ledger},
-        config::Config,
-        reports::{
+        assess::{
             forecast::{PoolForecast, forecast},
             slices::meetings,
         },
+        cluster::Why,
+        config::Config,
         values::{Key, geometry::Section},
     },
 };
@@ -79,7 +79,7 @@ impl PoolSummary {
 }
 
 #[derive(Serialize)]
-struct Verdict {
+struct ConfigReport {
     pools: Vec<PoolSummary>,
     /// Unknown without an installation.
     accepted: Option<bool>,
@@ -87,7 +87,7 @@ struct Verdict {
     warnings: Vec<String>,
 }
 
-impl Verdict {
+impl ConfigReport {
     fn offline(config: &Config) -> Self {
         let pools = config.geometry.sections().map(PoolSummary::of).collect();
         Self { pools, accepted: None, refusal: None, warnings: config.warnings() }
@@ -104,7 +104,7 @@ impl Verdict {
     }
 }
 
-impl Report for Verdict {
+impl Report for ConfigReport {
     fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
         let rows = self.pools.iter().map(|pool| {
             let level = pool.first_level.clone().unwrap_or_default();
@@ -141,7 +141,7 @@ struct Comparison {
 struct ComparedFile {
     file: String,
     #[serde(flatten)]
-    verdict: Verdict,
+    report: ConfigReport,
 }
 
 #[derive(Serialize)]
@@ -152,9 +152,9 @@ struct Overlap {
 
 impl Report for Comparison {
     fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        for ComparedFile { file, verdict } in &self.files {
+        for ComparedFile { file, report } in &self.files {
             writeln!(out, "{file}:")?;
-            verdict.write_text(out)?;
+            report.write_text(out)?;
             writeln!(out)?;
         }
         for Overlap { files: [one, other], message } in &self.overlaps {
@@ -182,36 +182,39 @@ pub async fn run(
 
 async fn check(file: &Path, offline: bool, output: &Output, connection: &Connection) -> Result<Outcome> {
     let config = Arc::new(input::config(file)?);
-    let mut verdict = Verdict::offline(&config);
-    if !offline && let Err(error) = ask_the_cluster(&config, &mut verdict, connection).await {
-        let what = if verdict.accepted.is_some() { "the cluster's namespaces" } else { "a cluster" };
+    let mut report = ConfigReport::offline(&config);
+    if !offline && let Err(error) = ask_the_cluster(&config, &mut report, connection).await {
+        let what = if report.accepted.is_some() { "the cluster's namespaces" } else { "a cluster" };
         note(format_args!("not checked against {what}: {error}"));
     }
-    output.print(&verdict)?;
-    Ok(Outcome::bad_if(verdict.refusal.is_some()))
+    output.print(&report)?;
+    Ok(Outcome::bad_if(report.refusal.is_some()))
 }
 
-async fn ask_the_cluster(config: &Arc<Config>, verdict: &mut Verdict, connection: &Connection) -> Result<()> {
-    let client = connection.connect().await?;
-    let ledger = match connection.ledger(&client).await {
-        Err(StoreError::NoLedger(NoLedger::Missing)) => {
+async fn ask_the_cluster(
+    config: &Arc<Config>,
+    report: &mut ConfigReport,
+    connection: &Connection,
+) -> Result<()> {
+    let cluster = connection.reader().await?.snapshot(&[Part::Volumes], None).await;
+    let ledger = match &cluster.ledger {
+        Ok(ledger) => Some(ledger),
+        Err(unread) if unread.why == Why::Missing => {
             note(format_args!(
                 "nsalloc has no ledger in {}, so this is checked as a first install",
-                connection.namespace
+                cluster.home
             ));
             None
         }
-        read => Some(read?),
+        Err(unread) => return Err(unread.clone().into()),
     };
-    if let Some(ledger) = &ledger {
-        verdict.refusal = ledger.check_change(&config.geometry).err().map(|refusal| refusal.to_string());
-        verdict.accepted = Some(verdict.refusal.is_none());
+    if let Some(ledger) = ledger {
+        report.refusal = ledger.check_change(&config.geometry).err().map(|refusal| refusal.to_string());
+        report.accepted = Some(report.refusal.is_none());
     }
-    let mut holdings = Holdings::default();
-    Namespaces::new(&client).for_each(|namespace| drop(holdings.insert(namespace))).await?;
-    let volumes = Volumes::new(&client).list().await.inspect_err(|error| note(error));
-    holdings.volumes = volumes.into_iter().flatten().collect();
-    verdict.foresee(config, ledger.as_ref(), &holdings);
+    cluster.namespaces.as_ref().map_err(Clone::clone)?;
+    cluster.volumes.as_ref().err().into_iter().for_each(note);
+    report.foresee(config, ledger, &cluster.holdings);
     Ok(())
 }
 
@@ -225,7 +228,7 @@ fn compare(files: &[PathBuf], output: &Output) -> Result<Outcome> {
                 Overlap { files: [other_name.clone(), name.clone()], message: meeting.to_string() }
             }));
         }
-        comparison.files.push(ComparedFile { file: name.clone(), verdict: Verdict::offline(&config) });
+        comparison.files.push(ComparedFile { file: name.clone(), report: ConfigReport::offline(&config) });
         earlier.push((name, config));
     }
     output.print(&comparison)?;

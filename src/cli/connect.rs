@@ -4,11 +4,35 @@ use std::path::PathBuf;
 
 use kube::Client;
 
+use super::{Result, input, output::note};
 use crate::{
-    allocator::{StoreError, read_ledger},
-    k8s::client::{Cluster, ConnectError},
-    model::allocation::ledger::Ledger,
+    k8s::{
+        client::Cluster,
+        reader::{Part, Reader},
+    },
+    model::{
+        cluster::{Snapshot, Why},
+        config::Config,
+    },
 };
+
+#[derive(Default, clap::Args)]
+pub struct Pools {
+    /// Judge by this configuration [default: the cluster's, or OpenShift's defaults]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+}
+
+impl Pools {
+    fn given(&self) -> Result<Option<Config>> {
+        self.config.as_deref().map(input::config).transpose()
+    }
+
+    /// For a command that reads no cluster.
+    pub fn offline(&self) -> Result<Config> {
+        Ok(self.given()?.unwrap_or_else(Config::openshift_defaults))
+    }
+}
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -39,16 +63,28 @@ impl Connection {
         Cluster { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
     }
 
-    pub async fn connect(&self) -> Result<Client, ConnectError> {
-        Ok(self.cluster().connect().await?.client().clone())
+    pub async fn reader(&self) -> Result<Reader> {
+        Ok(Reader { client: self.cluster().connect().await?.client().clone(), home: self.namespace.clone() })
+    }
+
+    /// It is an error only if the namespaces cannot be read. Without the ledger or the volumes, there is a note.
+    pub async fn read(&self, parts: &[Part], pools: &Pools) -> Result<(Reader, Snapshot)> {
+        let reader = self.reader().await?;
+        let cluster = reader.snapshot(parts, pools.given()?).await;
+        cluster.namespaces.as_ref().map_err(Clone::clone)?;
+        if let (Err(unread), None) = (&cluster.ledger, &pools.config)
+            && unread.why != Why::Missing
+        {
+            note(format_args!("assuming OpenShift's default pool: {unread}"));
+        }
+        if let (Err(unread), true) = (&cluster.volumes, parts.contains(&Part::Volumes)) {
+            note(unread);
+        }
+        Ok((reader, cluster))
     }
 
     /// For a command that is about the caller's namespace, and not about nsalloc's.
     pub fn own_namespace<'a>(&'a self, client: &'a Client) -> &'a str {
         if self.is_namespace_given { &self.namespace } else { client.default_namespace() }
-    }
-
-    pub async fn ledger(&self, client: &Client) -> Result<Ledger, StoreError> {
-        read_ledger(client, &self.namespace).await
     }
 }

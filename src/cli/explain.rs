@@ -10,10 +10,10 @@ use super::{
     output::{BAD, ODD, Output, Report},
 };
 use crate::{
-    k8s::{namespaces::Namespaces, workloads::Workloads},
+    k8s::{namespaces::Namespaces, reader::Depth, workloads::Workloads},
     model::{
+        cluster::{Workload, WorkloadKind},
         pods::{ContainerAccount, PodAccount},
-        storage::adoption::{Inventory, Workload, WorkloadKind},
         text::{escaped, joined, quoted},
         values::{ids::IdRange, namespace::could_be_name, pod_mode::name_of},
     },
@@ -63,7 +63,7 @@ struct Explanation {
 #[derive(Serialize)]
 struct ShownFailure {
     container: String,
-    /// Then it is from before a restart.
+    /// If it is, the failure is from before a restart.
     ready: bool,
     cause: String,
     log: Vec<String>,
@@ -135,7 +135,7 @@ impl Explanation {
         workloads: &Workloads,
     ) -> Result<()> {
         self.pod = Some(pod.to_string());
-        self.account = Some(pod.next_pod(None).account(range, &pod.real_ids()));
+        self.account = Some(pod.pod.account(range, &pod.real_ids()));
         for failure in pod.failures() {
             let log = workloads.end_of_log(pod.name(), failure.container, failure.runs_again).await;
             let log = log.unwrap_or_else(|error| format!("({error})")).lines().map(Into::into).collect();
@@ -158,26 +158,19 @@ impl Explanation {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let (client, (kind, name)) = (connection.connect().await?, &args.subject);
-    let home = connection.own_namespace(&client);
-    let stored = if could_be_name(home) { Namespaces::new(&client).get(home).await? } else { None };
+    let (reader, (kind, name)) = (connection.reader().await?, &args.subject);
+    let (client, home) = (&reader.client, connection.own_namespace(&reader.client));
+    let stored = if could_be_name(home) { Namespaces::new(client).get(home).await? } else { None };
     let namespace = stored.ok_or_else(|| format!("namespace {} does not exist", quoted(home)))?;
-    let (workloads, range) = (Workloads::new(&client, home), namespace.written.values().range);
-    let inventory = Inventory { workloads: workloads.list().await?, ..Inventory::default() };
-    let subject =
-        inventory.workloads.iter().find(|each| each.kind == *kind && each.name() == name).ok_or_else(
-            || {
-                format!(
-                    "namespace {} has no {} {}; --namespace names another",
-                    quoted(home),
-                    kind.name(),
-                    quoted(name)
-                )
-            },
-        )?;
+    let (workloads, range) = (Workloads::new(client, home), namespace.written.values().range);
+    let contents = reader.contents(home, Depth::Workloads).await?;
+    let Some(subject) = contents.workloads().find(|each| each.kind == *kind && each.name() == name) else {
+        let (home, kind, name) = (quoted(home), kind.name(), quoted(name));
+        return Err(format!("namespace {home} has no {kind} {name}; --namespace names another").into());
+    };
 
     let pods: Vec<&Workload> =
-        inventory.under(subject).filter(|each| each.kind == WorkloadKind::Pod).collect();
+        contents.under(subject).filter(|each| each.kind == WorkloadKind::Pod).collect();
     let mut explanation = Explanation {
         subject: subject.to_string(),
         namespace: home.into(),
@@ -191,8 +184,8 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     };
     // Also beside pods that run, which may be from an earlier template or mode.
     if *kind != WorkloadKind::Pod && !subject.has_ended() {
-        match workloads.try_template(subject.pod_from_template()).await {
-            Ok(next) => explanation.account = Some(next.next_pod(None).account(range, &next.real_ids())),
+        match workloads.try_pod(subject.pod_from_template()).await {
+            Ok(next) => explanation.account = Some(next.pod.account(range, &next.real_ids())),
             // Its own pods may be what fills the quota.
             Err(error) if error.is_over_quota() && subject.is_ready() => {}
             Err(error) => {
@@ -205,7 +198,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     {
         explanation.describe(pod, range, &workloads).await?;
     } else if explanation.idle.is_none() && explanation.obstacles.is_empty() {
-        let warning = workloads.last_warning(inventory.maker_of_pods(subject)).await?;
+        let warning = workloads.last_warning(contents.maker_of_pods(subject)).await?;
         let cause = warning.map_or("no Event says why".into(), |text| format!("its last warning: {text}"));
         explanation.obstacles.push(format!("it has no pods, although one would be admitted now; {cause}"));
     }

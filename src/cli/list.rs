@@ -6,10 +6,9 @@ use serde::Serialize;
 
 use super::{
     Outcome, Result,
-    connect::Connection,
+    connect::{Connection, Pools},
     output::{Report, SheetOutput},
     table,
-    view::{Pools, View},
 };
 use crate::model::values::{Key, Values, geometry::Geometry, namespace::Namespace};
 
@@ -73,9 +72,9 @@ impl Report for List {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let view = View::read(connection, &args.pools).await?;
+    let (_, cluster) = connection.read(&[], &args.pools).await?;
     let namespaces =
-        view.namespaces.iter().map(|namespace| Row::new(namespace, &view.config.geometry)).collect();
+        cluster.namespaces()?.map(|namespace| Row::new(namespace, &cluster.config.geometry)).collect();
     let list = List { namespaces };
     let rows = list.namespaces.iter().map(|row| {
         let [pool, range, groups, level] =

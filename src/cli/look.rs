@@ -13,7 +13,7 @@ use rustix::process::{getegid, geteuid, getgroups};
 
 use super::{Outcome, Result, output};
 use crate::model::{
-    reports::probe::{IMAGE_GROUP, Sight, VolumeSight},
+    assess::probe::{IMAGE_GROUP, Observation, VolumeObservation},
     values::ids::Ids,
 };
 
@@ -43,9 +43,9 @@ fn owner_of_new_file(folder: &Path) -> io::Result<Ids> {
     Ok(Ids { uid: stored.uid(), gid: stored.gid() })
 }
 
-fn look_at(folder: &Path, should_write: bool) -> io::Result<VolumeSight> {
+fn look_at(folder: &Path, should_write: bool) -> io::Result<VolumeObservation> {
     let entries = fs::read_dir(folder).ok();
-    Ok(VolumeSight {
+    Ok(VolumeObservation {
         mode: fs::metadata(folder)?.mode() & 0o7777,
         has_files: entries.map(|all| {
             all.flatten().any(|entry| OF_THE_FILE_SYSTEM.iter().all(|&name| entry.file_name() != name))
@@ -62,7 +62,7 @@ fn reaches(server: &str) -> Option<bool> {
 
 pub fn run(args: &Args) -> Result<Outcome> {
     let read = |path| fs::read_to_string(path).unwrap_or_default();
-    let sight = Sight {
+    let observation = Observation {
         ids: Ids { uid: geteuid().as_raw(), gid: getegid().as_raw() },
         groups: getgroups()?.into_iter().map(rustix::process::Gid::as_raw).collect(),
         has_image_group: read("/etc/group").contains(&format!(":{IMAGE_GROUP}:")),
@@ -76,6 +76,6 @@ pub fn run(args: &Args) -> Result<Outcome> {
         volume: args.volume.as_deref().map(|folder| look_at(folder, args.write)).transpose()?,
         reaches_server: args.nfs_server.as_deref().and_then(reaches),
     };
-    output::print(format!("{}\n", serde_json::to_string(&sight)?).as_bytes())?;
+    output::print(format!("{}\n", serde_json::to_string(&observation)?).as_bytes())?;
     Ok(Outcome::Good)
 }

@@ -24,7 +24,6 @@ mod status;
 mod survey;
 mod table;
 mod tenants;
-mod view;
 #[cfg(target_os = "linux")]
 mod walking;
 mod whois;

@@ -5,8 +5,6 @@ use std::{
     time::Duration,
 };
 
-use k8s_openapi::api::core::v1::{self as core, PersistentVolumeClaim};
-use kube::{Api, Client, api::ListParams};
 use serde::Serialize;
 use tokio::time::timeout;
 
@@ -20,7 +18,9 @@ use super::{
 use crate::{
     allocator::{AgreeError, Allocator, Permit, STANDARD_WINDOW, TransactionError, WriteError},
     k8s::{
-        FIELD_MANAGER, api::call, history::HistoryStore, namespaces::Namespaces, pods::for_each_running,
+        FIELD_MANAGER,
+        namespaces::Namespaces,
+        reader::{Depth, Reader},
         volumes::Volumes,
     },
     model::{
@@ -30,9 +30,9 @@ use crate::{
             transaction::WriteOutcome,
             volumes::RANGES_ANNOTATION,
         },
-        storage::adoption::TenantIds,
+        moves::TenantIds,
         text::{counted, quoted},
-        values::{Key, ids::IdRange, namespace::Namespace},
+        values::{ids::IdRange, namespace::Namespace},
     },
     telemetry::metrics::Metrics,
 };
@@ -90,8 +90,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let transport = connection.cluster().connect().await?;
     let client = transport.client().clone();
     let home = &connection.namespace;
-    connection
-        .ledger(&client)
+    let reader = Reader { client: client.clone(), home: home.clone() };
+    reader
+        .ledger()
         .await
         .map_err(|error| format!("reassign needs nsalloc's ledger, in namespace {home}: {error}"))?;
     let volumes = Volumes::new(&client);
@@ -110,8 +111,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let target = match (&other, args.to) {
         (Some(other), _) => Target::SameAs(other),
         (None, Some(range)) => {
-            let history = HistoryStore::new(&client, home).read().await.inspect_err(|error| note(error));
-            let history = history.unwrap_or_default();
+            let history = reader.history().await.inspect_err(|unread| note(unread)).unwrap_or_default();
             let former =
                 FormerLevel::find(&old.name, range, &history, &allocator.holdings(), ledger.geometry());
             warnings.extend(former.warning(range));
@@ -126,7 +126,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     }
     let new = reassignment.apply(&preview.values);
     let next_step = step_for_files(&old, &new, &allocator.holdings());
-    warnings.extend(look_for_trouble(&client, &old.name, next_step).await);
+    warnings.extend(look_for_trouble(&reader, &old.name, next_step).await);
     let mut change = Change {
         old: Row::new(&old, ledger.geometry()),
         new: Row::new(&new, ledger.geometry()),
@@ -196,10 +196,9 @@ fn explain(error: TransactionError) -> String {
 /// How its files get their new owner. Nothing if its IDs stay.
 fn step_for_files(old: &Namespace, new: &Namespace, holdings: &Holdings) -> Option<String> {
     let (name, values) = (&old.name, new.written.values());
-    let (from, to) = (old.written.values().range, values.range?);
-    let ids = TenantIds::new(name, to, values.group_ranges(), holdings);
-    match from {
-        Some(from) if from == to => None,
+    let ids = TenantIds::new(name, &values, holdings)?;
+    match old.written.values().range {
+        Some(from) if from == ids.range => None,
         Some(from) if !ids.can_reach(from) => Some(format!(
             "another namespace has those IDs too, so adopt would refuse. Stop the workloads, and for each volume run \
              `nsalloc chown {name} FOLDER --from {from}` as root where it is mounted, and then \
@@ -209,51 +208,36 @@ fn step_for_files(old: &Namespace, new: &Namespace, holdings: &Holdings) -> Opti
     }
 }
 
-async fn look_for_trouble(client: &Client, name: &str, step_for_files: Option<String>) -> Vec<String> {
-    let checks = [
-        running_pods(client, name).await,
-        match step_for_files {
-            Some(step) => volume_claims(client, name, &step).await,
-            None => Ok(None),
-        },
-        field_manager(client, name).await,
-    ];
-    // What cannot be checked is worth a warning too.
-    checks.into_iter().filter_map(|found| found.unwrap_or_else(|error| Some(error.to_string()))).collect()
-}
-
-async fn running_pods(client: &Client, name: &str) -> Result<Option<String>> {
-    let mut count = 0;
-    for_each_running(client, Some(name), |_| count += 1).await?;
-    if count == 0 {
-        return Ok(None);
+/// What cannot be read is worth a warning too.
+async fn look_for_trouble(reader: &Reader, name: &str, step_for_files: Option<String>) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let contents = reader.contents(name, Depth::Claims).await;
+    match contents.as_ref().map(|contents| contents.running_pods().count()) {
+        Ok(0) => {}
+        Ok(count) => warnings
+            .push(format!("{} will keep the old values until restarted", counted(count, "running pod"))),
+        Err(unread) => warnings.push(unread.to_string()),
     }
-    Ok(Some(format!("{} will keep the old values until restarted", counted(count, "running pod"))))
-}
-
-async fn volume_claims(client: &Client, name: &str, next_step: &str) -> Result<Option<String>> {
-    let api = Api::<PersistentVolumeClaim>::namespaced(client.clone(), name);
-    let claims = call("list volume claims", api.list_metadata(&ListParams::default())).await?.items;
-    if claims.is_empty() {
-        return Ok(None);
-    }
-    let claims = counted(claims.len(), "volume claim");
-    Ok(Some(format!("files in {claims} will keep their old owner, and may become unreadable; {next_step}")))
-}
-
-async fn field_manager(client: &Client, name: &str) -> Result<Option<String>> {
-    let api = Api::<core::Namespace>::all(client.clone());
-    let namespace = call("read the field managers", api.get(name)).await?;
-    for entry in namespace.metadata.managed_fields.into_iter().flatten() {
-        let (Some(manager), Some(fields)) = (entry.manager, entry.fields_v1) else { continue };
-        let annotations = &fields.0["f:metadata"]["f:annotations"];
-        let owns = |key: Key| annotations.get(format!("f:{}", key.annotation())).is_some();
-        if !HARMLESS_MANAGERS.contains(&manager.as_str()) && Key::ALL.into_iter().any(owns) {
-            let manager = quoted(&manager);
-            return Ok(Some(format!(
-                "the field manager {manager} set these values and may put them back; change its manifest too"
-            )));
+    match (step_for_files, contents.map(|contents| contents.claims)) {
+        (Some(step), Ok(Ok(claims))) if !claims.is_empty() => {
+            let claims = counted(claims.len(), "volume claim");
+            warnings.push(format!(
+                "files in {claims} will keep their old owner, and may become unreadable; {step}"
+            ));
         }
+        (Some(_), Ok(Err(unread))) => warnings.push(unread.to_string()),
+        _ => {}
     }
-    Ok(None)
+    match Namespaces::new(&reader.client).managers_of_values(name).await {
+        Ok(managers) => {
+            if let Some(manager) = managers.iter().find(|name| !HARMLESS_MANAGERS.contains(&name.as_str())) {
+                let manager = quoted(manager);
+                warnings.push(format!(
+                    "the field manager {manager} set these values and may put them back; change its manifest too"
+                ));
+            }
+        }
+        Err(error) => warnings.push(error.to_string()),
+    }
+    warnings
 }

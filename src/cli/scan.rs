@@ -9,15 +9,14 @@ use serde::Serialize;
 
 use super::{
     Outcome, Result,
-    connect::Connection,
+    connect::{Connection, Pools},
     input,
-    output::{BAD, GOOD, Output, Report},
-    table,
-    view::{Pools, View},
-    walking,
+    output::{BAD, GOOD, Output, Report, note},
+    table, walking,
 };
 use crate::{
     files::{self, Findings, Gaps},
+    k8s::reader::Part,
     model::{
         allocation::history::FormerHolders,
         storage::files::{Owners, Tally},
@@ -87,9 +86,10 @@ impl Report for Scan {
 
 async fn owners(args: &Args, connection: &Connection) -> Result<Owners> {
     if args.files.is_empty() {
-        let view = View::read(connection, &Pools::default()).await?;
-        let former = FormerHolders::new(&view.history(connection).await, &view.volumes().await);
-        return Ok(Owners { holdings: view.namespaces.into_iter().collect(), former });
+        let (reader, cluster) = connection.read(&[Part::Volumes], &Pools::default()).await?;
+        let history = reader.history().await.inspect_err(|unread| note(unread)).unwrap_or_default();
+        let former = FormerHolders::new(&history, cluster.holdings.volumes.iter());
+        return Ok(Owners { holdings: cluster.holdings, former });
     }
     let dumps = args
         .files

@@ -1,42 +1,17 @@
 //! `nsalloc status`
 
-use std::{
-    collections::HashMap,
-    io::{self, Write},
-};
-
-use k8s_openapi::{
-    api::{
-        coordination::v1::Lease,
-        core::v1::{ConfigMap, Event},
-    },
-    jiff::Timestamp,
-};
-use kube::{Api, Client, api::ListParams};
-use serde::Serialize;
+use std::io::{self, Write};
 
 use super::{
     Outcome, Result,
-    connect::Connection,
+    connect::{Connection, Pools},
     output::{BAD, GOOD, ODD, Output, Report},
     table,
-    view::{Pools, View},
 };
 use crate::{
-    allocator::{NoLedger, StoreError},
-    k8s::{
-        CONFIG_NAME, LEASE_NAME,
-        api::{ApiError, call},
-        config_map::DesiredConfig,
-        installation,
-    },
+    k8s::reader::Part,
     model::{
-        allocation::{
-            decision::{Decision, decide},
-            ledger::Ledger,
-            problem::Problem,
-            volumes::VolumeHolds,
-        },
+        assess::status::{PoolStatus, Status, status},
         text::{counted, escaped},
     },
 };
@@ -50,42 +25,6 @@ pub struct Args {
     pools: Pools,
     #[command(flatten)]
     output: Output,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Status {
-    installed: bool,
-    leader: Option<String>,
-    config_in_force: bool,
-    /// Why there is no ledger, or why the configuration is not in force.
-    trouble: Option<String>,
-    pools: Vec<PoolStatus>,
-    namespaces: usize,
-    waiting: Vec<Waiting>,
-    /// Namespaces with a conflict or a bad value.
-    problems: usize,
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct PoolStatus {
-    name: String,
-    uid_range: String,
-    closed: bool,
-    taken: u64,
-    resting: u64,
-    free: u64,
-    set_aside: u64,
-    /// Those of the taken blocks that no namespace has.
-    held_by_volumes: usize,
-    next_free: Option<String>,
-}
-
-#[derive(Serialize)]
-struct Waiting {
-    name: String,
-    why: String,
 }
 
 impl PoolStatus {
@@ -114,14 +53,15 @@ impl Report for Status {
     fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
         let trouble = self.trouble.as_deref().unwrap_or_default();
         if self.installed {
-            match &self.leader {
-                Some(leader) => writeln!(out, "Leader:         {}", escaped(leader))?,
-                None => writeln!(out, "Leader:         {BAD}none{BAD:#}")?,
+            match (&self.leader, &self.leader_unknown) {
+                (Some(leader), _) => writeln!(out, "Leader:         {}", escaped(leader))?,
+                (None, Some(cause)) => writeln!(out, "Leader:         {ODD}unknown{ODD:#}: {cause}")?,
+                (None, None) => writeln!(out, "Leader:         {BAD}none{BAD:#}")?,
             }
-            if self.config_in_force {
-                writeln!(out, "Configuration:  {GOOD}in force{GOOD:#}")?;
-            } else {
-                writeln!(out, "Configuration:  {BAD}not in force{BAD:#}: {trouble}")?;
+            match self.config_in_force {
+                Some(true) => writeln!(out, "Configuration:  {GOOD}in force{GOOD:#}")?,
+                Some(false) => writeln!(out, "Configuration:  {BAD}not in force{BAD:#}: {trouble}")?,
+                None => writeln!(out, "Configuration:  {ODD}unknown{ODD:#}: {trouble}")?,
             }
         } else {
             writeln!(out, "{ODD}{trouble}{ODD:#}")?;
@@ -173,122 +113,7 @@ impl Report for Status {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let view = View::read(connection, &args.pools).await?;
-    let (home, geometry) = (&connection.namespace, &view.config.geometry);
-    let holdings = view.holdings().await;
-    let ledger =
-        view.ledger().cloned().unwrap_or_else(|| Ledger::new(view.config.clone(), &holdings.held(geometry)));
-    let lease =
-        call("read the Lease", Api::<Lease>::namespaced(view.client.clone(), home).get_opt(LEASE_NAME)).await;
-    let lease = lease.ok().flatten();
-    let installed = lease.is_some() || view.ledger.is_ok();
-    let leader = lease.and_then(leader);
-    let trouble =
-        if installed { config_trouble(&view, home).await } else { Some(absence(&view, home).await) };
-
-    let holds = VolumeHolds::new(&holdings, geometry);
-    let (mut waiting, mut problems) = (Vec::new(), 0);
-    let failures = write_failures(&view.client).await;
-    for holder in holdings.iter() {
-        let namespace = &holder.namespace;
-        let why = match decide(&holder, &holdings, geometry) {
-            Decision::Nothing => continue,
-            Decision::Report(problem @ Problem::NoPool(_)) => problem.to_string(),
-            Decision::Report(_) => {
-                problems += 1;
-                continue;
-            }
-            Decision::Fill(fill) => {
-                match (fill.pool.map(|pool| ledger.check_room(&pool)), failures.get(&*namespace.uid)) {
-                    (Some(Err(refusal)), _) => refusal.naming(&holds, geometry).to_string(),
-                    _ if leader.is_none() => "no nsalloc is leading".into(),
-                    (_, Some(failure)) => failure.clone(),
-                    _ => "it is in the queue".into(),
-                }
-            }
-        };
-        waiting.push(Waiting { name: namespace.name.to_string(), why });
-    }
-
-    let pools = ledger.usages().map(|(pool, usage)| PoolStatus {
-        name: pool.name.clone(),
-        uid_range: pool.uids.to_string(),
-        closed: pool.is_closed,
-        taken: usage.taken,
-        resting: usage.resting,
-        free: usage.free,
-        set_aside: usage.set_aside,
-        held_by_volumes: holds.in_pool(&pool.name, geometry).count(),
-        next_free: usage.next_free.map(|at| humantime::format_rfc3339_seconds(at).to_string()),
-    });
-    let (pools, namespaces, config_in_force) = (pools.collect(), view.namespaces.len(), trouble.is_none());
-    args.output.print(&Status {
-        installed,
-        leader,
-        config_in_force,
-        trouble,
-        pools,
-        namespaces,
-        waiting,
-        problems,
-    })?;
+    let (reader, cluster) = connection.read(&[Part::Installation, Part::Volumes], &args.pools).await?;
+    args.output.print(&status(&cluster, &reader.write_failures().await)?)?;
     Ok(Outcome::Good)
-}
-
-/// One reading has only the clock to go by, so a Lease gets twice its duration.
-pub fn leader(lease: Lease) -> Option<String> {
-    let spec = lease.spec?;
-    let silence = Timestamp::now().as_second() - spec.renew_time?.0.as_second();
-    spec.holder_identity.filter(|holder| {
-        !holder.is_empty() && silence <= 2 * i64::from(spec.lease_duration_seconds.unwrap_or(0))
-    })
-}
-
-async fn absence(view: &View, home: &str) -> String {
-    match (&view.ledger, installation::homes(&view.client).await.unwrap_or_default().first()) {
-        (_, Some(elsewhere)) => {
-            format!("nsalloc is installed in {elsewhere}, not in {home}; pass --namespace {elsewhere}")
-        }
-        (Err(StoreError::NoLedger(NoLedger::Missing)), None) => {
-            format!(
-                "nsalloc is not installed in {home}; the pools are OpenShift's default, or those of --config"
-            )
-        }
-        _ => format!("cannot tell whether nsalloc is installed in {home}"),
-    }
-}
-
-async fn config_trouble(view: &View, home: &str) -> Option<String> {
-    match &view.ledger {
-        Ok(ledger) => {
-            why_not_in_force(&view.client, home, ledger).await.unwrap_or_else(|error| Some(error.to_string()))
-        }
-        Err(error) => Some(error.to_string()),
-    }
-}
-
-/// Of the configuration in the ConfigMap.
-pub async fn why_not_in_force(
-    client: &Client,
-    home: &str,
-    ledger: &Ledger,
-) -> std::result::Result<Option<String>, ApiError> {
-    let config_maps = Api::<ConfigMap>::namespaced(client.clone(), home);
-    let stored = call("read the configuration", config_maps.get_opt(CONFIG_NAME)).await?;
-    let desired = DesiredConfig::read(stored.as_ref(), false);
-    Ok(Some(match &desired {
-        _ if desired.is_in_force(ledger) => return Ok(None),
-        DesiredConfig::Invalid(error) => error.to_string(),
-        DesiredConfig::Valid(config) => ledger
-            .check_change(&config.geometry)
-            .map_or_else(|change| change.to_string(), |()| "the leader has yet to apply it".into()),
-        _ => format!("the ConfigMap {CONFIG_NAME} does not exist"),
-    }))
-}
-
-/// By the namespace's uid. Only the leader knows of these, and it tells through Events.
-async fn write_failures(client: &Client) -> HashMap<String, String> {
-    let failed = ListParams::default().fields("reason=WriteFailed,involvedObject.kind=Namespace");
-    let events = call("list Events", Api::<Event>::namespaced(client.clone(), "default").list(&failed)).await;
-    events.into_iter().flatten().filter_map(|event| event.involved_object.uid.zip(event.message)).collect()
 }

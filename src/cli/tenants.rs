@@ -1,47 +1,36 @@
-//! `nsalloc tenants`. The judging is in `model::reports::tenants`.
+//! `nsalloc tenants`. The standings are from `model::assess::standing`, and the advice from `model::moves`.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     io::{self, Write},
 };
 
-use k8s_openapi::api::core::v1::PersistentVolumeClaim;
-use kube::{Api, Client, ResourceExt, api::ListParams};
 use serde::Serialize;
 
 use super::{
     Outcome, Result,
-    connect::Connection,
-    output::{BAD, GOOD, Report, SheetOutput, counter},
+    connect::{Connection, Pools},
+    output::{BAD, GOOD, Report, SheetOutput, counter, note},
     table,
-    view::{Pools, View},
 };
 use crate::{
-    k8s::{
-        api::{ApiError, for_each_listed},
-        pods::for_each_running,
-        webhook_configurations::{self, coverage, selects},
-        workloads::{for_each_source_of_pods, own_deployment},
-    },
+    k8s::reader::{Depth, Part},
     model::{
-        allocation::holdings::Holdings,
-        reports::{
-            doctor::{
-                CheckStatus,
-                installation::default_mode,
-                webhooks::{self, InstalledWebhook},
-            },
-            tenants::{Breach, Census, Coverage, Misfit, Standing, Storage, TenantReport},
+        assess::{
+            Finding, sharing,
+            standing::{Inspection, Standing, Standings, TenantStanding, inspect, protecting_mode},
         },
-        storage::adoption::WorkloadKind,
-        text::{counted, escaped, joined},
-        values::pod_mode::PodMode,
+        cluster::{Contents, Read, Snapshot},
+        moves::{Advice, advise},
+        text::{counted, first_few, joined},
+        values::{
+            namespace::{Name, Namespace},
+            pod_mode::PodMode,
+        },
     },
 };
 
 const MOST_SHOWN: usize = 5;
-/// Each namespace takes ten requests.
-const MOST_READ_ONE_BY_ONE: usize = 10;
 
 #[derive(clap::Args)]
 #[command(
@@ -57,44 +46,167 @@ pub struct Args {
 
 #[derive(Serialize)]
 struct Tenants {
-    tenants: Vec<TenantReport>,
+    tenants: Vec<Row>,
 }
 
-fn pod_line(Breach { name, cause }: &Breach) -> String {
-    format!("Pod/{name}: {cause}")
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Row {
+    name: Name,
+    mode: &'static str,
+    standing: Standing,
+    /// Those that run, and do not meet its mode.
+    pods: Vec<Pod>,
+    exposed_to: Vec<Name>,
+    causes: Vec<String>,
+    exceptions: Vec<String>,
+    /// The causes and the exceptions, with their IDs.
+    findings: Vec<serde_json::Value>,
+    fits: Vec<PodMode>,
+    /// What speaks against the other modes, or what its own mode will refuse once it starts.
+    obstacles: Vec<Obstacle>,
+    command: Option<String>,
+    #[serde(skip)]
+    fits_neither: bool,
 }
 
-fn obstacle_line(Misfit { mode, object, cause }: &Misfit) -> String {
-    format!("not for {mode}: {object}: {cause}")
+#[derive(Serialize)]
+struct Pod {
+    name: String,
+    rule: &'static str,
+    cause: String,
 }
 
-/// The lines beneath a tenant's own.
-fn details(tenant: &TenantReport) -> Vec<String> {
-    let mut lines = tenant.causes.clone();
-    let mut add_some = |all: Vec<String>| {
-        let rest = all.len().saturating_sub(MOST_SHOWN);
-        lines.extend(all.into_iter().take(MOST_SHOWN));
-        lines.extend((rest > 0).then(|| format!("... and {rest} more; -o json lists all")));
-    };
-    add_some(tenant.pods.iter().map(pod_line).collect());
-    for mode in PodMode::ALL {
-        add_some(tenant.obstacles.iter().filter(|misfit| misfit.mode == mode).map(obstacle_line).collect());
+#[derive(Serialize)]
+struct Obstacle {
+    mode: PodMode,
+    id: &'static str,
+    object: String,
+    cause: String,
+}
+
+/// One that names other namespaces too begins with their names.
+fn with_subject(finding: &Finding) -> String {
+    match finding.namespaces.as_slice() {
+        [] | [_] => finding.to_string(),
+        several => format!("{}: {finding}", first_few(several)),
     }
-    lines.extend(tenant.exceptions.iter().map(|exception| format!("exception: {exception}")));
-    lines
 }
+
+impl Row {
+    fn new(name: &Name, standing: TenantStanding, inspection: &Inspection, advice: Advice) -> Self {
+        let TenantStanding { mode, standing, exposed_to, mut findings } = standing;
+        findings.extend(advice.unread.filter(|unread| !findings.contains(unread)));
+        let texts = |is_fault| {
+            findings.iter().filter(move |finding| finding.is_fault() == is_fault).map(with_subject)
+        };
+        let pod = |pod: &Finding| Pod {
+            name: pod.object.clone().unwrap_or_default(),
+            rule: pod.id,
+            cause: pod.text(),
+        };
+        let obstacle = |(mode, finding): &(PodMode, Finding)| Obstacle {
+            mode: *mode,
+            id: finding.id,
+            object: finding.object.clone().unwrap_or_else(|| format!("Namespace/{name}")),
+            cause: finding.text(),
+        };
+        Self {
+            name: name.clone(),
+            mode,
+            standing,
+            pods: inspection.pods.iter().map(pod).collect(),
+            exposed_to,
+            causes: texts(true).collect(),
+            exceptions: texts(false).collect(),
+            findings: findings
+                .iter()
+                .map(|finding| serde_json::json!({"id": finding.id, "severity": finding.severity, "message": finding.message, "remedy": finding.remedy}))
+                .collect(),
+            fits_neither: advice.fits.is_empty() && !advice.obstacles.is_empty(),
+            fits: advice.fits,
+            obstacles: inspection.obstacles.iter().chain(&advice.obstacles).map(obstacle).collect(),
+            command: advice.command,
+        }
+    }
+
+    fn summary(&self) -> String {
+        let mut parts = Vec::new();
+        if !self.exposed_to.is_empty() {
+            parts.push(format!("exposed to {}", first_few(&self.exposed_to)));
+        }
+        if !self.pods.is_empty() {
+            parts.push(format!(
+                "not met by {}",
+                first_few(&Vec::from_iter(self.pods.iter().map(|pod| &pod.name)))
+            ));
+        }
+        if !self.fits.is_empty() {
+            let command = self.command.as_ref().map(|command| format!(": {command}")).unwrap_or_default();
+            parts.push(format!("fits {}{command}", joined(&self.fits, " and ")));
+        } else if self.fits_neither {
+            parts.push("fits neither mode as it is".into());
+        }
+        if !self.exceptions.is_empty() {
+            parts.push(counted(self.exceptions.len(), "exception"));
+        }
+        parts.join("; ")
+    }
+
+    fn pod_lines(&self) -> Vec<String> {
+        self.pods.iter().map(|Pod { name, cause, .. }| format!("Pod/{name}: {cause}")).collect()
+    }
+
+    fn obstacle_lines(&self, modes: &[PodMode]) -> Vec<String> {
+        let obstacles = self.obstacles.iter().filter(|obstacle| modes.contains(&obstacle.mode));
+        obstacles
+            .map(|Obstacle { mode, object, cause, .. }| format!("not for {mode}: {object}: {cause}"))
+            .collect()
+    }
+
+    /// The lines beneath its own.
+    fn details(&self) -> Vec<String> {
+        let mut lines = self.causes.clone();
+        for all in [
+            self.pod_lines(),
+            self.obstacle_lines(&[PodMode::Isolate]),
+            self.obstacle_lines(&[PodMode::Contain]),
+        ] {
+            let rest = all.len().saturating_sub(MOST_SHOWN);
+            lines.extend(all.into_iter().take(MOST_SHOWN));
+            lines.extend((rest > 0).then(|| format!("... and {rest} more; -o json lists all")));
+        }
+        lines.extend(self.exceptions.iter().map(|exception| format!("exception: {exception}")));
+        lines
+    }
+
+    fn cells(&self) -> [String; 10] {
+        [
+            self.name.to_string(),
+            self.mode.into(),
+            self.standing.to_string(),
+            self.pod_lines().join(". "),
+            joined(&self.exposed_to, " "),
+            self.causes.join(". "),
+            self.exceptions.join(". "),
+            joined(&self.fits, " "),
+            self.obstacle_lines(&PodMode::ALL).join(". "),
+            self.command.clone().unwrap_or_default(),
+        ]
+    }
+}
+
+const HEADINGS: [&str; 10] =
+    ["name", "mode", "standing", "pods", "exposedTo", "causes", "exceptions", "fits", "obstacles", "command"];
 
 impl Report for Tenants {
     fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        let rows = self.tenants.iter().map(|tenant| {
-            (
-                [tenant.name.to_string(), tenant.mode.into(), tenant.standing.to_string(), tenant.summary()],
-                details(tenant),
-            )
+        let rows = self.tenants.iter().map(|row| {
+            ([row.name.to_string(), row.mode.into(), row.standing.to_string(), row.summary()], row.details())
         });
         table::write_with_details(out, ["NAMESPACE", "MODE", "STANDING", "SUMMARY"], rows)?;
         let count =
-            |is_it: fn(Standing) -> bool| self.tenants.iter().filter(|tenant| is_it(tenant.standing)).count();
+            |is_it: fn(Standing) -> bool| self.tenants.iter().filter(|row| is_it(row.standing)).count();
         let (protected, bad) = (count(|standing| standing == Standing::Protected), count(Standing::is_bad));
         let style = if bad > 0 { BAD } else { GOOD };
         if protected > 0 {
@@ -108,122 +220,49 @@ impl Report for Tenants {
     }
 }
 
-const HEADINGS: [&str; 10] =
-    ["name", "mode", "standing", "pods", "exposedTo", "causes", "exceptions", "fits", "obstacles", "command"];
-
-fn cells(tenant: &TenantReport) -> [String; 10] {
-    [
-        tenant.name.to_string(),
-        tenant.mode.into(),
-        tenant.standing.to_string(),
-        joined(tenant.pods.iter().map(pod_line), ". "),
-        joined(&tenant.exposed_to, " "),
-        tenant.causes.join(". "),
-        tenant.exceptions.join(". "),
-        joined(&tenant.fits, " "),
-        joined(tenant.obstacles.iter().map(obstacle_line), ". "),
-        tenant.command.clone().unwrap_or_default(),
-    ]
-}
-
-/// What could not be read. It is no error, since the rest may show that a tenant is exposed.
-#[derive(Default)]
-struct Unread(Vec<String>);
-
-impl Unread {
-    fn unless<T>(&mut self, read: std::result::Result<T, impl ToString>) -> Option<T> {
-        read.map_err(|error| self.0.push(escaped(&error.to_string()))).ok()
+/// The namespaces to show, and their neighbours, whose pods matter as much as a tenant's own.
+fn needed<'a>(cluster: &'a Snapshot, names: &'a [String]) -> Result<Vec<&'a Namespace>> {
+    let mut needed = BTreeSet::new();
+    for name in names {
+        needed.insert(&*cluster.namespace(name)?.name);
+        needed.extend(cluster.volumes.iter().flat_map(|volumes| sharing::who_reaches(volumes, name)));
     }
-}
-
-/// Only with the selectors as they are shipped do a namespace's name and mode tell whether it is covered.
-fn check_selectors(all: &[InstalledWebhook], default_mode: PodMode) -> std::result::Result<(), String> {
-    let checks = [
-        webhooks::selectors(all),
-        webhooks::default_mode(default_mode, |name, labels| selects(all, name, labels)),
-    ];
-    match checks.into_iter().find(|check| check.status == CheckStatus::Failed) {
-        Some(failed) => Err(format!("cannot tell which namespaces the webhooks cover: {}", failed.message)),
-        None => Ok(()),
-    }
-}
-
-async fn read_storage(
-    client: &Client,
-    storage: &mut Storage,
-    holdings: &mut Holdings,
-) -> std::result::Result<(), ApiError> {
-    for_each_listed("list volumes", &Api::all(client.clone()), ListParams::default(), |volume| {
-        storage.add_volume(volume);
-        holdings.volumes.insert(volume.into());
-    })
-    .await?;
-    let drivers = Api::all(client.clone());
-    for_each_listed("list CSI drivers", &drivers, ListParams::default(), |driver| storage.add_driver(driver))
-        .await?;
-    Ok(())
-}
-
-/// Of one namespace, or of all.
-async fn read_objects(
-    client: &Client,
-    namespace: Option<&str>,
-    census: &mut Census<'_>,
-) -> std::result::Result<(), ApiError> {
-    let claims: Api<PersistentVolumeClaim> = namespace
-        .map_or_else(|| Api::all(client.clone()), |namespace| Api::namespaced(client.clone(), namespace));
-    for_each_listed("list volume claims", &claims, ListParams::default(), |claim| {
-        census.add_claim(&claim.namespace().unwrap_or_default(), &claim.into());
-    })
-    .await?;
-    for_each_source_of_pods(client, namespace, &WorkloadKind::ALL, |workload| census.add_template(workload))
-        .await?;
-    let progress = counter("pods");
-    for_each_running(client, namespace, |pod| {
-        progress.inc(1);
-        census.add_pod(&pod);
-    })
-    .await
+    Ok(cluster
+        .namespaces()?
+        .filter(|namespace| names.is_empty() || needed.contains(&*namespace.name))
+        .collect())
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let view = View::read(connection, &Pools::default()).await?;
-    let (client, mut unread) = (&view.client, Unread::default());
-    for name in &args.names {
-        view.tenant(name)?;
+    let (reader, cluster) = connection.read(&Part::FOR_TENANTS, &Pools::default()).await?;
+    if cluster.lacks_nsalloc() {
+        note(format_args!("nsalloc is not installed in {}, so this shows what would fit", cluster.home));
     }
-    let webhooks = unread.unless(webhook_configurations::all(client).await);
-    unread.unless(view.ledger.as_ref());
-    let deployment = unread.unless(own_deployment(client, &connection.namespace).await);
-    let default_mode = deployment.as_ref().map_or(PodMode::Off, default_mode);
-    if let Some(webhooks) = webhooks.as_deref().filter(|all| !all.is_empty() && deployment.is_some()) {
-        unread.unless(check_selectors(webhooks, default_mode));
-    }
-    let (mut storage, mut holdings) = (Storage::default(), view.namespaces.iter().cloned().collect());
-    unread.unless(read_storage(client, &mut storage, &mut holdings).await);
+    let progress = counter("namespaces");
+    let judge = |namespace: &Namespace, contents: Read<Contents>| {
+        progress.inc(1);
+        let is_to_move =
+            protecting_mode(&cluster, namespace).is_none() && cluster.is_exempt(namespace) != Ok(true);
+        let advice = contents
+            .as_ref()
+            .ok()
+            .filter(|_| is_to_move)
+            .map(|contents| advise(&cluster, namespace, contents));
+        (inspect(&cluster, namespace, &contents), advice.unwrap_or_default())
+    };
+    let judged = reader.map_contents(needed(&cluster, &args.names)?, Depth::Limits, judge).await;
+    progress.finish_and_clear();
+    let (inspections, advice): (BTreeMap<_, _>, Vec<_>) =
+        judged.into_iter().map(|(name, (inspection, advice))| ((name, inspection), (name, advice))).unzip();
 
-    let subjects = view.namespaces.iter().map(|namespace| {
-        let coverage = webhooks.as_ref().map_or(Coverage::Covered, |all| coverage(all, &namespace.name));
-        (namespace, coverage)
-    });
-    let mut census = Census::new(subjects, default_mode, &view.config, &storage);
-    let nodes = Api::all(client.clone());
-    unread.unless(
-        for_each_listed("list nodes", &nodes, ListParams::default(), |node| census.add_node(node)).await,
-    );
-    // A neighbour's pods matter as much as a tenant's own.
-    let neighbours = args.names.iter().flat_map(|name| storage.neighbours_of(name));
-    let needed: BTreeSet<&str> = args.names.iter().map(String::as_str).chain(neighbours).collect();
-    if needed.is_empty() || needed.len() > MOST_READ_ONE_BY_ONE {
-        unread.unless(read_objects(client, None, &mut census).await);
-    } else {
-        for name in needed {
-            unread.unless(read_objects(client, Some(name), &mut census).await);
+    let (standings, mut tenants) = (Standings::new(&cluster, &inspections), Vec::new());
+    for (name, advice) in advice {
+        if args.names.is_empty() || args.names.iter().any(|wanted| wanted == name) {
+            let namespace = cluster.namespace(name)?;
+            tenants.push(Row::new(&namespace.name, standings.of(namespace), &inspections[name], advice));
         }
     }
-
-    let is_wanted = |name: &str| args.names.is_empty() || args.names.iter().any(|wanted| wanted == name);
-    let report = Tenants { tenants: census.finish(is_wanted, &holdings, &unread.0) };
-    args.output.print(&report, HEADINGS, report.tenants.iter().map(cells))?;
-    Ok(Outcome::bad_if(report.tenants.iter().any(|tenant| tenant.standing.is_bad())))
+    let report = Tenants { tenants };
+    args.output.print(&report, HEADINGS, report.tenants.iter().map(Row::cells))?;
+    Ok(Outcome::bad_if(report.tenants.iter().any(|row| row.standing.is_bad())))
 }

@@ -11,11 +11,11 @@ use serde::Serialize;
 
 use super::{
     Outcome, Result,
-    connect::Connection,
+    connect::{Connection, Pools},
     list::Row,
-    output::{Output, Report},
-    view::{Pools, View},
+    output::{Output, Report, note},
 };
+use crate::k8s::reader::Part;
 use crate::model::{
     allocation::{history::Release, holdings::Holdings, volumes::Volume},
     text::{escaped, quoted},
@@ -213,8 +213,8 @@ fn block_holders(block: &Block, named: &BTreeSet<&Name>, holdings: &Holdings) ->
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let view = View::read(connection, &args.pools).await?;
-    let (geometry, holdings) = (&view.config.geometry, view.holdings().await);
+    let (reader, cluster) = connection.read(&[Part::Volumes], &args.pools).await?;
+    let (geometry, holdings) = (&cluster.config.geometry, &cluster.holdings);
     let (query, number, holders): (_, _, BTreeSet<&Name>) = match &args.query {
         &Query::Id(id) => {
             let ids = IdRange::only(id);
@@ -234,7 +234,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let block = number.and_then(|number| {
         let section = geometry.section_of(number)?;
         let block = section.block(number);
-        let held_by = block_holders(&block, &holders, &holdings);
+        let held_by = block_holders(&block, &holders, holdings);
         Some(Place {
             closed: section.pool.is_closed,
             held_by,
@@ -242,14 +242,14 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
             offset: section.offset(number),
             range: block.uids.to_string(),
             level: block.level.map(|level| level.to_string()),
-            state: view.ledger().map(|ledger| ledger.state_of(number)),
+            state: cluster.current_ledger().map(|ledger| ledger.state_of(number)),
         })
     });
     let rows = holders
         .iter()
         .filter_map(|name| holdings.get(name))
         .map(|holder| Row::new(&holder.namespace, geometry));
-    let history = view.history(connection).await;
+    let history = reader.history().await.inspect_err(|unread| note(unread)).unwrap_or_default();
     let former = history
         .releases()
         .rev()

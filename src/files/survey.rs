@@ -12,7 +12,7 @@ use super::{
     walk::{Entry, FileStatus, Trouble, Visitor},
 };
 use crate::model::{
-    storage::files::{Hindrance, Survey},
+    storage::files::{Survey, VolumeError},
     values::ids::Ids,
 };
 
@@ -21,17 +21,17 @@ const TRIAL_FILE: &CStr = c".nsalloc-adopt-trial";
 /// Neither root's, nor those that a server gives to a squashed root.
 const TRIAL_IDS: Ids = Ids { uid: 1, gid: 1 };
 
-pub fn survey(path: &Path) -> Result<Survey, Hindrance> {
-    let tree = Tree::open(path).map_err(|error| Hindrance::from(error.cause))?;
-    let hindrance = tree.keeping_its_time(Tree::try_a_change).err();
+pub fn survey(path: &Path) -> Result<Survey, VolumeError> {
+    let tree = Tree::open(path).map_err(|error| VolumeError::from(error.cause))?;
+    let error = tree.keeping_its_time(Tree::try_a_change).err();
     let (Counter(files), gaps) = tree.walk(Counter::default);
     if let Some(first) = gaps.errors.examples.first() {
-        return Err(hindrance.unwrap_or(Hindrance::Other(format!("{}: {}", first.path, first.detail))));
+        return Err(error.unwrap_or(VolumeError::Other(format!("{}: {}", first.path, first.detail))));
     }
-    Ok(Survey { identity: tree.identity()?, top_folder: tree.top_folder(), files, hindrance })
+    Ok(Survey { identity: tree.identity()?, top_folder: tree.top_folder(), files, error })
 }
 
-impl From<Trouble> for Hindrance {
+impl From<Trouble> for VolumeError {
     fn from(trouble: Trouble) -> Self {
         match trouble {
             Trouble::System(Errno::ROFS) => Self::ReadOnly,
@@ -41,7 +41,7 @@ impl From<Trouble> for Hindrance {
     }
 }
 
-impl From<Errno> for Hindrance {
+impl From<Errno> for VolumeError {
     fn from(error: Errno) -> Self {
         Trouble::from(error).into()
     }
@@ -49,7 +49,7 @@ impl From<Errno> for Hindrance {
 
 impl Tree {
     /// The same on each mount of one tree. Every disk's top folder has one number, so a time goes with it.
-    pub fn identity(&self) -> Result<String, Hindrance> {
+    pub fn identity(&self) -> Result<String, VolumeError> {
         let status =
             statx(self.top(), c"", AtFlags::EMPTY_PATH, StatxFlags::BASIC_STATS | StatxFlags::BTIME)?;
         let knows_birth = StatxFlags::from_bits_retain(status.stx_mask).contains(StatxFlags::BTIME);
@@ -58,9 +58,9 @@ impl Tree {
     }
 
     /// The identity may rest on that time, and another claim may have the same folder.
-    fn keeping_its_time(&self, work: fn(&Self) -> Result<(), Hindrance>) -> Result<(), Hindrance> {
+    fn keeping_its_time(&self, work: fn(&Self) -> Result<(), VolumeError>) -> Result<(), VolumeError> {
         let top = fs::File::from(
-            self.top().try_clone_to_owned().map_err(|error| Hindrance::Other(error.to_string()))?,
+            self.top().try_clone_to_owned().map_err(|error| VolumeError::Other(error.to_string()))?,
         );
         let before = top.metadata().and_then(|found| found.modified());
         let outcome = work(self);
@@ -70,7 +70,7 @@ impl Tree {
     }
 
     /// On a file of its own, since nothing that is there may change yet.
-    fn try_a_change(&self) -> Result<(), Hindrance> {
+    fn try_a_change(&self) -> Result<(), VolumeError> {
         let remove = || unlinkat(self.top(), TRIAL_FILE, AtFlags::empty());
         // Any other failure shows again in the next call.
         remove().ok();
@@ -84,7 +84,7 @@ impl Tree {
         let status = FileStatus::read(file.as_fd(), c"");
         drop(file);
         remove().and(changed)?;
-        if status?.file.ids == TRIAL_IDS { Ok(()) } else { Err(Hindrance::KeepsNoOwners) }
+        if status?.file.ids == TRIAL_IDS { Ok(()) } else { Err(VolumeError::KeepsNoOwners) }
     }
 }
 

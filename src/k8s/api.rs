@@ -4,17 +4,19 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use kube::{
-    Api, Client, Resource,
-    api::{ApiResource, ListParams, ObjectMeta},
-    core::DynamicResourceScope,
+    Api,
+    api::{ListParams, ObjectMeta},
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::API_GROUP;
-use crate::model::text::{escaped, joined};
+use crate::model::{
+    cluster::Unread,
+    text::{escaped, joined},
+};
 
-const PAGE_SIZE: u32 = 500;
+pub const PAGE_SIZE: u32 = 500;
 const MOST_RETRIES: usize = 4;
 const FIRST_RETRY_PAUSE: Duration = Duration::from_millis(50);
 
@@ -86,6 +88,16 @@ impl ApiError {
     }
 }
 
+impl From<ApiError> for Unread {
+    fn from(error: ApiError) -> Self {
+        match error.code {
+            Some(403) if !error.is_from_nsalloc => Self::skipped(error.to_string()),
+            Some(404) => Self::missing(error.to_string()),
+            _ => Self::failed(error.to_string()),
+        }
+    }
+}
+
 /// A write has landed only if its answer shows it, since a mutating webhook can change it on its way.
 /// `sent` maps each annotation to its text, or to null for one that is removed.
 pub fn check_annotations(action: &'static str, sent: &Value, stored: &ObjectMeta) -> Result<(), ApiError> {
@@ -133,17 +145,6 @@ pub async fn call_with_retries<T, F: Future<Output = kube::Result<T>>>(
     let pauses = ExponentialBuilder::new().with_min_delay(FIRST_RETRY_PAUSE).with_max_times(MOST_RETRIES);
     let attempt = || call(action, request());
     attempt.retry(pauses).when(|error| error.is_transient() && !error.is_unanswered()).await
-}
-
-/// For one namespace, or for all.
-pub fn api_in<K>(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<K>
-where
-    K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
-{
-    match namespace {
-        Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
-        None => Api::all_with(client.clone(), resource),
-    }
 }
 
 /// A consistent list, page by page: it shows every write that finished before it began. Returns its version.

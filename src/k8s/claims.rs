@@ -1,12 +1,10 @@
 //! Reads claims and their volumes, to learn whether they are private.
 
-use std::collections::HashMap;
-
 use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
-use kube::{Api, Client, ResourceExt, api::ListParams};
+use kube::{Api, Client};
 use tokio::sync::Semaphore;
 
-use super::api::{ApiError, call_with_retries, for_each_listed};
+use super::api::{ApiError, call_with_retries};
 use crate::model::{
     config::PodSettings,
     pods::{Claim, NotPrivate, class_of},
@@ -31,7 +29,7 @@ impl Claims {
         Ok(self.read("read the claim", &api, name).await?.as_ref().map(Claim::from))
     }
 
-    pub async fn fault_of(
+    pub async fn why_not_private(
         &self,
         claim: &Claim,
         settings: &PodSettings,
@@ -40,29 +38,6 @@ impl Claims {
         let volume =
             self.read("read the claim's volume", &api, claim.volume_name().unwrap_or_default()).await?;
         Ok(claim.check(volume.as_ref().map(class_of), settings).err())
-    }
-
-    /// Those of the whole cluster, by namespace and name.
-    pub async fn all_faults(
-        &self,
-        settings: &PodSettings,
-    ) -> Result<HashMap<(String, String), NotPrivate>, ApiError> {
-        let (mut classes, mut faults) = (HashMap::new(), HashMap::new());
-        let volumes = Api::<PersistentVolume>::all(self.client.clone());
-        for_each_listed("list volumes", &volumes, ListParams::default(), |volume| {
-            classes.insert(volume.name_any(), class_of(volume).to_owned());
-        })
-        .await?;
-        let claims = Api::<PersistentVolumeClaim>::all(self.client.clone());
-        for_each_listed("list volume claims", &claims, ListParams::default(), |stored| {
-            let claim = Claim::from(stored);
-            let volume_class = claim.volume_name().and_then(|name| classes.get(name));
-            if let Err(fault) = claim.check(volume_class.map(String::as_str), settings) {
-                faults.insert((stored.namespace().unwrap_or_default(), stored.name_any()), fault);
-            }
-        })
-        .await?;
-        Ok(faults)
     }
 
     async fn read<K>(&self, action: &'static str, api: &Api<K>, name: &str) -> Result<Option<K>, ApiError>

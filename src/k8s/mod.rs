@@ -1,4 +1,4 @@
-//! Typed access to the API server: namespaces, watches, Events and the Lease.
+//! Typed access to the API server: the watches and writes of a replica, and the `reader` of the commands.
 //!
 //! Nothing here knows how blocks are allocated. Every call has a deadline, and its error says what was being done.
 
@@ -9,7 +9,6 @@ pub mod config_map;
 pub mod events;
 pub mod history;
 pub mod installation;
-mod inventory;
 pub mod lease;
 pub mod move_lock;
 pub mod move_record;
@@ -17,7 +16,8 @@ mod namespace_metadata;
 pub mod namespace_watch;
 pub mod namespaces;
 pub mod permissions;
-pub mod pods;
+pub mod probe;
+pub mod reader;
 pub mod storage;
 pub mod transport;
 pub mod volumes;

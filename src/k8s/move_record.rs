@@ -10,12 +10,13 @@ use super::{
     FIELD_MANAGER,
     api::{ApiError, call_with_retries, unless_gone},
 };
-use crate::model::{storage::adoption::MoveRecord, values::namespace::Namespace};
+use crate::model::{moves::MoveRecord, values::namespace::Namespace};
 
+const PREFIX: &str = "nsalloc-move-";
 /// A later format gets another key.
 const KEY: &str = "move.v1.json";
 
-/// Of the record, and of the Lease that a run holds. They go when the namespace does.
+/// The metadata of the record, and of the Lease that a run holds. Both go when the namespace does.
 pub(super) fn metadata_for(namespace: &Namespace) -> ObjectMeta {
     let owner = OwnerReference {
         api_version: "v1".into(),
@@ -25,10 +26,20 @@ pub(super) fn metadata_for(namespace: &Namespace) -> ObjectMeta {
         ..OwnerReference::default()
     };
     ObjectMeta {
-        name: Some(format!("nsalloc-move-{}", namespace.name)),
+        name: Some(format!("{PREFIX}{}", namespace.name)),
         owner_references: Some(vec![owner]),
         ..ObjectMeta::default()
     }
+}
+
+/// Its namespace's uid and its JSON, if `stored` is a record. That of an earlier namespace of the same name has another uid.
+pub(super) fn record_in(stored: &ConfigMap) -> Option<(Box<str>, String)> {
+    let owner = stored
+        .owner_references()
+        .first()
+        .filter(|owner| stored.name_any() == format!("{PREFIX}{}", owner.name))?;
+    let json = stored.data.as_ref().and_then(|data| data.get(KEY)).cloned().unwrap_or_default();
+    Some((owner.uid.as_str().into(), json))
 }
 
 pub struct MoveRecordStore {
@@ -40,21 +51,6 @@ impl MoveRecordStore {
     pub fn new(client: &Client, home: &str, namespace: &Namespace) -> Self {
         let empty = ConfigMap { metadata: metadata_for(namespace), ..ConfigMap::default() };
         Self { api: Api::namespaced(client.clone(), home), empty }
-    }
-
-    /// That of an earlier namespace of the same name does not count.
-    pub async fn read(&self) -> Result<Option<MoveRecord>, ApiError> {
-        const ACTION: &str = "read the record of the move";
-        let name = self.empty.name_any();
-        let stored = call_with_retries(ACTION, || self.api.get_opt(&name)).await?;
-        let Some(stored) = stored.filter(|stored| stored.owner_references() == self.empty.owner_references())
-        else {
-            return Ok(None);
-        };
-        let text = stored.data.and_then(|mut data| data.remove(KEY)).unwrap_or_default();
-        let unreadable =
-            |error| ApiError::unanswered(ACTION, format!("{KEY} in the ConfigMap {name}: {error}"));
-        serde_json::from_str(&text).map(Some).map_err(unreadable)
     }
 
     /// None removes it.

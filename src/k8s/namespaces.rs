@@ -1,5 +1,6 @@
 //! Reads and writes namespaces, by their metadata alone.
 
+use k8s_openapi::{api::core::v1 as core, apimachinery::pkg::apis::meta::v1::FieldsV1};
 use kube::{
     Api, Client,
     api::{ListParams, Patch, PatchParams, ValidationDirective},
@@ -12,7 +13,7 @@ use super::{
     namespace_metadata::NamespaceMetadata,
 };
 use crate::model::values::{
-    Written,
+    Key, Written,
     namespace::{GROUP_ANNOTATION, Namespace, SHARED_ANNOTATION},
 };
 
@@ -43,6 +44,19 @@ impl Namespaces {
         .await
     }
 
+    /// The field managers that have set one of a namespace's values.
+    pub async fn managers_of_values(&self, name: &str) -> Result<Vec<String>, ApiError> {
+        let api = Api::<core::Namespace>::all(self.0.clone().into_client());
+        let entries = call("read the field managers", api.get(name)).await?.metadata.managed_fields;
+        let has_set_one = |fields: &FieldsV1| {
+            let annotations = &fields.0["f:metadata"]["f:annotations"];
+            Key::ALL.into_iter().any(|key| annotations.get(format!("f:{}", key.annotation())).is_some())
+        };
+        let entries =
+            entries.into_iter().flatten().filter(|entry| entry.fields_v1.as_ref().is_some_and(has_set_one));
+        Ok(entries.filter_map(|entry| entry.manager).collect())
+    }
+
     pub async fn names_matching(&self, selector: &str) -> Result<Vec<String>, ApiError> {
         let matching = list_all("list namespaces", &self.0, ListParams::default().labels(selector)).await?;
         Ok(matching.into_iter().filter_map(|item| item.metadata.name).collect())
@@ -53,7 +67,7 @@ impl Namespaces {
         self.annotate_once(namespace, values.annotations().collect()).await
     }
 
-    /// Likewise, for the values of `new` and the annotations that go with them.
+    /// Sets the values of `new` and the annotations that go with them, also at most once.
     pub async fn reassign(&self, new: &Namespace) -> Result<Namespace, ApiError> {
         let mut annotations: Value = new.written.annotations().collect();
         annotations[SHARED_ANNOTATION] = new.shared.then_some("true").into();

@@ -1,104 +1,57 @@
 //! Pods and what makes them, as the commands read and change them.
 
-use k8s_openapi::api::{
-    apps::v1::Deployment,
-    core::v1::{
-        Capabilities, Container, Event, Pod, PodSecurityContext, PodSpec, ResourceRequirements,
-        SeccompProfile, SecurityContext,
-    },
-};
+use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::{
     Api, Client,
     api::{
-        ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, LogParams, ObjectMeta, Patch,
-        PatchParams, PostParams,
+        ApiResource, DeleteParams, GroupVersionKind, ListParams, LogParams, Object, Patch, PatchParams,
+        PostParams,
     },
 };
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::{Value, value::RawValue};
 
 use super::{
-    DEPLOYMENT_NAME, FIELD_MANAGER,
-    api::{ApiError, api_in, call, call_with_retries, for_each_listed, list_all, unless_gone},
+    FIELD_MANAGER,
+    api::{ApiError, call, call_with_retries, list_all, unless_gone},
 };
-use crate::model::storage::adoption::{Workload, WorkloadKind};
+use crate::model::{
+    assess::probe::PREFIX,
+    cluster::{Workload, WorkloadKind},
+};
 
-/// Of the pods that are only ever dry runs, so that one exception lets them all past a policy.
-const PROBE_PREFIX: &str = "nsalloc-probe-";
 const LAST_LINES: i64 = 15;
 
-pub async fn own_deployment(client: &Client, home: &str) -> Result<Deployment, ApiError> {
-    let deployments = Api::<Deployment>::namespaced(client.clone(), home);
-    call_with_retries("read nsalloc's Deployment", || deployments.get(DEPLOYMENT_NAME)).await
-}
+/// A workload of any kind, or a pod. Its spec and status are not parsed yet.
+pub type StoredWorkload = Object<Option<Box<RawValue>>, Box<RawValue>>;
 
-/// The image that nsalloc's Deployment names.
-pub fn own_image(deployment: Deployment) -> String {
-    let containers = deployment.spec.and_then(|spec| spec.template.spec).map(|pod| pod.containers);
-    let own = containers.into_iter().flatten().find(|container| container.name == DEPLOYMENT_NAME);
-    own.and_then(|container| container.image).unwrap_or_default()
-}
-
-/// For a dry run. It sets no ID, and passes Pod Security's `restricted`.
-pub fn probe_pod(image: &str, resources: ResourceRequirements) -> Pod {
-    let context = SecurityContext {
-        allow_privilege_escalation: Some(false),
-        capabilities: Some(Capabilities { drop: Some(vec!["ALL".into()]), add: None }),
-        run_as_non_root: Some(true),
-        seccomp_profile: Some(SeccompProfile { type_: "RuntimeDefault".into(), localhost_profile: None }),
-        ..SecurityContext::default()
-    };
-    let container = Container {
-        name: "probe".into(),
-        image: Some(image.into()),
-        resources: Some(resources),
-        security_context: Some(context),
-        ..Container::default()
-    };
-    Pod {
-        metadata: ObjectMeta { generate_name: Some(PROBE_PREFIX.into()), ..ObjectMeta::default() },
-        spec: Some(PodSpec { containers: vec![container], ..PodSpec::default() }),
-        status: None,
+/// For one namespace, or for all.
+pub fn api(client: &Client, namespace: Option<&str>, kind: WorkloadKind) -> Api<StoredWorkload> {
+    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(kind.group(), "v1", kind.name()));
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
+        None => Api::all_with(client.clone(), &resource),
     }
 }
 
-/// The security context of a pod that the API server has admitted.
-pub fn security_context(pod: Pod) -> PodSecurityContext {
-    pod.spec.and_then(|spec| spec.security_context).unwrap_or_default()
-}
-
-pub struct Workloads {
-    pub(super) client: Client,
-    pub(super) namespace: String,
-}
-
-fn resource(kind: WorkloadKind) -> ApiResource {
-    ApiResource::from_gvk(&GroupVersionKind::gvk(kind.group(), "v1", kind.name()))
-}
-
-fn read(kind: WorkloadKind, object: &impl Serialize) -> Result<Workload, ApiError> {
-    Workload::read(kind, &json!(object))
+pub fn read(
+    kind: WorkloadKind,
+    Object { metadata, spec, status, .. }: StoredWorkload,
+) -> Result<Workload, ApiError> {
+    Workload::read(kind, metadata, spec, status.as_deref())
         .map_err(|error| ApiError::new("read a workload", &kube::Error::SerdeError(error)))
 }
 
-/// Shows `visit` each workload of these kinds from whose template pods may yet come.
-pub async fn for_each_source_of_pods(
-    client: &Client,
-    namespace: Option<&str>,
-    kinds: &[WorkloadKind],
-    mut visit: impl FnMut(&Workload),
-) -> Result<(), ApiError> {
-    let mut outcome = Ok(());
-    for &kind in kinds.iter().filter(|&&kind| kind != WorkloadKind::Pod) {
-        let api = api_in::<DynamicObject>(client, namespace, &resource(kind));
-        for_each_listed("list workloads", &api, ListParams::default(), |object| match read(kind, object) {
-            Ok(workload) if workload.is_source_of_pods() => visit(&workload),
-            Ok(_) => {}
-            Err(error) => outcome = Err(error),
-        })
-        .await?;
-    }
-    outcome
+/// Those of every namespace.
+pub async fn list(client: &Client, kind: WorkloadKind) -> Result<Vec<Workload>, ApiError> {
+    let stored = list_all("list workloads", &api(client, None, kind), ListParams::default()).await?;
+    stored.into_iter().map(|stored| read(kind, stored)).collect()
+}
+
+/// Those of one namespace.
+pub struct Workloads {
+    client: Client,
+    namespace: String,
 }
 
 impl Workloads {
@@ -106,52 +59,43 @@ impl Workloads {
         Self { client: client.clone(), namespace: namespace.into() }
     }
 
-    fn api(&self, resource: &ApiResource) -> Api<DynamicObject> {
-        Api::namespaced_with(self.client.clone(), &self.namespace, resource)
+    fn api(&self, kind: WorkloadKind) -> Api<StoredWorkload> {
+        api(&self.client, Some(&self.namespace), kind)
     }
 
     fn pods(&self) -> Api<Pod> {
         Api::namespaced(self.client.clone(), &self.namespace)
     }
 
-    pub async fn list(&self) -> Result<Vec<Workload>, ApiError> {
-        let mut workloads = Vec::new();
-        for kind in WorkloadKind::ALL {
-            for object in
-                list_all("list workloads", &self.api(&resource(kind)), ListParams::default()).await?
-            {
-                workloads.push(read(kind, &object)?);
-            }
-        }
-        Ok(workloads)
-    }
-
     pub async fn patch(&self, workload: &Workload, patch: &Value) -> Result<(), ApiError> {
         let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        let api = self.api(&resource(workload.kind));
-        call("change the workload", api.patch(workload.name(), &params, &Patch::Merge(patch))).await?;
+        call(
+            "change the workload",
+            self.api(workload.kind).patch(workload.name(), &params, &Patch::Merge(patch)),
+        )
+        .await?;
         Ok(())
     }
 
-    pub async fn create_pod(&self, pod: &Pod, dry_run: bool) -> Result<Pod, ApiError> {
-        call("create the pod", self.pods().create(&PostParams { dry_run, ..PostParams::default() }, pod))
-            .await
+    /// Gives it as it is admitted.
+    pub async fn create_pod(&self, pod: &impl Serialize, dry_run: bool) -> Result<Workload, ApiError> {
+        let (api, params) = (self.api(WorkloadKind::Pod), PostParams { dry_run, ..PostParams::default() });
+        let create = async {
+            let pod = serde_json::to_string(pod).and_then(|json| serde_json::from_str(&json));
+            api.create(&params, &pod.map_err(kube::Error::SerdeError)?).await
+        };
+        read(WorkloadKind::Pod, call("create the pod", create).await?)
     }
 
-    /// A dry run of a pod that has no name yet. Gives it as it is admitted.
-    pub async fn try_template(&self, mut pod: Value) -> Result<Workload, ApiError> {
-        pod["metadata"]["generateName"] = PROBE_PREFIX.into();
-        let api = self.api(&resource(WorkloadKind::Pod));
-        let params = PostParams { dry_run: true, ..PostParams::default() };
-        let create = async {
-            api.create(&params, &serde_json::from_value(pod).map_err(kube::Error::SerdeError)?).await
-        };
-        read(WorkloadKind::Pod, &call("create the pod", create).await?)
+    /// A dry run. All have one prefix, so that one exception lets them past a policy.
+    pub async fn try_pod(&self, mut pod: Value) -> Result<Workload, ApiError> {
+        pod["metadata"]["generateName"] = PREFIX.into();
+        self.create_pod(&pod, true).await
     }
 
     pub async fn pod(&self, name: &str) -> Result<Workload, ApiError> {
-        let pods = self.pods();
-        read(WorkloadKind::Pod, &call_with_retries("read the pod", || pods.get(name)).await?)
+        let pods = self.api(WorkloadKind::Pod);
+        read(WorkloadKind::Pod, call_with_retries("read the pod", || pods.get(name)).await?)
     }
 
     pub async fn log(&self, pod: &str) -> Result<String, ApiError> {

@@ -3,15 +3,17 @@
 //! Each folder is a room with one subject, and imports only from the rooms before it:
 //!
 //! ```text
-//! text ──▶ values ──▶ config ──▶ allocation ──▶ pods ──▶ storage ──▶ reports
-//!                                                    certificate ──┘
+//! text ─▶ values ─▶ config ─▶ allocation ─▶ pods ─▶ storage ─▶ cluster ─▶ assess ─▶ moves
+//!                                               certificate ─┘
 //! ```
 
 pub mod allocation;
+pub mod assess;
 pub mod certificate;
+pub mod cluster;
 pub mod config;
+pub mod moves;
 pub mod pods;
-pub mod reports;
 pub mod storage;
 pub mod text;
 pub mod values;

@@ -3,6 +3,13 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   {{- include "nsalloc.metadata" . | nindent 2 }}
+  {{- $webhooks := .Values.webhooks.enabled }}
+  {{- $features := dict "webhooks" $webhooks "own-certificate" (and $webhooks (not .Values.webhooks.certManager.enabled)) "hold-volumes" .Values.holdVolumes }}
+  {{- range $name, $isOn := $features }}{{ if not $isOn }}{{ $_ := unset $features $name }}{{ end }}{{ end }}
+  # nsalloc's commands read these.
+  annotations:
+    nsalloc.dev/default-mode: {{ ternary .Values.pods.defaultMode "off" $webhooks | quote }}
+    nsalloc.dev/features: {{ keys $features | sortAlpha | join "," | quote }}
 spec:
   replicas: {{ .Values.replicas }}
   strategy:

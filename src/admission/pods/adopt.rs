@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use kube::Client;
 use serde_json::Value;
 
 use crate::{
@@ -13,23 +12,22 @@ use crate::{
         review::{Admission, Object, Request, Verdict},
     },
     allocator::Allocator,
-    k8s::workloads::{own_deployment, own_image},
-    model::storage::adoption::{POD_PREFIX, RootPod},
+    k8s::reader::Reader,
+    model::{cluster::ADOPT_POD_PREFIX, moves::RootPod},
 };
 
 /// Whether a request would create such a pod, or one that passes for it. A mutating webhook may see no name yet.
 pub fn is_creating_one(request: &Request) -> Result<bool, MalformedReview> {
     let Object { metadata } = request.object()?;
     let name = metadata.name.filter(|name| !name.is_empty()).or(metadata.generate_name);
-    Ok(request.is_create() && name.is_some_and(|name| name.starts_with(POD_PREFIX)))
+    Ok(request.is_create() && name.is_some_and(|name| name.starts_with(ADOPT_POD_PREFIX)))
 }
 
 pub struct AdoptPods {
     pub allocator: Arc<Allocator>,
     pub namespaces: Arc<FreshNamespaces>,
     pub access: Access,
-    pub client: Client,
-    pub home: String,
+    pub reader: Reader,
 }
 
 impl AdoptPods {
@@ -37,10 +35,10 @@ impl AdoptPods {
     pub async fn review_create(&self, request: &Request) -> Verdict {
         let name = request.namespace.as_str();
         self.access
-            .require_assign(request, &name.into(), vec![format!("a pod named {POD_PREFIX}...")])
+            .require_assign(request, &name.into(), vec![format!("a pod named {ADOPT_POD_PREFIX}...")])
             .await?;
         let namespace = self.namespaces.read(name).await?.ok_or_else(|| Denial::NoNamespace(name.into()))?;
-        let image = own_image(own_deployment(&self.client, &self.home).await.map_err(Denial::UnknownImage)?);
+        let image = self.reader.deployment().await.map_err(Denial::UnknownImage)?.image;
         self.allocator.ready()?;
         let spec: Value = request.object_part("/spec")?.unwrap_or_default();
         RootPod::check(&spec, &image, &namespace, &self.allocator.holdings()).map_err(Denial::NotAdoptPod)?;

@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1::ObjectReference;
 
-use super::{PodAdmission, is_mirror_pod, submission};
+use super::{PodAdmission, is_mirror_pod, pod_in};
 use crate::{
     admission::{
         rejection::{MalformedReview, Rejection},
@@ -20,10 +20,10 @@ pub async fn review(
     if is_mirror_pod(request)? {
         return Ok(Admission::default());
     }
-    let ruling = admission.rule_on(request, is_called_for, || submission(request, Stage::Final)).await?;
+    let ruling = admission.rule_on(request, is_called_for, Stage::Final, pod_in).await?;
     let ruling = admission.check_claims(request, ruling).await.map_err(Rejection::into_denial)?;
-    let complaints = ruling.complaints();
-    if complaints.is_empty() {
+    let violations = ruling.violations();
+    if violations.is_empty() {
         admission.count(ruling.mode, "passed");
         return Ok(Admission::default());
     }
@@ -32,10 +32,10 @@ pub async fn review(
     }
     admission.count(ruling.mode, "warned");
     if !request.dry_run {
-        let note = format!("{}: {}", ruling.warning_heading(), joined(&complaints, ". "));
+        let note = format!("{}: {}", ruling.warning_heading(), joined(&violations, ". "));
         admission.events.publish_unless_recent(owner(request)?, "PodWouldBeRefused", note);
     }
-    Ok(Admission { patch: Vec::new(), warnings: ruling.complaints_as_warnings() })
+    Ok(Admission { patch: Vec::new(), warnings: ruling.violations_as_warnings() })
 }
 
 /// The pod's controller, where its people will look, or else the pod.

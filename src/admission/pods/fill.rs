@@ -1,6 +1,6 @@
-//! Mutating: stores what the rules change. Faults are left to the validating webhook, which sees the final pod.
+//! Mutating: stores what the rules change. Violations are left to the validating webhook, which sees the final pod.
 
-use super::{PodAdmission, is_mirror_pod, submission};
+use super::{PodAdmission, is_mirror_pod, pod_in};
 use crate::{
     admission::review::{Admission, Object, Request, Verdict},
     model::{pods::Stage, values::pod_mode::PodMode},
@@ -10,8 +10,7 @@ pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
     if is_mirror_pod(request)? {
         return Ok(Admission::default());
     }
-    let ruling =
-        admission.rule_on(request, PodMode::changes_pods, || submission(request, Stage::Draft)).await?;
+    let ruling = admission.rule_on(request, PodMode::changes_pods, Stage::Draft, pod_in).await?;
     if !ruling.mode.changes_pods() {
         return Ok(Admission::default());
     }

@@ -23,7 +23,7 @@ use crate::{
     allocator::Allocator,
     k8s::{claims::Claims, events::Events, storage::KnownStorage},
     model::{
-        pods::{Judgement, MIRROR_ANNOTATION, NoValues, Pod, Stage, Submission, Tenant},
+        pods::{Judgement, MIRROR_ANNOTATION, NoValues, Pod, PodSpec, Stage, Submission, Tenant},
         values::{
             namespace::{Name, Namespace},
             pod_mode::PodMode,
@@ -32,10 +32,10 @@ use crate::{
     telemetry::metrics::Metrics,
 };
 
-/// The pod in a request.
-fn submission(request: &Request, stage: Stage) -> Result<Submission, MalformedReview> {
+/// The pod in a request, and the same as it runs if containers are added to it.
+fn pod_in(request: &Request) -> Result<(Pod, Option<PodSpec>), MalformedReview> {
     let running = if request.is_create() { None } else { Some(within_limits(request.old_object()?)?.spec) };
-    Ok(Submission { pod: within_limits(request.object()?)?, running, stage, shared_files: None })
+    Ok((within_limits(request.object()?)?, running))
 }
 
 fn within_limits(pod: Pod) -> Result<Pod, MalformedReview> {
@@ -51,14 +51,17 @@ fn is_mirror_pod(request: &Request) -> Result<bool, MalformedReview> {
 }
 
 /// Keeps an answer short, however much there is to say.
-fn first_few(remarks: &[impl ToString]) -> Vec<String> {
+fn first_few(all: &[impl ToString]) -> Vec<String> {
     const MOST: usize = 50;
-    let mut texts: Vec<String> = remarks.iter().take(MOST).map(ToString::to_string).collect();
-    if remarks.len() > MOST {
-        texts.push(format!("`nsalloc check` lists {} more", remarks.len() - MOST));
+    let mut texts: Vec<String> = all.iter().take(MOST).map(ToString::to_string).collect();
+    if all.len() > MOST {
+        texts.push(format!("`nsalloc check` lists {} more", all.len() - MOST));
     }
     texts
 }
+
+/// The pod of a request, and for an update the spec that it had.
+type PodAndOldSpec = (Pod, Option<PodSpec>);
 
 /// What a namespace makes of a pod.
 struct Ruling {
@@ -66,16 +69,13 @@ struct Ruling {
     mode: PodMode,
     /// None if the namespace has no values yet.
     judgement: Option<Judgement>,
-    /// Empty until `PodAdmission::check_claims` has read them.
-    claim_faults: Vec<String>,
 }
 
 impl Ruling {
-    fn complaints(&self) -> Vec<String> {
+    fn violations(&self) -> Vec<String> {
         match &self.judgement {
             Some(judgement) => {
-                let advice = judgement.advice.iter().cloned().collect();
-                [first_few(&judgement.faults), first_few(&self.claim_faults), advice].concat()
+                first_few(&judgement.violations).into_iter().chain(judgement.advice.clone()).collect()
             }
             None => vec![NoValues.to_string()],
         }
@@ -86,8 +86,8 @@ impl Ruling {
         format!("namespace {:?} would refuse the pod under {mode}", self.namespace)
     }
 
-    fn complaints_as_warnings(&self) -> Vec<String> {
-        self.complaints().iter().map(|complaint| format!("{}: {complaint}", self.warning_heading())).collect()
+    fn violations_as_warnings(&self) -> Vec<String> {
+        self.violations().iter().map(|violation| format!("{}: {violation}", self.warning_heading())).collect()
     }
 
     /// What the pod gets that it did not ask for.
@@ -135,37 +135,33 @@ impl PodAdmission {
     /// `read_pod` parses the pod each time, so that none is kept during a wait.
     ///
     /// A recent read of the namespace is enough in the usual case. It is read again when its mode is not one for
-    /// which the API server makes this call, and before any complaint.
+    /// which the API server makes this call, and before any refusal.
     async fn rule_on(
         &self,
         request: &Request,
         is_called_for: fn(PodMode) -> bool,
-        read_pod: impl Fn() -> Result<Submission, MalformedReview>,
+        stage: Stage,
+        read_pod: fn(&Request) -> Result<PodAndOldSpec, MalformedReview>,
     ) -> Result<Ruling, Rejection> {
         let rule_in = |namespace: Namespace, mode: PodMode| {
             let config = self.allocator.config()?;
             let judgement = match Tenant::new(&namespace, &config) {
                 _ if !mode.is_on() => Some(Judgement::default()),
                 Ok(tenant) => {
-                    let sent = read_pod()?;
-                    let shared_files = self.storage.shared_files_of(&sent.pod.spec, &namespace.name);
-                    Some(tenant.judge(Submission { shared_files, ..sent }, mode))
+                    let (pod, running) = read_pod(request)?;
+                    let shared_files = self.storage.shared_files_of(&pod.spec, &namespace.name);
+                    Some(tenant.judge(Submission { pod, running, stage, shared_files }, mode))
                 }
                 Err(NoValues) => None,
             };
-            Ok::<_, Rejection>(Ruling {
-                namespace: namespace.name,
-                mode,
-                judgement,
-                claim_faults: Vec::new(),
-            })
+            Ok::<_, Rejection>(Ruling { namespace: namespace.name, mode, judgement })
         };
         if let Some(namespace) = self.namespaces.vouched_for(&request.namespace)
             && let Ok(mode) = namespace.mode(self.default_mode)
             && is_called_for(mode)
         {
             let ruling = rule_in(namespace, mode)?;
-            if ruling.complaints().is_empty() {
+            if ruling.violations().is_empty() {
                 return Ok(ruling);
             }
         }
@@ -187,9 +183,9 @@ impl PodAdmission {
         for name in names {
             // One that comes later is judged when it is created.
             if let Some(claim) = self.claims.get(&request.namespace, &name).await?
-                && let Some(fault) = self.claims.fault_of(&claim, &config.pods).await?
+                && let Some(cause) = self.claims.why_not_private(&claim, &config.pods).await?
             {
-                ruling.claim_faults.push(fault.of_claim(&name));
+                judgement.violations.push(cause.of_claim(&name));
             }
         }
         Ok(ruling)
@@ -201,6 +197,6 @@ impl PodAdmission {
 
     fn refuse(&self, ruling: &Ruling) -> Rejection {
         self.count(ruling.mode, "refused");
-        Denial::Workload { name: ruling.namespace.clone(), complaints: ruling.complaints() }.into()
+        Denial::Workload { name: ruling.namespace.clone(), violations: ruling.violations() }.into()
     }
 }

@@ -14,7 +14,7 @@ use crate::{
 pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
     request.expect_kind("PersistentVolumeClaim")?;
     let (claim, config): (Claim, _) = (request.object()?, admission.allocator.config()?);
-    let Some(fault) = admission.claims.fault_of(&claim, &config.pods).await? else {
+    let Some(cause) = admission.claims.why_not_private(&claim, &config.pods).await? else {
         let warning = claim.warning().filter(|_| request.is_create());
         let warnings = warning.map(|text| format!("claim {} {text}", quoted(claim.name())));
         return Ok(Admission { patch: Vec::new(), warnings: warnings.into_iter().collect() });
@@ -26,5 +26,5 @@ pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
         return Ok(Admission::default());
     }
     let name = request.namespace.as_str().into();
-    Err(Denial::Workload { name, complaints: vec![fault.of_claim(claim.name())] }.into())
+    Err(Denial::Workload { name, violations: vec![cause.of_claim(claim.name()).message] }.into())
 }

@@ -8,19 +8,19 @@ use crate::{
         review::{Admission, Request, Verdict},
     },
     model::{
-        pods::{Claim, Pod, Submission, template_pointer},
+        pods::{Claim, Pod, PodSpec, Stage, template_pointer},
         values::pod_mode::PodMode,
     },
 };
 
 pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
     let ruling = async {
-        let ruling = admission.rule_on(request, PodMode::is_on, || template(request)).await?;
+        let ruling = admission.rule_on(request, PodMode::is_on, Stage::Draft, template).await?;
         admission.check_claims(request, ruling).await
     };
     match ruling.await {
         Ok(ruling) => {
-            let warnings = [ruling.complaints_as_warnings(), ruling.surprises()].concat();
+            let warnings = [ruling.violations_as_warnings(), ruling.surprises()].concat();
             Ok(Admission { patch: Vec::new(), warnings })
         }
         Err(Rejection::Denied(denial)) => Ok(Admission {
@@ -31,11 +31,11 @@ pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
     }
 }
 
-fn template(request: &Request) -> Result<Submission, MalformedReview> {
+fn template(request: &Request) -> Result<(Pod, Option<PodSpec>), MalformedReview> {
     let no_template = || MalformedReview::NoTemplate { kind: request.kind.kind.clone() };
     let pointer = template_pointer(&request.kind.kind).ok_or_else(no_template)?;
     let mut pod: Pod = request.object_part(pointer)?.ok_or_else(no_template)?;
     let claims: Option<Vec<Claim>> = request.object_part("/spec/volumeClaimTemplates")?.flatten();
     pod.spec.add_claim_templates(&claims.unwrap_or_default());
-    Ok(Submission::draft(within_limits(pod)?))
+    Ok((within_limits(pod)?, None))
 }

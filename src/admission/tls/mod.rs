@@ -7,5 +7,4 @@ mod server;
 mod trust;
 
 pub use config::{Callers, TlsError};
-pub use issuer::present;
 pub use server::Server;

@@ -9,7 +9,7 @@ mod writer;
 use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::ObjectMeta};
-use kube::{Api, Client};
+use kube::Api;
 use tokio::{
     sync::{mpsc, oneshot, watch},
     time::timeout,
@@ -18,10 +18,7 @@ use writer::LedgerWriter;
 
 use super::index::{Index, Known};
 use crate::{
-    k8s::{
-        LEDGER_NAME,
-        api::{ApiError, call},
-    },
+    k8s::{LEDGER_NAME, api::ApiError},
     model::allocation::ledger::{DecodeError, Encoded, Ledger, Ticket},
     telemetry::metrics::Metrics,
 };
@@ -181,14 +178,6 @@ impl Store {
         // If the writer has stopped, the message is dropped, and its closed reply channel says so.
         let _ = self.messages.send(message);
     }
-}
-
-/// Reads the ledger once, for a command that only looks at it.
-pub async fn read_ledger(client: &Client, home: &str) -> Result<Ledger, StoreError> {
-    let api = Api::<ConfigMap>::namespaced(client.clone(), home);
-    let stored = call("read the ledger", api.get_opt(LEDGER_NAME)).await?;
-    let (ledger, _) = decode(stored.ok_or(NoLedger::Missing)?, None);
-    Ok(ledger?)
 }
 
 /// The ledger in `stored`, and the ConfigMap's metadata.

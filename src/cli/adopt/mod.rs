@@ -1,28 +1,35 @@
 //! `nsalloc adopt`: one plan and one question, and then each tenant in turn.
 
-mod adoption;
 mod rehearsal;
 mod report;
 mod root_pod;
 mod steps;
-mod waiting;
+mod tenant;
+mod transaction;
 
 use std::{collections::BTreeSet, time::Duration};
 
-use adoption::{Adoption, Setting};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use report::{MoveResult, Moves, TenantMove};
+use steps::Steps;
+use tenant::TenantApi;
 
 use super::{
     Outcome, Result,
-    connect::Connection,
+    connect::{Connection, Pools},
     output::{Consent, Output, Report, confirm, note},
-    view::{Pools, View},
 };
 use crate::{
-    k8s::{move_lock::MoveLock, namespaces::Namespaces},
+    k8s::{
+        move_lock::MoveLock,
+        namespaces::Namespaces,
+        reader::{Depth, Part, Reader},
+        workloads::Workloads,
+    },
     model::{
-        storage::adoption::{Goal, MoveObstacle, Wishes},
+        assess::pods::TenantView,
+        cluster::{Snapshot, Why},
+        moves::{Goal, Move, MoveOptions, Plan, Position, Step},
         text::quoted,
         values::ids::Ids,
     },
@@ -82,7 +89,7 @@ fn claim_and_owner(text: &str) -> std::result::Result<(String, Ids), &'static st
 }
 
 impl Args {
-    fn wishes(&self) -> Result<Wishes> {
+    fn options(&self) -> Result<MoveOptions> {
         let goal = if self.undo { Goal::Undo } else { self.mode };
         if goal == Goal::Isolate && !self.owner.is_empty() {
             return Err(
@@ -90,7 +97,7 @@ impl Args {
                     .into(),
             );
         }
-        Ok(Wishes {
+        Ok(MoveOptions {
             goal,
             skipped: self.skip_claim.clone(),
             merged: self.merge_owners.clone(),
@@ -101,14 +108,14 @@ impl Args {
     }
 
     /// In the order in which they were given, and each once.
-    async fn tenants(&self, view: &View) -> Result<Vec<String>> {
+    async fn tenants(&self, reader: &Reader) -> Result<Vec<String>> {
         let mut names = self.names.clone();
         if let Some(selector) = &self.selector {
             // An unset variable of a shell would otherwise stop every namespace.
             if selector.trim().is_empty() {
                 return Err("--selector is empty; name a label".into());
             }
-            names.extend(Namespaces::new(&view.client).names_matching(selector).await?);
+            names.extend(Namespaces::new(&reader.client).names_matching(selector).await?);
             if names.is_empty() {
                 return Err(format!("no namespace has the labels {}", quoted(selector)).into());
             }
@@ -120,11 +127,9 @@ impl Args {
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let wishes = args.wishes()?;
-    let view = View::read(connection, &Pools::default()).await?;
-    let names = args.tenants(&view).await?;
-    let setting = Setting::read(&view.client, &connection.namespace, wishes, args.timeout).await?;
-    let tenants = plan_all(&names, &view, &setting).await?;
+    let options = args.options()?;
+    let (reader, cluster) = connection.read(&Part::FOR_TENANTS, &Pools::default()).await?;
+    let tenants = plan_all(&args.tenants(&reader).await?, &reader, &cluster, &options).await?;
     let mut moves =
         Moves { tenants, is_list: args.selector.is_some() || args.names.len() > 1, shows_plans: true };
 
@@ -141,8 +146,9 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
 
     let mut outcome = Ok(());
     for tenant in moves.tenants.iter_mut().filter(|tenant| tenant.result == MoveResult::Planned) {
-        outcome =
-            move_alone(tenant, connection, &setting).await.map_err(|error| blame(&tenant.namespace, &*error));
+        outcome = move_alone(tenant, &reader, &options, args.timeout)
+            .await
+            .map_err(|error| blame(&tenant.namespace, &*error));
         if outcome.is_err() {
             break;
         }
@@ -157,32 +163,68 @@ fn blame(namespace: &str, cause: &dyn std::fmt::Display) -> String {
     format!("namespace {}: {cause}", quoted(namespace))
 }
 
-async fn plan_all(names: &[String], view: &View, setting: &Setting) -> Result<Vec<TenantMove>> {
+/// It changes nothing.
+async fn plan<'a>(
+    name: &str,
+    reader: &Reader,
+    cluster: &'a Snapshot,
+    options: &MoveOptions,
+) -> Result<(Move<'a>, Plan)> {
+    // A move needs these for its pods and its label, and must not stop anything before it knows them.
+    if let Err(unread) = &cluster.ledger
+        && unread.why != Why::Missing
+    {
+        return Err(unread.clone().into());
+    }
+    cluster.installation.deployment.clone()?;
+    cluster.installation.default_mode()?;
+    let (namespace, contents) = (cluster.namespace(name)?, reader.contents(name, Depth::Everything).await?);
+    let view =
+        TenantView::new(cluster, namespace, &contents, cluster.volumes.as_ref().map_err(Clone::clone)?)?;
+    let moving = Move::new(cluster, namespace, &view, options)?;
+    let mut plan = Plan::new(&view, &moving)?;
+    if Position::first(&moving.journal) == Position::Forward(Step::Stop) {
+        let found = rehearsal::rehearse(&Workloads::new(&reader.client, name), &view, &moving, &plan).await?;
+        plan.obstacles.extend(found);
+    }
+    Ok((moving, plan))
+}
+
+async fn plan_all(
+    names: &[String],
+    reader: &Reader,
+    cluster: &Snapshot,
+    options: &MoveOptions,
+) -> Result<Vec<TenantMove>> {
     let (mut tenants, mut claims) = (Vec::new(), BTreeSet::new());
     for name in names {
-        let adoption =
-            Adoption::plan(view.tenant(name)?, view, setting).await.map_err(|error| blame(name, &*error))?;
-        claims.extend(adoption.moving.wishes.named_claims().map(|(_, claim)| claim.clone()));
-        tenants.push(TenantMove::planned(adoption));
+        cluster.namespace(name)?;
+        let (moving, plan) =
+            plan(name, reader, cluster, options).await.map_err(|error| blame(name, &*error))?;
+        claims.extend(moving.options.named_claims().map(|(_, claim)| claim.clone()));
+        tenants.push(TenantMove::planned(&moving, plan));
     }
-    // Such a typo may be meant to spare a claim of any of them.
-    for (flag, claim) in setting.wishes.named_claims().filter(|(_, claim)| !claims.contains(*claim)) {
-        for tenant in &mut tenants {
-            tenant.block(vec![MoveObstacle::NoSuchClaim { flag, claim: claim.clone() }]);
-        }
+    let unknown = options.unknown_claims(&claims);
+    for tenant in tenants.iter_mut().filter(|_| !unknown.is_empty()) {
+        tenant.block(unknown.clone());
     }
     Ok(tenants)
 }
 
 /// While no other run works on this tenant.
-async fn move_alone(shown: &mut TenantMove, connection: &Connection, setting: &Setting) -> Result<()> {
+async fn move_alone(
+    shown: &mut TenantMove,
+    reader: &Reader,
+    options: &MoveOptions,
+    timeout: Duration,
+) -> Result<()> {
     let namespace =
-        Namespaces::new(&setting.client).get(&shown.namespace).await?.ok_or("it does not exist")?;
-    let lock = MoveLock::take(&setting.client, &setting.home, &namespace).await?;
+        Namespaces::new(&reader.client).get(&shown.namespace).await?.ok_or("it does not exist")?;
+    let lock = MoveLock::take(&reader.client, &reader.home, &namespace).await?;
     let lost = tokio::select! {
         biased;
         lost = lock.keep() => lost,
-        outcome = Box::pin(plan_again_and_move(shown, connection, setting)) => {
+        outcome = Box::pin(plan_again_and_move(shown, reader, options, timeout)) => {
             lock.release().await.unwrap_or_else(note);
             return outcome;
         }
@@ -195,20 +237,19 @@ async fn move_alone(shown: &mut TenantMove, connection: &Connection, setting: &S
 /// The question, and the tenants before this one, may have taken hours.
 async fn plan_again_and_move(
     shown: &mut TenantMove,
-    connection: &Connection,
-    setting: &Setting,
+    reader: &Reader,
+    options: &MoveOptions,
+    timeout: Duration,
 ) -> Result<()> {
-    let view = View::read(connection, &Pools::default()).await?;
-    let mut adoption = Adoption::plan(view.tenant(&shown.namespace)?, &view, setting).await?;
-    let mut obstacles = std::mem::take(&mut adoption.plan.obstacles);
-    for claim in &adoption.plan.claims {
-        if !shown.plan.claims.iter().any(|known| known.is_same_as(claim)) {
-            obstacles.push(MoveObstacle::Swapped { claim: claim.name.clone() });
-        }
-    }
+    let cluster = reader.snapshot(&Part::FOR_TENANTS, None).await;
+    let (moving, mut plan) = plan(&shown.namespace, reader, &cluster, options).await?;
+    let mut obstacles = std::mem::take(&mut plan.obstacles);
+    obstacles.extend(plan.claims.iter().filter_map(|claim| claim.check_among(&shown.plan.claims).err()));
     if !obstacles.is_empty() {
         shown.block(obstacles);
         return Ok(());
     }
-    Box::pin(adoption.carry_out(shown)).await
+    let name = &moving.namespace.name;
+    let api = TenantApi { reader, name, workloads: Workloads::new(&reader.client, name), timeout };
+    Box::pin(transaction::carry_out(Steps::new(api, moving, plan), shown)).await
 }

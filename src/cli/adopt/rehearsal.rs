@@ -1,29 +1,29 @@
-//! Finds what would make a step of `adopt` fail, by reads and dry runs, while the tenant still runs.
+//! Finds by dry runs what would make a step of `adopt` fail, while the tenant still runs.
 
-use k8s_openapi::api::core::v1::Pod;
-
-use super::adoption::Adoption;
 use crate::{
     cli::Result,
-    k8s::{api::ApiError, webhook_configurations::obstacle_to, workloads::probe_pod},
+    k8s::{api::ApiError, workloads::Workloads},
     model::{
-        storage::adoption::{Inventory, MoveObstacle, Task},
+        assess::{Finding, pods::TenantView},
+        cluster::Workload,
+        moves::{Move, Plan, Task},
+        pods::GROUPS_POLICY,
         values::pod_mode::PodMode,
     },
 };
 
 /// What became of a dry run.
-enum Trial<T> {
-    Admitted(T),
+enum Trial {
+    Admitted(Box<Workload>),
     /// The running pods fill it. The plan knows what is left without them.
     OverQuota,
     Refused(ApiError),
 }
 
-impl<T> Trial<T> {
-    fn of(answer: std::result::Result<T, ApiError>) -> Result<Self> {
+impl Trial {
+    fn of(answer: std::result::Result<Workload, ApiError>) -> Result<Self> {
         match answer {
-            Ok(admitted) => Ok(Self::Admitted(admitted)),
+            Ok(admitted) => Ok(Self::Admitted(admitted.into())),
             Err(error) if error.is_over_quota() => Ok(Self::OverQuota),
             Err(error) if error.is_refusal() => Ok(Self::Refused(error)),
             Err(error) => Err(error.into()),
@@ -31,65 +31,66 @@ impl<T> Trial<T> {
     }
 }
 
-impl Adoption<'_> {
-    pub async fn rehearse(&self, inventory: &Inventory) -> Result<Vec<MoveObstacle>> {
-        let mode = self.moving.destination();
-        let mut obstacles =
-            Vec::from_iter(obstacle_to(&self.setting.client, &self.namespace.name, mode).await?);
-        obstacles.extend(self.rehearse_probe(mode).await?);
-        for claim in &self.plan.claims {
-            let pod = self.root_pod(claim, Task::Survey, &claim.placement(false), false);
-            if let Trial::Refused(error) = Trial::of(self.workloads.create_pod(&pod, true).await)? {
-                obstacles.push(MoveObstacle::ChownRefused {
-                    claim: claim.name.clone(),
-                    answer: error.cause().into(),
-                });
-            }
+pub async fn rehearse(
+    workloads: &Workloads,
+    view: &TenantView<'_>,
+    moving: &Move<'_>,
+    plan: &Plan,
+) -> Result<Vec<Finding>> {
+    let mut obstacles = Vec::from_iter(rehearse_probe(workloads, moving, plan).await?);
+    for claim in &plan.claims {
+        let pod = plan.root_pod(moving, claim, Task::Survey, &claim.placement(false), false)?;
+        if let Trial::Refused(error) = Trial::of(workloads.create_pod(&pod, true).await)? {
+            let message = format!("the pod that re-owns it would not be admitted: {}", error.cause());
+            let remedy = "let it in for the time being, or pass --skip-claim and run `nsalloc chown` where the volume is mounted";
+            obstacles.push(Finding::fault("root-pod-refused", message).on_claim(&claim.name).remedy(remedy));
         }
-        for workload in inventory.stoppable().filter(|workload| workload.is_in_use()) {
-            let pod = self.moving.trial_pod(workload, inventory)?;
-            // nsalloc would answer by the present mode. The plan has the new one's answer.
-            if let Trial::Refused(error) = Trial::of(self.workloads.try_template(pod).await.map(drop))?
-                && !error.is_from_nsalloc()
-            {
-                obstacles.push(MoveObstacle::TemplateRefused {
-                    workload: workload.to_string(),
-                    answer: error.cause().into(),
-                });
-            }
-        }
-        Ok(obstacles)
     }
-
-    /// With nsalloc's image, since a policy may demand a certain registry.
-    pub fn probe(&self) -> Pod {
-        probe_pod(&self.setting.image, self.plan.resources.clone())
-    }
-
-    /// The workloads are started only once a probe shows the mode, so one must be able to get that far.
-    async fn rehearse_probe(&self, mode: PodMode) -> Result<Option<MoveObstacle>> {
-        let needs_strict = mode == PodMode::Isolate && self.moving.tenant.settings().strict_groups;
-        let needs_user_namespace = mode == PodMode::Contain;
-        let mut probe = self.probe();
-        let spec = probe.spec.get_or_insert_default();
-        spec.host_users = needs_user_namespace.then_some(false);
-        spec.security_context.get_or_insert_default().supplemental_groups_policy =
-            needs_strict.then(|| "Strict".into());
-
-        let admitted = match Trial::of(self.workloads.create_pod(&probe, true).await)? {
-            Trial::Admitted(pod) => pod.spec.unwrap_or_default(),
-            Trial::OverQuota => return Ok(None),
-            Trial::Refused(error) => {
-                return Ok(Some(MoveObstacle::ProbeRefused { answer: error.cause().into() }));
-            }
-        };
-        if needs_user_namespace && admitted.host_users.is_none() {
-            return Ok(Some(MoveObstacle::NoUserNamespaces));
-        }
-        if needs_strict && admitted.security_context.unwrap_or_default().supplemental_groups_policy.is_none()
+    for workload in
+        view.contents.stoppable().filter(|workload| workload.usual_scale() != workload.stopped_scale())
+    {
+        // nsalloc would answer by the present mode. The plan has the new one's answer.
+        if let Trial::Refused(error) = Trial::of(workloads.try_pod(moving.trial_pod(workload, view)?).await)?
+            && !error.is_from_nsalloc()
         {
-            return Ok(Some(MoveObstacle::NoStrictGroups));
+            let message = format!(
+                "a dry run of its next pod was refused, so it would not start again: {}",
+                error.cause()
+            );
+            obstacles.push(Finding::fault("template-refused", message).on(workload));
         }
-        Ok(None)
     }
+    Ok(obstacles)
+}
+
+/// The workloads are started only once a probe shows the mode, so one must be able to get that far.
+async fn rehearse_probe(workloads: &Workloads, moving: &Move<'_>, plan: &Plan) -> Result<Option<Finding>> {
+    let needs_strict = moving.destination() == PodMode::Isolate && moving.cluster.config.pods.strict_groups;
+    let needs_user_namespace = moving.destination() == PodMode::Contain;
+    let mut probe = plan.probe_pod(moving)?;
+    probe["spec"]["hostUsers"] = needs_user_namespace.then_some(false).into();
+    probe["spec"]["securityContext"][GROUPS_POLICY] = needs_strict.then_some("Strict").into();
+
+    let dropped = |field: &str| {
+        Finding::fault(
+            "field-dropped",
+            format!("the API server drops {field}, so every pod would be refused"),
+        )
+    };
+    Ok(match Trial::of(workloads.try_pod(probe).await)? {
+        Trial::Refused(error) => {
+            let message =
+                format!("the dry run of a pod that tests the label would not be admitted: {}", error.cause());
+            Some(Finding::fault("probe-refused", message).remedy("let it in for the time being"))
+        }
+        Trial::Admitted(pod) if needs_user_namespace && !pod.pod.spec.has_user_namespace() => {
+            Some(dropped("hostUsers").remedy("use Kubernetes 1.33 or later"))
+        }
+        Trial::Admitted(pod) if needs_strict && !pod.pod.spec.has_groups_policy() => {
+            Some(dropped(GROUPS_POLICY).remedy(
+                "use Kubernetes 1.33 or later, or set pods.strictGroups: false in nsalloc's configuration",
+            ))
+        }
+        Trial::Admitted(_) | Trial::OverQuota => None,
+    })
 }

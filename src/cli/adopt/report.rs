@@ -4,14 +4,14 @@ use std::io::{self, Write};
 
 use serde::{Serialize, Serializer};
 
-use super::adoption::Adoption;
 use crate::{
     cli::{
         output::{BAD, GOOD, ODD, Report},
         table,
     },
     model::{
-        storage::adoption::{MoveObstacle, MovePlan},
+        assess::Finding,
+        moves::{Move, Plan},
         text::escaped,
         values::pod_mode::PodMode,
     },
@@ -35,15 +35,15 @@ pub struct TenantMove {
     range: String,
     mode: PodMode,
     #[serde(flatten)]
-    pub plan: MovePlan,
+    pub plan: Plan,
     applied: bool,
     pub result: MoveResult,
 }
 
 impl TenantMove {
-    pub fn planned(Adoption { namespace, moving, plan, .. }: Adoption<'_>) -> Self {
+    pub fn planned(moving: &Move<'_>, plan: Plan) -> Self {
         Self {
-            namespace: namespace.name.to_string(),
+            namespace: moving.namespace.name.to_string(),
             range: moving.ids.range.to_string(),
             mode: moving.destination(),
             result: if plan.obstacles.is_empty() { MoveResult::Planned } else { MoveResult::Blocked },
@@ -52,7 +52,7 @@ impl TenantMove {
         }
     }
 
-    pub fn block(&mut self, obstacles: Vec<MoveObstacle>) {
+    pub fn block(&mut self, obstacles: Vec<Finding>) {
         self.plan.obstacles.extend(obstacles);
         self.result = MoveResult::Blocked;
     }

@@ -2,98 +2,135 @@
 
 use std::{error::Error, fmt};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{adoption::Adoption, root_pod::Surveyed};
+use super::{
+    root_pod::{RootPods, Surveyed},
+    tenant::TenantApi,
+};
 use crate::{
     cli::Result,
-    k8s::{FIELD_MANAGER, api::ApiError, namespaces::Namespaces},
+    k8s::{
+        FIELD_MANAGER, move_record::MoveRecordStore, namespaces::Namespaces, reader::Depth, volumes::Volumes,
+    },
     model::{
-        storage::adoption::{
-            ClaimChange, ClaimPlan, Inventory, Labelling, MoveObstacle, MoveStage, MoveStep, Position,
-            Workload,
+        allocation::{holdings::Holdings, volumes::VolumeMark},
+        assess::{Finding, pods::TenantView},
+        cluster::Workload,
+        moves::{
+            ClaimChange, ClaimPlan, Ending, Goal, Labelling, Move, Plan, Position, RunStage, Step,
+            pods_to_outwait,
         },
         text::{escaped, joined},
         values::pod_mode::{PODS_LABEL, PodMode},
     },
 };
 
-/// Release 0.1.0 noted a move's progress there, where a tenant could forge it.
-const FORMER_NOTE: &str = "nsalloc.dev/adopted-range";
-
 pub enum Failure {
-    Obstacles(Vec<MoveObstacle>),
+    Obstacles(Vec<Finding>),
     Error(Box<dyn Error>),
 }
 
 type Taken<T = ()> = std::result::Result<T, Failure>;
 
-/// A claim that has been read, in the order of the plan.
-pub struct Reading {
-    surveyed: Surveyed,
-    change: ClaimChange,
+/// One tenant's move, while it is made.
+pub struct Steps<'a> {
+    api: TenantApi<'a>,
+    pub moving: Move<'a>,
+    plan: Plan,
+    /// What the step `Read` has found on each claim of the plan, for the step `Change`.
+    readings: Vec<(Surveyed, ClaimChange)>,
+    /// What a rollback has not restored.
+    pub losses: Vec<Finding>,
 }
 
-impl Adoption<'_> {
+impl<'a> Steps<'a> {
+    pub fn new(api: TenantApi<'a>, moving: Move<'a>, plan: Plan) -> Self {
+        Self { api, moving, plan, readings: Vec::new(), losses: Vec::new() }
+    }
+
+    fn root_pods(&self) -> RootPods<'_> {
+        RootPods { api: &self.api, moving: &self.moving, plan: &self.plan }
+    }
+
+    fn records(&self) -> MoveRecordStore {
+        MoveRecordStore::new(&self.api.reader.client, &self.api.reader.home, self.moving.namespace)
+    }
+
     pub async fn take(&mut self, position: Position) -> Taken {
-        let (Position::Forward(step) | Position::Back(step)) = position;
-        let is_forward = position == Position::Forward(step);
-        match step {
-            MoveStep::Stop => Ok(self.stop(is_forward).await?),
-            MoveStep::Read => {
+        match position {
+            Position::Forward(Step::Stop) => self.stop("Stopping the workloads").await?,
+            Position::Back(Step::Stop) => self.stop("Rolling back").await?,
+            Position::Forward(Step::Read) | Position::Back(Step::Read) => {
                 self.readings = self.read(&self.plan.claims, false).await?;
-                Ok(())
             }
-            MoveStep::Change if is_forward => Ok(self.change().await?),
-            MoveStep::Change => self.change_back().await,
-            MoveStep::Label if is_forward => {
+            Position::Forward(Step::Change) => self.change().await?,
+            Position::Back(Step::Change) => self.change_back().await?,
+            Position::Forward(Step::Label) => {
                 self.label(self.moving.journal.run.to).await?;
-                self.moving.journal.run.stage = MoveStage::Labelled;
-                Ok(self.save_journal().await?)
+                self.moving.journal.run.stage = RunStage::Labelled;
+                self.save_journal().await?;
             }
-            MoveStep::Label => {
-                let former = self
-                    .moving
-                    .journal
-                    .way_back()
-                    .ok_or_else(|| Failure::Error("it has no way back".into()))?;
-                Ok(self.label(former).await?)
+            Position::Back(Step::Label) => {
+                self.label(self.moving.journal.way_back().ok_or("it has no way back")?).await?;
             }
-            MoveStep::Start => Ok(self.start().await?),
-            MoveStep::Await => {
-                self.announce("Waiting for the workloads");
-                Ok(self.await_readiness().await?)
+            Position::Forward(Step::Start) | Position::Back(Step::Start) => self.start().await?,
+            Position::Forward(Step::Await) | Position::Back(Step::Await) => {
+                self.api.announce("Waiting for the workloads");
+                self.api.await_readiness(&self.moving.journal.run.not_awaited).await?;
             }
         }
+        Ok(())
     }
 
     /// Whether a tenant that has its mode already has no file to change either. It runs on meanwhile.
     pub async fn needs_nothing(&self) -> Taken<bool> {
         let Some(in_place) = &self.plan.in_place else { return Ok(false) };
-        self.delete_root_pods().await?;
+        self.root_pods().delete_all().await?;
         let readings = self.read(&in_place.claims_to_read, true).await?;
-        Ok(!readings.iter().any(|reading| reading.change.is_worth_a_stop))
+        Ok(!readings.iter().any(|(_, change)| change.is_worth_a_stop))
     }
 
-    pub fn announce(&self, step: impl fmt::Display) {
-        eprintln!("{}: {step}", self.namespace.name);
+    pub async fn save_journal(&self) -> Result<()> {
+        Ok(self.records().write(Some(&self.moving.journal.unfinished())).await?)
     }
 
-    async fn stop(&self, is_forward: bool) -> Result<()> {
-        self.announce(if is_forward { "Stopping the workloads" } else { "Rolling back" });
-        self.delete_root_pods().await?;
-        self.patch_all(|workload| Some(workload.stop_patch())).await?;
-        for pod in self.workloads_only().await?.pods_that_hold_up_a_stop() {
-            self.workloads.delete_pod(pod.name()).await?;
+    /// For a move that has ended well, or has been rolled back.
+    pub async fn close_journal(&self, ending: Ending) -> Result<()> {
+        let Move { journal, namespace, cluster, .. } = &self.moving;
+        self.api.patch_all(Workload::forget_fs_group_patch).await?;
+        self.release_fields().await?;
+        // Only now, when no rollback can give their files an earlier range again.
+        if ending == Ending::Moved && journal.run.goal == Goal::Isolate {
+            let mark =
+                VolumeMark::new(&namespace.name, &namespace.written.values(), &cluster.config.geometry);
+            for claim in
+                self.plan.claims.iter().filter(|claim| journal.run.volumes.contains_key(&claim.volume))
+            {
+                Volumes::new(&self.api.reader.client).mark(&claim.volume, None, &mark).await?;
+            }
         }
-        self.wait("to stop", async || self.still_running().await).await
+        Ok(self.records().write(journal.finished(ending == Ending::Moved).as_ref()).await?)
     }
 
-    async fn read(&self, claims: &[ClaimPlan], is_in_use: bool) -> Taken<Vec<Reading>> {
+    async fn stop(&self, announcement: &str) -> Result<()> {
+        self.api.announce(announcement);
+        self.root_pods().delete_all().await?;
+        self.api.patch_all(|workload| Some(workload.stop_patch())).await?;
+        // A StatefulSet that stops its pods in order waits for ever while two of them are not ready.
+        let contents = self.api.read().await?;
+        let ordered = contents.stoppable().filter(|workload| workload.starts_in_order());
+        for pod in ordered.flat_map(|set| contents.pods_of(set)).filter(|pod| !pod.is_ready()) {
+            self.api.workloads.delete_pod(pod.name()).await?;
+        }
+        self.api.wait("to stop", async || self.still_running().await).await
+    }
+
+    async fn read(&self, claims: &[ClaimPlan], is_in_use: bool) -> Taken<Vec<(Surveyed, ClaimChange)>> {
         let surveys = self.survey_all(claims, is_in_use).await?;
         let found: Vec<_> = claims.iter().zip(surveys.iter().map(|surveyed| &surveyed.found)).collect();
         let changes = self.moving.changes(&found, is_in_use).map_err(Failure::Obstacles)?;
-        Ok(surveys.into_iter().zip(changes).map(|(surveyed, change)| Reading { surveyed, change }).collect())
+        Ok(surveys.into_iter().zip(changes).collect())
     }
 
     async fn survey_all(&self, claims: &[ClaimPlan], is_in_use: bool) -> Taken<Vec<Surveyed>> {
@@ -103,93 +140,100 @@ impl Adoption<'_> {
         self.confirm(claims.iter().map(|claim| (claim, None))).await?;
         let mut surveys = Vec::new();
         for claim in claims {
-            surveys.push(self.survey(claim, is_in_use).await?);
+            surveys.push(self.root_pods().survey(claim, is_in_use).await?);
         }
         self.confirm(claims.iter().zip(surveys.iter().map(|surveyed| surveyed.node.as_deref()))).await?;
         Ok(surveys)
     }
 
+    /// Judges the claims again, by a new read of them and of the volumes.
     async fn confirm(&self, claims_and_nodes: impl Iterator<Item = (&ClaimPlan, Option<&str>)>) -> Taken {
-        let inventory = self.workloads.inventory().await?;
-        let judged = claims_and_nodes.map(|(claim, node)| claim.confirm(node, &inventory, &self.moving));
-        let obstacles: Vec<MoveObstacle> = judged.filter_map(std::result::Result::err).collect();
+        let volumes = self.api.reader.volumes(&mut Holdings::default()).await?;
+        let contents = self.api.reader.contents(self.api.name, Depth::Claims).await?;
+        let view = TenantView::new(self.moving.cluster, self.moving.namespace, &contents, &volumes)?;
+        let obstacles: Vec<Finding> = claims_and_nodes
+            .filter_map(|(claim, node)| claim.confirm(node, &view, &self.moving).err())
+            .collect();
         if obstacles.is_empty() { Ok(()) } else { Err(Failure::Obstacles(obstacles)) }
     }
 
     async fn change(&mut self) -> Result<()> {
         self.check_still_stopped().await?;
-        for (claim, Reading { surveyed, change }) in self.plan.claims.iter().zip(&self.readings) {
+        for (claim, (surveyed, change)) in self.plan.claims.iter().zip(&self.readings) {
             self.moving.journal.note(&claim.volume, change);
             self.save_journal().await?;
             if !change.declining.is_empty() {
-                self.announce(format_args!(
+                self.api.announce(format_args!(
                     "Claim {} has a closed top folder, so the pods of {} get the annotation nsalloc.dev/fs-group=off",
                     claim.name,
                     joined(&change.declining, ", ")
                 ));
                 let is_named = |workload: &Workload| change.declining.contains(&workload.to_string());
-                self.patch_all(|workload| workload.decline_fs_group_patch().filter(|_| is_named(workload)))
+                self.api
+                    .patch_all(|workload| workload.decline_fs_group_patch().filter(|_| is_named(workload)))
                     .await?;
             }
             if let Some(chown) = &change.chown {
-                self.reown(claim, surveyed, chown).await?;
+                self.root_pods().reown(claim, surveyed, chown).await?;
             }
         }
         self.check_still_stopped().await?;
-        self.moving.journal.run.stage = MoveStage::Changing;
+        self.moving.journal.run.stage = RunStage::Changing;
         self.save_journal().await
     }
 
     async fn change_back(&mut self) -> Taken {
         for (volume, way_back) in &self.moving.journal.run.volumes {
             let Some(chown) = way_back else { continue };
-            let Some(claim) = self.plan.claims.iter().find(|claim| claim.volume == *volume) else {
-                return Err(Failure::Error(
-                    format!("volume {volume} was changed, and no claim of the plan has it").into(),
-                ));
-            };
+            let claim = self.plan.claims.iter().find(|claim| claim.volume == *volume);
+            let claim = claim
+                .ok_or_else(|| format!("volume {volume} was changed, and no claim of the plan has it"))?;
             for surveyed in self.survey_all(std::slice::from_ref(claim), false).await? {
-                self.reown(claim, &surveyed, chown).await?;
+                self.root_pods().reown(claim, &surveyed, chown).await?;
             }
         }
-        self.caveats = self.moving.losses_of_a_rollback(&self.plan.claims);
+        self.losses = self.moving.losses_of_a_rollback(&self.plan.claims);
         self.moving.journal.note_rolled_back();
         Ok(self.save_journal().await?)
     }
 
     async fn label(&self, labelling: Labelling) -> Result<()> {
-        self.announce(format_args!("Labelling the namespace for the mode {}", labelling.mode));
-        self.patch_all(|workload| workload.fs_group_patch_for(labelling.mode)).await?;
-        let label = labelling.label(self.setting.default_mode).map(PodMode::name);
-        let metadata = json!({"labels": {PODS_LABEL: label}, "annotations": {FORMER_NOTE: null}});
-        Namespaces::new(&self.setting.client).change(&self.namespace.name, metadata).await?;
-        self.await_mode(labelling.mode).await
+        self.api.announce(format_args!("Labelling the namespace for the mode {}", labelling.mode));
+        self.api.patch_all(|workload| workload.fs_group_patch_for(labelling.mode)).await?;
+        let label = labelling.label(self.moving.cluster.installation.default_mode()?).map(PodMode::name);
+        Namespaces::new(&self.api.reader.client)
+            .change(self.api.name, json!({"labels": {PODS_LABEL: label}}))
+            .await?;
+
+        // The API server and the webhooks learn of a label a moment late. A pod that started before that would keep
+        // its old IDs, so a dry run must show the new mode.
+        let pending = async || {
+            Ok(match self.api.workloads.try_pod(self.plan.probe_pod(&self.moving)?).await {
+                Ok(admitted) if self.moving.is_in_effect(labelling.mode, &admitted) => Vec::new(),
+                Ok(_) => vec![format!("the label {PODS_LABEL}")],
+                Err(error) => vec![format!("the label {PODS_LABEL} ({error})")],
+            })
+        };
+        self.api.wait("to take effect", pending).await
     }
 
     async fn start(&self) -> Result<()> {
-        self.announce("Starting the workloads");
-        self.delete_root_pods().await?;
-        self.patch_all(Workload::start_patch).await?;
-        self.release_fields().await
-    }
-
-    /// When nothing is to be rolled back any more.
-    pub async fn tidy_workloads(&self) -> Result<()> {
-        self.patch_all(Workload::forget_fs_group_patch).await?;
+        self.api.announce("Starting the workloads");
+        self.root_pods().delete_all().await?;
+        self.api.patch_all(Workload::start_patch).await?;
         self.release_fields().await
     }
 
     async fn release_fields(&self) -> Result<()> {
-        self.patch_all(|workload| workload.release_patch(FIELD_MANAGER)).await
-    }
-
-    /// The rest of an inventory is left empty.
-    pub async fn workloads_only(&self) -> Result<Inventory> {
-        Ok(Inventory { workloads: self.workloads.list().await?, ..Inventory::default() })
+        self.api.patch_all(|workload| workload.release_patch(FIELD_MANAGER)).await
     }
 
     async fn still_running(&self) -> Result<Vec<String>> {
-        Ok(self.workloads_only().await?.pods_to_outwait(&self.plan.claims).map(ToString::to_string).collect())
+        Ok(pods_to_outwait(&self.api.read().await?, &self.plan.claims)
+            .0
+            .iter()
+            .map(ToString::to_string)
+            .collect())
     }
 
     async fn check_still_stopped(&self) -> Result<()> {
@@ -199,32 +243,10 @@ impl Adoption<'_> {
         }
         Err(format!("something has started {} meanwhile; pause it", started.join(", ")).into())
     }
-
-    /// Starts over if a workload has changed since it was read.
-    async fn patch_all(&self, patch_for: impl Fn(&Workload) -> Option<Value>) -> Result<()> {
-        let changed_meanwhile = async || {
-            let mut outdated = Vec::new();
-            for workload in self.workloads_only().await?.stoppable() {
-                let Some(patch) = patch_for(workload) else { continue };
-                match self.workloads.patch(workload, &patch).await {
-                    Err(error) if error.is_outdated() => outdated.push(workload.to_string()),
-                    outcome => outcome.map_err(|error| format!("{workload}: {error}"))?,
-                }
-            }
-            Ok(outdated)
-        };
-        self.wait("to hold still", changed_meanwhile).await
-    }
 }
 
-impl From<Box<dyn Error>> for Failure {
-    fn from(error: Box<dyn Error>) -> Self {
-        Self::Error(error)
-    }
-}
-
-impl From<ApiError> for Failure {
-    fn from(error: ApiError) -> Self {
+impl<E: Into<Box<dyn Error>>> From<E> for Failure {
+    fn from(error: E) -> Self {
         Self::Error(error.into())
     }
 }

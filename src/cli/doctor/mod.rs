@@ -1,13 +1,10 @@
-//! `nsalloc doctor`. The reading is in `examination`, and the judging in `model::reports::doctor`.
+//! `nsalloc doctor`. The checks are in `model::assess`.
 
-mod examination;
 mod probe;
-mod rig;
 
 use std::io::{self, Write};
 
 use anstyle::Style;
-use examination::Examination;
 use serde::Serialize;
 
 use super::{
@@ -15,10 +12,16 @@ use super::{
     connect::Connection,
     output::{BAD, GOOD, ODD, Output, Report},
 };
-use crate::model::{
-    reports::doctor::{CheckStatus, Diagnosis, cluster},
-    text::{counted, escaped},
+use crate::{
+    k8s::reader::Part,
+    model::{
+        assess::doctor::{Line, SELINUX, Status, examine},
+        text::{counted, escaped},
+    },
 };
+
+const PARTS: [Part; 6] =
+    [Part::Installation, Part::Labels, Part::Volumes, Part::Drivers, Part::Nodes, Part::Classes];
 
 #[derive(clap::Args)]
 #[command(after_help = "Without --probe, it changes nothing.\n\n\
@@ -31,58 +34,55 @@ pub struct Args {
 }
 
 #[derive(Serialize)]
-struct Check {
-    name: &'static str,
-    /// The node or the class that was probed.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    on: Option<String>,
-    #[serde(flatten)]
-    verdict: Diagnosis,
-}
-
-#[derive(Serialize)]
 struct Doctor {
-    checks: Vec<Check>,
+    checks: Vec<Line>,
     failed: usize,
     skipped: usize,
 }
 
+fn count(checks: &[Line], status: Status) -> usize {
+    checks.iter().filter(|check| check.status == status).count()
+}
+
 impl Report for Doctor {
     fn write_text(&self, out: &mut impl Write) -> io::Result<()> {
-        for Check { name, on, verdict } in &self.checks {
-            let (style, word) = match verdict.status {
-                CheckStatus::Passed => (GOOD, "passed"),
-                CheckStatus::Warning => (ODD, "warning"),
-                CheckStatus::Failed => (BAD, "failed"),
-                CheckStatus::Skipped => (ODD, "skipped"),
-                CheckStatus::Unknown => (Style::new(), "unknown"),
+        for Line { name, on, status, message, way_out, .. } in &self.checks {
+            let style = match status {
+                Status::Passed => GOOD,
+                Status::Warning | Status::Skipped => ODD,
+                Status::Failed => BAD,
+                Status::Unknown => Style::new(),
             };
             let on = on.as_ref().map(|subject| format!(" on {}", escaped(subject))).unwrap_or_default();
-            writeln!(out, "{style}{word:7}{style:#}  {name}{on}: {}", escaped(&verdict.message))?;
-            if let Some(way_out) = verdict.way_out {
-                writeln!(out, "         way out: {way_out}")?;
+            writeln!(out, "{style}{status:7}{style:#}  {name}{on}: {}", escaped(message))?;
+            if let Some(way_out) = way_out {
+                writeln!(out, "         way out: {}", escaped(way_out))?;
             }
         }
-        let warnings =
-            self.checks.iter().filter(|check| check.verdict.status == CheckStatus::Warning).count();
+        let warnings = count(&self.checks, Status::Warning);
         if warnings > 0 {
             writeln!(out, "{ODD}{}{ODD:#}", counted(warnings, "warning"))?;
         }
-        writeln!(out, "{} checks: {} failed, {} skipped", self.checks.len(), self.failed, self.skipped)
+        writeln!(
+            out,
+            "{}: {} failed, {} skipped",
+            counted(self.checks.len(), "check"),
+            self.failed,
+            self.skipped
+        )
     }
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let verdicts = Examination::begin(connection).await?.verdicts().await;
-    let mut checks: Vec<Check> =
-        verdicts.into_iter().map(|(name, verdict)| Check { name, on: None, verdict }).collect();
+    let reader = connection.reader().await?;
+    let cluster = reader.snapshot(&PARTS, None).await;
+    let mut checks = examine(&cluster, &reader.trials(&cluster).await);
     if args.probe.probe {
-        let Some(probed) = probe::run(&args.probe, connection).await? else { return Ok(Outcome::Bad) };
-        checks.retain(|check| check.verdict != cluster::selinux());
+        let Some(probed) = probe::run(&args.probe, &reader, &cluster).await? else { return Ok(Outcome::Bad) };
+        checks.retain(|check| check.name != SELINUX);
         checks.extend(probed);
     }
-    let [failed, skipped] = [CheckStatus::Failed, CheckStatus::Skipped]
-        .map(|status| checks.iter().filter(|check| check.verdict.status == status).count());
+    let [failed, skipped] = [Status::Failed, Status::Skipped].map(|status| count(&checks, status));
     args.output.print(&Doctor { checks, failed, skipped })?;
     Ok(Outcome::bad_if(failed > 0))
 }

@@ -96,11 +96,10 @@ impl History {
 pub struct FormerHolders(Vec<(IdRange, Name)>);
 
 impl FormerHolders {
-    pub fn new(history: &History, volumes: &[Volume]) -> Self {
+    pub fn new<'a>(history: &History, volumes: impl Iterator<Item = &'a Volume>) -> Self {
         let released =
             history.releases().rev().filter_map(|release| Some((release.values().range?, release.name)));
         let marked = volumes
-            .iter()
             .flat_map(|volume| volume.ranges().map(|range| (range, volume.mark.namespace.as_str().into())));
         Self(released.chain(marked).collect())
     }
@@ -146,6 +145,6 @@ mod tests {
         assert!((MOST_BYTES - 200..=MOST_BYTES).contains(&history.0.len()));
         let kept: Vec<Name> = history.releases().map(|release| release.name).collect();
         assert_eq!((&*kept[0], kept[1].clone()), ("shop", format!("ci-{}", 14_001 - kept.len()).into()));
-        assert_eq!(FormerHolders::new(&history, &[]).latest(5099).as_deref(), Some("ci-13999"));
+        assert_eq!(FormerHolders::new(&history, [].iter()).latest(5099).as_deref(), Some("ci-13999"));
     }
 }

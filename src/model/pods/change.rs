@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{remark, spec::Place};
+use super::{spec::Place, violation};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Change {
@@ -44,10 +44,10 @@ impl Change {
     /// The start of its text, which names the field and no value.
     pub(super) fn subject(&self) -> String {
         let container = self.place.container_name().map(String::from);
-        format!("{}: {} ", remark::subject(container.as_slice()), self.field())
+        format!("{}: {} ", violation::subject(container.as_slice()), self.field())
     }
 
-    /// The fault of a final pod that still needs this change.
+    /// The violation of a final pod that still needs this change.
     pub(super) fn why_it_is_missing(&self) -> String {
         format!(
             "{} is {} and not {}, since a webhook changed the pod after nsalloc's last turn; \

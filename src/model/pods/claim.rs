@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::{Rule, Violation};
 use crate::model::{config::PodSettings, text::quoted, values::manifest::Part};
 
 /// It outranks the field, on a claim and on a volume.
@@ -32,9 +33,9 @@ pub enum NotPrivate {
 }
 
 impl NotPrivate {
-    /// As a fault of a pod that names the claim.
-    pub fn of_claim(&self, name: &str) -> String {
-        format!("claim {} {self}", quoted(name))
+    /// As a violation of a pod that names the claim.
+    pub fn of_claim(&self, name: &str) -> Violation {
+        Violation::new(Rule::PrivateClaims, format!("claim {} {self}", quoted(name)))
     }
 }
 

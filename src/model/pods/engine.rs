@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use serde_json::json;
 
 use super::{
-    Change, Pod, PodSpec, Remark, Tenant,
+    Change, Pod, PodSpec, Tenant, Violation,
     review::{Review, Standard},
     rules,
 };
@@ -33,7 +33,7 @@ pub struct Submission {
     /// The same pod as it runs, when ephemeral containers are added to it. Only those can change then.
     pub running: Option<PodSpec>,
     pub stage: Stage,
-    /// From a caller that knows the cluster's volumes.
+    /// From `VolumeFiles::shared_files_of`.
     pub shared_files: Option<SharedFiles>,
 }
 
@@ -46,9 +46,9 @@ pub enum SharedFiles {
 }
 
 impl Submission {
-    /// A pod that is yet to be created.
-    pub fn draft(pod: Pod) -> Self {
-        Self { pod, running: None, stage: Stage::Draft, shared_files: None }
+    /// A whole pod, as opposed to containers that are added to one.
+    pub fn new(pod: Pod, stage: Stage, shared_files: Option<SharedFiles>) -> Self {
+        Self { pod, running: None, stage, shared_files }
     }
 }
 
@@ -58,11 +58,11 @@ pub struct Judgement {
     /// With the changes made.
     pub pod: Pod,
     pub(super) changes: Vec<Change>,
-    /// What is wrong with it even so.
-    pub faults: Vec<Remark>,
-    pub warnings: Vec<Remark>,
+    /// What is still wrong after the changes.
+    pub violations: Vec<Violation>,
+    pub warnings: Vec<String>,
     /// The home that nsalloc gives each container that has a claim.
-    pub homes: Vec<Remark>,
+    pub homes: Vec<String>,
     /// For a pod that is refused, and that another mode would admit.
     pub advice: Option<String>,
     pub(super) mode: Option<PodMode>,
@@ -99,7 +99,7 @@ impl Tenant<'_> {
         let Some(standard) = Standard::of(mode) else {
             return Judgement { pod: sent.clone(), sent, ..Judgement::default() };
         };
-        // `warn` changes no pod, so it tells of the faults that would be left after the changes.
+        // `warn` changes no pod, so it tells of the violations that would be left after the changes.
         let stage = if mode.changes_pods() { stage } else { Stage::Draft };
         let mut review = Review::new(self, standard, stage, sent.clone(), running.as_ref());
         review.shared_files = shared_files;
@@ -110,10 +110,10 @@ impl Tenant<'_> {
             judgement.pod = judgement.sent.clone();
         }
         if !mode.refuses_pods() && !mode.only_warns() {
-            judgement.faults.clear();
+            judgement.violations.clear();
         }
         judgement.mode = Some(mode);
-        if standard == Standard::Isolate && running.is_none() && !judgement.faults.is_empty() {
+        if standard == Standard::Isolate && running.is_none() && !judgement.violations.is_empty() {
             judgement.advice = self.advise(&judgement.sent, PodMode::Contain);
         }
         judgement
@@ -121,7 +121,8 @@ impl Tenant<'_> {
 
     /// For a pod that another mode refuses. Nothing if `mode` does too.
     pub fn advise(&self, pod: &Pod, mode: PodMode) -> Option<String> {
-        if !self.judge(Submission::draft(pod.clone()), mode).faults.is_empty() {
+        // Shared files only take an `fsGroup` away, and so refuse nothing.
+        if !self.judge(Submission::new(pod.clone(), Stage::Draft, None), mode).violations.is_empty() {
             return None;
         }
         let has_storage = pod.spec.volumes().iter().any(|volume| volume.source.is_storage());

@@ -1,4 +1,4 @@
-//! The pod engine. `Tenant::judge` takes a pod and a mode, runs each rule, and gives the changes and the faults.
+//! The pod engine. `Tenant::judge` takes a pod and a mode, runs each rule, and gives the changes and the violations.
 //!
 //! ```text
 //! Submission ──▶ Review ──▶ rules/*, one for each field ──▶ Judgement
@@ -10,30 +10,26 @@ mod claim;
 mod container;
 mod context;
 mod engine;
-mod nodes;
-mod remark;
 mod review;
 mod rules;
 mod running;
 mod shapes;
 mod spec;
-mod standing;
 mod tenant;
 #[cfg(test)]
 mod tests;
+mod violation;
 mod volume;
 
 pub use account::{ContainerAccount, PodAccount};
 pub use change::Change;
 pub use claim::{Claim, NotPrivate, class_of};
 pub use engine::{Judgement, SharedFiles, Stage, Submission};
-pub use nodes::{lacks_strict_groups, lacks_user_namespaces, suits};
-pub use remark::Remark;
 pub use rules::GROUPS_POLICY;
-pub use running::{RealIds, RunningIds, RunningPod};
+pub use running::{RealIds, RunningPod};
 pub use shapes::{FoundPod, find_pods};
 pub use spec::{Pod, PodSpec, PodTooLarge, template_pointer};
-pub use standing::PodException;
 pub use tenant::{HIGHEST_MAPPED_ID, NoOwnIds, NoValues, Tenant};
+pub use violation::{Rule, Violation};
 
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";

@@ -3,15 +3,15 @@
 use std::fmt::Display;
 
 use super::{
-    Change, Judgement, Pod, PodSpec, SharedFiles, Stage, Tenant, context::SecurityContext, remark::Remarks,
-    spec::Place,
+    Change, Judgement, Pod, PodSpec, Rule, SharedFiles, Stage, Tenant, Violation, context::SecurityContext,
+    spec::Place, violation::Messages,
 };
 use crate::model::values::{ids::Ids, pod_mode::PodMode};
 
 /// What a rule holds a pod to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Standard {
-    /// OpenShift's. The mode `fill` takes only its changes, and `warn` only its faults.
+    /// OpenShift's. The mode `fill` takes only its changes, and `warn` only its violations.
     Enforce,
     Isolate,
     Contain,
@@ -44,9 +44,9 @@ pub struct Review<'a> {
     stage: Stage,
     running: Option<&'a PodSpec>,
     changes: Vec<Change>,
-    faults: Remarks,
-    warnings: Remarks,
-    homes: Remarks,
+    violations: Messages<Rule>,
+    warnings: Messages<()>,
+    homes: Messages<()>,
 }
 
 impl<'a> Review<'a> {
@@ -65,9 +65,9 @@ impl<'a> Review<'a> {
             stage,
             running,
             changes: Vec::new(),
-            faults: Remarks::default(),
-            warnings: Remarks::default(),
-            homes: Remarks::default(),
+            violations: Messages::new(),
+            warnings: Messages::new(),
+            homes: Messages::new(),
         }
     }
 
@@ -76,9 +76,9 @@ impl<'a> Review<'a> {
             sent,
             pod: self.pod,
             changes: self.changes,
-            faults: self.faults.into_vec(),
-            warnings: self.warnings.into_vec(),
-            homes: self.homes.into_vec(),
+            violations: self.violations.finish(Violation::new),
+            warnings: self.warnings.finish(|(), text| text),
+            homes: self.homes.finish(|(), text| text),
             ..Judgement::default()
         }
     }
@@ -109,11 +109,14 @@ impl<'a> Review<'a> {
 
     /// The pod is refused if its tenant has none.
     pub fn own_ids(&mut self) -> Option<Ids> {
-        self.tenant.own_ids().inspect_err(|cause| self.refuse(&Place::Pod, cause.to_string())).ok()
+        self.tenant
+            .own_ids()
+            .inspect_err(|cause| self.refuse(&Place::Pod, Rule::NamespaceValues, cause.to_string()))
+            .ok()
     }
 
-    pub fn has_faults(&self) -> bool {
-        !self.faults.is_empty()
+    pub fn is_refused(&self) -> bool {
+        !self.violations.is_empty()
     }
 
     pub fn changes(&self) -> &[Change] {
@@ -153,21 +156,21 @@ impl<'a> Review<'a> {
     pub fn note_forced(&mut self, change: Change) {
         match self.stage {
             Stage::Draft => self.changes.push(change),
-            Stage::Final => self.refuse(&change.place, change.why_it_is_missing()),
+            Stage::Final => self.refuse(&change.place, Rule::RequiredValue, change.why_it_is_missing()),
         }
     }
 
     /// `wrong` gives the field, its value, and after a semicolon the way out.
-    pub fn refuse(&mut self, place: &Place, wrong: impl Into<String>) {
-        self.faults.add(place, wrong.into());
+    pub fn refuse(&mut self, place: &Place, rule: Rule, wrong: impl Into<String>) {
+        self.violations.add(place, rule, wrong.into());
     }
 
-    /// Of something that the pod is admitted with, and that may surprise its people.
+    /// Tells of something that the pod is admitted with, and that may surprise its owner.
     pub fn warn(&mut self, place: &Place, text: impl Into<String>) {
-        self.warnings.add(place, text.into());
+        self.warnings.add(place, (), text.into());
     }
 
     pub fn note_home(&mut self, place: &Place, text: String) {
-        self.homes.add(place, text);
+        self.homes.add(place, (), text);
     }
 }

@@ -17,7 +17,7 @@ use super::{
     context::SecurityContext,
     volume::{PodVolume, VolumeSource},
 };
-use crate::model::values::pod_mode::PodMode;
+use crate::model::values::{ids::Ids, pod_mode::PodMode};
 
 const MOST_CONTAINERS: usize = 1000;
 const MOST_ENTRIES: usize = 20_000;
@@ -142,7 +142,7 @@ impl PodSpec {
         was_windows
     }
 
-    pub(super) fn has_user_namespace(&self) -> bool {
+    pub fn has_user_namespace(&self) -> bool {
         self.host_users == Some(false)
     }
 
@@ -291,6 +291,35 @@ impl PodSpec {
             VolumeSource::ClaimTemplate(claim) | VolumeSource::Ephemeral(claim) => claim.is_for_many_nodes(),
             _ => false,
         })
+    }
+
+    /// The pod's own `runAsUser` and `runAsGroup`.
+    pub fn run_as(&self) -> (Option<i64>, Option<i64>) {
+        let context = self.context(&Place::Pod);
+        (context.run_as_user, context.run_as_group)
+    }
+
+    /// The UIDs that its containers ask for, or inherit.
+    pub fn uids(&self) -> impl Iterator<Item = i64> {
+        self.container_places().filter_map(|place| self.effective(&place, |context| context.run_as_user))
+    }
+
+    /// The user and the group that its first container's files are likely to have.
+    pub fn owner_of_files(&self) -> Option<Ids> {
+        let first = Place::Container { list: List::Main, index: 0, name: String::new() };
+        let uid = self.effective(&first, |context| context.run_as_user)?;
+        let gid = self.fs_group().or(self.effective(&first, |context| context.run_as_group)).unwrap_or(uid);
+        Some(Ids { uid: uid.try_into().ok()?, gid: gid.try_into().ok()? })
+    }
+
+    pub fn names_claim(&self, claim: &str) -> bool {
+        self.volumes()
+            .iter()
+            .any(|volume| matches!(&volume.source, VolumeSource::Claim { name, .. } if name == claim))
+    }
+
+    pub fn has_groups_policy(&self) -> bool {
+        self.context(&Place::Pod).supplemental_groups_policy.is_some()
     }
 
     pub fn fs_group(&self) -> Option<i64> {

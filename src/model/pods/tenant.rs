@@ -98,7 +98,7 @@ impl<'a> Tenant<'a> {
         self.holds(kind, id) || (self.is_exempt(kind, id, image) && self.config.can_be_exempt(id))
     }
 
-    /// Likewise for a value on the pod, which each of `containers` gets.
+    /// Whether each of `containers` may have `id`, which they inherit from the pod.
     pub(super) fn may_all_have<'c>(
         &self,
         kind: IdKind,

@@ -66,16 +66,6 @@ impl DriverPolicies {
     }
 }
 
-impl<'a> FromIterator<&'a CSIDriver> for DriverPolicies {
-    fn from_iter<I: IntoIterator<Item = &'a CSIDriver>>(drivers: I) -> Self {
-        let mut policies = Self::default();
-        for driver in drivers {
-            policies.insert(driver);
-        }
-        policies
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::{from_value, json};
@@ -87,8 +77,10 @@ mod tests {
         let driver = |name: &str| {
             from_value(json!({"metadata": {"name": name}, "spec": {"fsGroupPolicy": name}})).unwrap()
         };
-        let policies: DriverPolicies =
-            ["File", "None", "ReadWriteOnceWithFSType"].map(driver).iter().collect();
+        let mut policies = DriverPolicies::default();
+        for name in ["File", "None", "ReadWriteOnceWithFSType"] {
+            policies.insert(&driver(name));
+        }
         let csi = |driver: &str, kind: &str, mode: &str| json!({"csi": {"driver": driver, "fsType": kind}, "accessModes": [mode]});
         for (spec, is_applied) in [
             (json!({"local": {}}), true),

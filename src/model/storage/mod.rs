@@ -1,6 +1,5 @@
-//! Whose files a volume has, who owns them, and how a tenant is moved with them.
+//! Where a volume's files are, and who owns them.
 
-pub mod adoption;
 pub mod files;
 pub mod fs_group;
 pub mod location;

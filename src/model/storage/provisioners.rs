@@ -15,7 +15,7 @@ const FILE_SERVERS: [&str; 12] = [
     "nfs",
     "smb",
 ];
-/// Likewise for those that give each claim a disk, or a folder of a node.
+/// Parts of the names of those that give each claim a disk, or a folder of a node.
 const DISKS: [&str; 17] = [
     "aws-ebs",
     "azure-disk",

@@ -58,12 +58,12 @@ impl StoredVolume {
         Some(&*self.claim.0).filter(|namespace| !namespace.is_empty())
     }
 
-    /// Then no claim can have it again.
+    /// Its claim is gone and its files are not. No claim can bind it again.
     pub fn is_released(&self) -> bool {
         self.phase == Phase::Released
     }
 
-    pub fn is_bound(&self) -> bool {
+    fn is_bound(&self) -> bool {
         self.phase == Phase::Bound
     }
 }
@@ -95,8 +95,17 @@ impl VolumeFiles {
         self.volumes.values().map(AsRef::as_ref)
     }
 
-    /// The other volumes that are known to have some of its files.
-    pub fn same_as<'a>(&'a self, volume: &'a StoredVolume) -> impl Iterator<Item = &'a StoredVolume> {
+    pub fn get(&self, name: &str) -> Option<&StoredVolume> {
+        self.volumes.get(name).map(AsRef::as_ref)
+    }
+
+    /// Who else has this volume's files? These are the volumes that are known to have some of them, and are not
+    /// `namespace`'s. Each is bound, reserved or released in another namespace, or is free for any claim.
+    pub fn sharers<'a>(
+        &'a self,
+        volume: &'a StoredVolume,
+        namespace: &str,
+    ) -> impl Iterator<Item = &'a StoredVolume> {
         let address: &str = volume.location.address();
         let from = |address: &str| self.by_address.range((address.into(), Name::default())..);
         let above = address[..address.len() - 1].match_indices('/').flat_map(move |(slash, _)| {
@@ -105,15 +114,16 @@ impl VolumeFiles {
         });
         let at_or_within = from(address).take_while(move |(other, _)| other.starts_with(address));
         let others = above.chain(at_or_within).map(|(_, name)| &*self.volumes[name]);
-        others.filter(|other| {
-            other.name != volume.name && other.location.compare(&volume.location) == Sameness::Same
+        others.filter(move |other| {
+            other.name != volume.name
+                && other.tenant() != Some(namespace)
+                && other.location.compare(&volume.location) == Sameness::Same
         })
     }
 
     /// Another namespace that has, had or is to have a volume with the same files.
-    pub fn other_tenant_of(&self, volume: &PersistentVolume) -> Option<&str> {
-        let volume = self.volumes.get(volume.metadata.name.as_deref()?)?;
-        self.same_as(volume).find_map(|other| other.tenant().filter(|_| other.tenant() != volume.tenant()))
+    pub fn other_tenant_of<'a>(&'a self, volume: &'a StoredVolume) -> Option<&'a str> {
+        self.sharers(volume, volume.tenant()?).find_map(StoredVolume::tenant)
     }
 
     /// The first of a pod's volumes on which its `fsGroup` could take over files that are not its tenant's alone.
@@ -124,8 +134,7 @@ impl VolumeFiles {
         policies: &DriverPolicies,
     ) -> Option<SharedFiles> {
         let is_at_risk = |volume: &StoredVolume| {
-            policies.applies_fs_group(&volume.fs_group)
-                && self.same_as(volume).any(|other| other.tenant() != Some(namespace))
+            policies.applies_fs_group(&volume.fs_group) && self.sharers(volume, namespace).next().is_some()
         };
         let mut without_volume = Vec::new();
         for (pod_volume, claim) in pod.writable_claims() {
@@ -142,15 +151,12 @@ impl VolumeFiles {
         if self.claimed_by("", "").any(is_at_risk) {
             return Some(SharedFiles::Possible(first.into()));
         }
-        // An ephemeral volume's claim is called POD-VOLUME, and a tenant can make one that is there already the pod's.
-        let unnamed: BTreeSet<&str> = without_volume
-            .into_iter()
-            .filter_map(|(volume, claim)| claim.is_none().then_some(volume))
-            .collect();
-        self.in_namespace(namespace).find_map(|volume| {
-            let claim = &volume.claim.1;
-            let mut endings = claim.match_indices('-').map(|(dash, _)| &claim[dash + 1..]);
-            let pod_volume = endings.find(|ending| unnamed.contains(ending))?;
+        // The claim of an ephemeral volume is called POD-VOLUME, and the pod may have no name yet. A tenant can hand it
+        // any claim that ends so. Each ending of a claim's name is looked up, since a pod may have many volumes.
+        let ephemeral: BTreeSet<&str> =
+            without_volume.into_iter().filter_map(|(name, claim)| claim.is_none().then_some(name)).collect();
+        self.in_namespace(namespace).filter(|volume| !volume.is_released()).find_map(|volume| {
+            let pod_volume = endings_of(&volume.claim.1).find(|ending| ephemeral.contains(ending))?;
             is_at_risk(volume).then(|| SharedFiles::Possible(pod_volume.into()))
         })
     }
@@ -165,9 +171,9 @@ impl VolumeFiles {
         volumes.filter(|volume| volume.phase != Phase::Released)
     }
 
-    /// Likewise.
+    /// Those that are bound, reserved or released there.
     pub fn in_namespace<'a>(&'a self, namespace: &'a str) -> impl Iterator<Item = &'a StoredVolume> {
-        self.starting_at(namespace, "").filter(|volume| volume.phase != Phase::Released)
+        self.starting_at(namespace, "")
     }
 
     /// The namespace's volumes, in the order of their claims' names.
@@ -179,6 +185,11 @@ impl VolumeFiles {
         let entries = self.by_claim.range(((namespace.into(), claim.into()), Name::default())..);
         entries.map(|(_, name)| &*self.volumes[name]).take_while(move |volume| *volume.claim.0 == *namespace)
     }
+}
+
+/// `b-c` and `c`, for `a-b-c`.
+fn endings_of(name: &str) -> impl Iterator<Item = &str> {
+    name.match_indices('-').map(|(dash, _)| &name[dash + 1..])
 }
 
 impl<'a> FromIterator<&'a PersistentVolume> for VolumeFiles {
@@ -252,10 +263,10 @@ mod tests {
     fn a_volume_that_changes_or_goes_leaves_nothing_behind() {
         let (own, mut theirs) = (local("/x", "shop/data", "Bound"), local("/x", "blog/data", "Bound"));
         let mut files: VolumeFiles = [&own, &theirs].into_iter().collect();
-        assert_eq!(files.other_tenant_of(&own), Some("blog"));
+        assert_eq!(files.other_tenant_of(&(&own).into()), Some("blog"));
         theirs.spec = local("/y", "wiki/data", "Bound").spec;
         files.insert(&theirs);
-        assert_eq!(files.other_tenant_of(&own), None);
+        assert_eq!(files.other_tenant_of(&(&own).into()), None);
         files.remove("blog/data /x");
         assert_eq!([files.volumes.len(), files.by_address.len(), files.by_claim.len()], [1; 3]);
     }

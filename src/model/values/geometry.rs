@@ -155,6 +155,12 @@ impl Geometry {
         self.sections().find(|section| section.pool.name == name)
     }
 
+    /// The values of a block that no chart has written in, for judging pods whose namespace has none yet.
+    pub fn sample_values(&self) -> Written {
+        let last = self.sections().next().map(|section| section.block(section.numbers().end - 1));
+        last.map(|block| block.written).unwrap_or_default()
+    }
+
     pub fn block_count(&self) -> u32 {
         self.pools.iter().map(|pool| pool.uids.blocks()).sum()
     }

@@ -82,19 +82,6 @@ impl IdSet {
         let candidate = self.0.get(self.0.partition_point(|range| range.last < ids.last));
         candidate.is_some_and(|range| range.first <= ids.first)
     }
-
-    /// Every other ID.
-    pub fn complement(&self) -> Self {
-        let (mut gaps, mut next) = (Vec::new(), Some(0));
-        for range in &self.0 {
-            if let Some(first) = next.filter(|&first| first < range.first) {
-                gaps.push(IdRange { first, last: range.first - 1 });
-            }
-            next = range.last.checked_add(1);
-        }
-        gaps.extend(next.map(|first| IdRange { first, last: u32::MAX }));
-        Self(gaps)
-    }
 }
 
 impl FromIterator<IdRange> for IdSet {

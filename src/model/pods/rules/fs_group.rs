@@ -4,7 +4,7 @@ use super::{standard_for_ids, user_namespace::substitute_for};
 use crate::model::{
     config::IdKind,
     pods::{
-        Change, SharedFiles,
+        Change, Rule, SharedFiles,
         review::{Field, Review, Standard},
         spec::Place,
     },
@@ -97,7 +97,7 @@ fn fill_and_check(review: &mut Review<'_>) {
             "fsGroup {group} is not among the namespace's groups {}; leave it unset, or choose one of them",
             joined(tenant.group_ranges(), ",")
         );
-        review.refuse(&Place::Pod, wrong);
+        review.refuse(&Place::Pod, Rule::FsGroup, wrong);
     }
 }
 

@@ -4,6 +4,7 @@
 
 use crate::model::{
     pods::{
+        Rule,
         review::{Review, Standard},
         spec::Place,
     },
@@ -32,20 +33,23 @@ fn refuse_host_namespaces(review: &mut Review<'_>) {
         [("hostNetwork", pod.host_network), ("hostPID", pod.host_pid), ("hostIPC", pod.host_ipc)]
     {
         if value == Some(true) {
-            review
-                .refuse(&Place::Pod, format!("{field} is true, which shares a part of the node; {WAY_OUT}"));
+            review.refuse(
+                &Place::Pod,
+                Rule::HostNamespaces,
+                format!("{field} is true, which shares a part of the node; {WAY_OUT}"),
+            );
         }
     }
 }
 
 fn refuse_power_over_node(review: &mut Review<'_>, place: &Place) {
     if review.context(place).privileged == Some(true) {
-        review.refuse(place, format!("privileged is true; {WAY_OUT}"));
+        review.refuse(place, Rule::Privileged, format!("privileged is true; {WAY_OUT}"));
     }
     if review.pod.spec.effective(place, |context| context.windows_options.as_ref()?.host_process)
         == Some(true)
     {
-        review.refuse(place, format!("windowsOptions.hostProcess is true; {WAY_OUT}"));
+        review.refuse(place, Rule::Privileged, format!("windowsOptions.hostProcess is true; {WAY_OUT}"));
     }
 }
 
@@ -56,11 +60,15 @@ fn refuse_node_network(review: &mut Review<'_>, place: &Place) {
     // It would get what the node sends to that port of its own, such as other tenants' NFS requests.
     // Under `hostNetwork`, the API server has filled in every port.
     if !ports.is_empty() && review.pod.spec.host_network != Some(true) {
-        review.refuse(place, format!("it takes the hostPort {ports} from the node; use a Service instead"));
+        review.refuse(
+            place,
+            Rule::NodeNetwork,
+            format!("it takes the hostPort {ports} from the node; use a Service instead"),
+        );
     }
     if !hosts.is_empty() {
         let wrong =
             format!("a probe or hook has the node call {hosts}; leave its host unset, which means the pod");
-        review.refuse(place, wrong);
+        review.refuse(place, Rule::NodeNetwork, wrong);
     }
 }

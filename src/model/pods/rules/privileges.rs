@@ -2,7 +2,7 @@
 
 use crate::model::{
     pods::{
-        Change,
+        Change, Rule,
         context::SecurityContext,
         review::{Field, Review, Standard},
         spec::Place,
@@ -84,7 +84,7 @@ fn refuse_capabilities(review: &mut Review<'_>, place: &Place) {
     if place.is_ephemeral() || harmful.iter().any(|name| name == "SYS_PTRACE") {
         wrong.push_str(", so give `kubectl debug` the flag --profile=restricted");
     }
-    review.refuse(place, wrong);
+    review.refuse(place, Rule::Capabilities, wrong);
 }
 
 fn drop_capabilities(review: &mut Review<'_>, place: &Place) {
@@ -115,12 +115,12 @@ fn drop_capabilities(review: &mut Review<'_>, place: &Place) {
 
 fn forbid_escalation(review: &mut Review<'_>, place: &Place) {
     let context = review.context(place);
-    // The API server refuses `false` beside these, with a message that would hide their own faults.
+    // The API server refuses `false` beside these, with a message that would hide their own violations.
     let is_refused_anyway = context.privileged == Some(true) || !harmful_capabilities(context).is_empty();
     if context.allow_privilege_escalation == Some(true) {
         let wrong =
             "allowPrivilegeEscalation is true, so a set-UID program could run as anyone; leave it unset";
-        review.refuse(place, wrong);
+        review.refuse(place, Rule::PrivilegeEscalation, wrong);
     } else if !is_refused_anyway {
         review.force(place, &PRIVILEGE_ESCALATION, false);
     }

@@ -13,6 +13,7 @@ use super::{
 use crate::model::{
     config::IdKind,
     pods::{
+        Rule,
         container::Container,
         context::SecurityContext,
         review::{Field, Review, Standard},
@@ -76,8 +77,11 @@ fn check_user(review: &mut Review<'_>, place: &Place) {
     let (tenant, pod, range) = (review.tenant, &review.pod.spec, review.tenant.range());
     let Some(uid) = pod.effective(place, |context| context.run_as_user) else {
         if !pod.has_user_namespace() {
-            review
-                .refuse(place, format!("runAsUser is unset; choose one from the namespace's range {range}"));
+            review.refuse(
+                place,
+                Rule::RunAsUser,
+                format!("runAsUser is unset; choose one from the namespace's range {range}"),
+            );
         }
         return;
     };
@@ -88,45 +92,47 @@ fn check_user(review: &mut Review<'_>, place: &Place) {
         let wrong = format!(
             "runAsUser {uid} is outside the namespace's range {range}; leave it unset, or choose one from that range"
         );
-        review.refuse(place, wrong);
+        review.refuse(place, Rule::RunAsUser, wrong);
     }
 }
 
 fn check_group(review: &mut Review<'_>, place: &Place) {
     if let Some(group) = review.pod.spec.effective(place, |context| context.run_as_group) {
-        refuse_if_pooled(review, place, "runAsGroup", group);
+        refuse_if_pooled(review, place, Rule::RunAsGroup, "runAsGroup", group);
     }
 }
 
 /// `enforce` allows any group but one that may be another tenant's.
-pub(super) fn refuse_if_pooled(review: &mut Review<'_>, place: &Place, field: &str, group: i64) {
+pub(super) fn refuse_if_pooled(review: &mut Review<'_>, place: &Place, rule: Rule, field: &str, group: i64) {
     if review.tenant.is_pooled_for_others(group) {
         let wrong =
             format!("{field} has {group}, which lies in a pool and is not the namespace's own; remove it");
-        review.refuse(place, wrong);
+        review.refuse(place, rule, wrong);
     }
 }
 
-/// Each container ends up with an ID of its own, since injectors read it there.
+/// Settles the pod's ID, and then writes one into each container too, since injectors read it there.
 fn isolate(review: &mut Review<'_>, kind: IdKind, own: i64, proxy: Option<&Proxy>) {
     let sent_on_pod = id_in(review.context(&Place::Pod), kind);
-    if review.is_new_pod() && !sent_on_pod.is_some_and(|id| review.tenant.holds(kind, id)) {
+    let pod_has_own_id = sent_on_pod.is_some_and(|id| review.tenant.holds(kind, id));
+    if review.is_new_pod() && !pod_has_own_id {
         replace(review, &Place::Pod, kind, own);
     }
     for place in review.new_containers() {
         let sent = id_in(review.context(&place), kind);
-        let may_have = |&id: &i64| review.tenant.may_have(kind, id, review.pod.spec.image(&place));
-        let for_proxy = proxy.and_then(|proxy| proxy.id_for(&place));
-        // An ID of the tenant's on the pod is the application's.
-        let inherited = sent_on_pod.filter(|&id| for_proxy.is_none() || !review.tenant.holds(kind, id));
-        let substitute = for_proxy.unwrap_or(own);
-        if let Some(allowed) = sent.or(inherited).filter(may_have) {
-            review.fill(&place, field(kind), allowed);
-        } else if sent.is_none() && review.is_new_pod() {
-            // Even without this, it would inherit the pod's, which is settled.
-            review.fill(&place, field(kind), substitute);
-        } else {
-            replace(review, &place, kind, substitute);
+        let (inherited, substitute) = match proxy.and_then(|proxy| proxy.id_for(&place)) {
+            // The tenant's ID on the pod is the application's, and a mesh's proxy must have another.
+            Some(for_proxy) if pod_has_own_id => (None, for_proxy),
+            Some(for_proxy) => (sent_on_pod, for_proxy),
+            None => (sent_on_pod, own),
+        };
+        match sent.or(inherited) {
+            Some(id) if review.tenant.may_have(kind, id, review.pod.spec.image(&place)) => {
+                review.fill(&place, field(kind), id);
+            }
+            // A default is enough here: without it the container inherits the pod's ID, which was settled above.
+            _ if sent.is_none() && review.is_new_pod() => review.fill(&place, field(kind), substitute),
+            _ => replace(review, &place, kind, substitute),
         }
     }
 }
@@ -134,7 +140,11 @@ fn isolate(review: &mut Review<'_>, kind: IdKind, own: i64, proxy: Option<&Proxy
 /// Root is refused instead, since such a container expects to do what no other user can.
 fn replace(review: &mut Review<'_>, place: &Place, kind: IdKind, id: i64) {
     if kind == IdKind::User && review.context(place).run_as_user == Some(0) {
-        review.refuse(place, if mounts_storage(review, place) { ROOT_WITH_STORAGE } else { ROOT });
+        review.refuse(
+            place,
+            Rule::RunAsUser,
+            if mounts_storage(review, place) { ROOT_WITH_STORAGE } else { ROOT },
+        );
     } else {
         review.force(place, field(kind), id);
     }

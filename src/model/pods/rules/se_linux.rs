@@ -2,7 +2,7 @@
 
 use crate::model::{
     pods::{
-        Change, Tenant,
+        Change, Rule, Tenant,
         context::SeLinux,
         review::{Field, Review, Standard},
         spec::Place,
@@ -65,7 +65,7 @@ fn check(review: &mut Review<'_>, place: &Place) {
     let options =
         review.pod.spec.effective(place, |context| context.se_linux_options.clone()).unwrap_or_default();
     for wrong in [wrong_level(review.tenant, &options), unconfined_type(&options)].into_iter().flatten() {
-        review.refuse(place, wrong);
+        review.refuse(place, Rule::Selinux, wrong);
     }
 }
 
@@ -108,7 +108,7 @@ fn can_inherit_options(review: &Review<'_>) -> bool {
 fn confine_at(review: &mut Review<'_>, place: &Place) {
     let options = options_at(review, place);
     for wrong in escapes(&options) {
-        review.refuse(place, wrong);
+        review.refuse(place, Rule::Selinux, wrong);
     }
     if let Some(own) = missing_level(review.tenant, &options) {
         *(LEVEL.slot)(&mut review.pod.spec, place) = Some(own.to_string());
@@ -130,16 +130,16 @@ fn is_exactly(text: &str, level: &Level) -> bool {
     is_plain && text.parse().as_ref() == Ok(level)
 }
 
-/// The faults by which a process could get round its level.
+/// The options by which a process could get round its level.
 fn escapes(options: &SeLinux) -> Vec<String> {
-    let mut faults = Vec::new();
+    let mut wrong = Vec::new();
     for (field, value) in [("user", &options.user), ("role", &options.role)] {
         if let Some(value) = value.as_deref().filter(|value| !value.is_empty()) {
-            faults.push(format!("seLinuxOptions.{field} is {}; leave it unset", quoted(value)));
+            wrong.push(format!("seLinuxOptions.{field} is {}; leave it unset", quoted(value)));
         }
     }
-    faults.extend(unconfined_type(options));
-    faults
+    wrong.extend(unconfined_type(options));
+    wrong
 }
 
 fn unconfined_type(options: &SeLinux) -> Option<String> {

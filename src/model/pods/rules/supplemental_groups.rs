@@ -6,7 +6,7 @@ use super::{
 use crate::model::{
     config::IdKind,
     pods::{
-        Change,
+        Change, Rule,
         review::{Field, Review, Standard},
         spec::Place,
     },
@@ -24,7 +24,7 @@ pub fn apply(review: &mut Review<'_>) {
     match standard_for_ids(review) {
         Standard::Enforce if review.is_new_pod() => {
             for group in groups(review) {
-                refuse_if_pooled(review, &Place::Pod, "supplementalGroups", group);
+                refuse_if_pooled(review, &Place::Pod, Rule::SupplementalGroups, "supplementalGroups", group);
             }
         }
         Standard::Contain if review.is_new_pod() => replace_unmappable(review),
@@ -65,7 +65,7 @@ fn refuse_foreign_groups(review: &mut Review<'_>) {
             "supplementalGroups has {group}, which is not among the namespace's groups; remove it, or have an \
              administrator add {group}/1 to the annotation openshift.io/sa.scc.supplemental-groups"
         );
-        review.refuse(&Place::Pod, wrong);
+        review.refuse(&Place::Pod, Rule::SupplementalGroups, wrong);
     }
 }
 
@@ -91,7 +91,7 @@ fn require_strict_policy(review: &mut Review<'_>) {
              or set pods.strictGroups: false in nsalloc's configuration"
         }
     };
-    review.refuse(&Place::Pod, format!("{GROUPS_POLICY} {wrong}"));
+    review.refuse(&Place::Pod, Rule::SupplementalGroups, format!("{GROUPS_POLICY} {wrong}"));
 }
 
 /// An ephemeral container gets the running pod's groups, and cannot be given others.
@@ -108,6 +108,6 @@ fn check_inherited_groups(review: &mut Review<'_>) {
             "a new container would get {}; restart the pod under isolate, or use `kubectl debug --copy-to`",
             causes.join(" and ")
         );
-        review.refuse(&Place::Pod, wrong);
+        review.refuse(&Place::Pod, Rule::SupplementalGroups, wrong);
     }
 }

@@ -1,6 +1,7 @@
 //! `hostUsers`. In a user namespace, root and its capabilities hold only inside the pod.
 
 use crate::model::pods::{
+    Rule,
     review::{Field, Review, Standard},
     spec::Place,
     tenant::HIGHEST_MAPPED_ID,
@@ -13,12 +14,13 @@ const SUBSTITUTE_ID: i64 = 65533;
 pub fn apply(review: &mut Review<'_>) {
     match review.standard {
         Standard::Enforce | Standard::Isolate => {}
-        // Beside the node's network or a device, the API server would refuse the field, and so hide those faults.
-        Standard::Contain if review.has_faults() => {}
+        // Beside the node's network or a device, the API server would refuse the field, and so hide those violations.
+        Standard::Contain if review.is_refused() => {}
         Standard::Contain if review.is_new_pod() => require(review),
         Standard::Contain if review.pod.spec.has_user_namespace() => {}
         Standard::Contain => review.refuse(
             &Place::Pod,
+            Rule::UserNamespace,
             "it started outside a user namespace, where a new container could be the node's root; \
              restart the pod, or use `kubectl debug --copy-to`",
         ),
@@ -33,7 +35,7 @@ fn require(review: &mut Review<'_>) {
     } else {
         let wrong = "hostUsers is unset, as when the API server has user namespaces switched off; \
                      use Kubernetes 1.33 or later, or the mode isolate";
-        review.refuse(&Place::Pod, wrong);
+        review.refuse(&Place::Pod, Rule::UserNamespace, wrong);
     }
 }
 

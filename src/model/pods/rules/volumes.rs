@@ -7,6 +7,7 @@ use std::fmt::Display;
 use crate::model::{
     config::PodSettings,
     pods::{
+        Rule,
         container::Container,
         review::{Review, Standard},
         spec::Place,
@@ -14,6 +15,10 @@ use crate::model::{
     },
     text::quoted,
 };
+
+/// The kinds of volume that people write, and so misspell.
+const USUAL_KINDS: &str =
+    "configMap csi downwardAPI emptyDir ephemeral hostPath image nfs persistentVolumeClaim projected secret";
 
 pub fn apply(review: &mut Review<'_>) {
     match review.standard {
@@ -39,11 +44,11 @@ fn about(volume: &PodVolume, text: impl Display) -> String {
 fn isolate(review: &mut Review<'_>, volume: &PodVolume) {
     let settings = &review.tenant.config.pods;
     if let Some(wrong) = not_allowed(&volume.source, &settings.inline_volumes, settings) {
-        review.refuse(&Place::Pod, about(volume, wrong));
+        review.refuse(&Place::Pod, Rule::VolumeKinds, about(volume, wrong));
     } else if review.pod.spec.has_user_namespace() && volume.source.is_storage() {
         let wrong = "outlives the pod, or can bind one that does, and with hostUsers: false the pod has IDs there \
                      that all tenants share; remove hostUsers, or use an emptyDir";
-        review.refuse(&Place::Pod, about(volume, wrong));
+        review.refuse(&Place::Pod, Rule::UserNamespace, about(volume, wrong));
     }
 }
 
@@ -51,11 +56,11 @@ fn isolate(review: &mut Review<'_>, volume: &PodVolume) {
 fn contain(review: &mut Review<'_>, volume: &PodVolume) {
     let settings = &review.tenant.config.pods;
     if let Some(wrong) = not_allowed(&volume.source, &[], settings) {
-        review.refuse(&Place::Pod, about(volume, wrong));
+        review.refuse(&Place::Pod, Rule::VolumeKinds, about(volume, wrong));
     }
     if let VolumeSource::ClaimTemplate(claim) | VolumeSource::Ephemeral(claim) = &volume.source {
         if let Err(not_private) = claim.check_draft(settings) {
-            review.refuse(&Place::Pod, about(volume, not_private));
+            review.refuse(&Place::Pod, Rule::PrivateClaims, about(volume, not_private));
         } else if let Some(warning) = claim.warning() {
             review.warn(&Place::Pod, about(volume, warning));
         }
@@ -66,7 +71,7 @@ fn refuse_devices(review: &mut Review<'_>) {
     for place in review.new_containers() {
         if review.pod.spec.container(&place).is_some_and(Container::has_devices) {
             let wrong = "it has volumeDevices, which a user namespace cannot open; mount a file system, or use the mode isolate";
-            review.refuse(&place, wrong);
+            review.refuse(&place, Rule::UserNamespace, wrong);
         }
     }
 }
@@ -82,11 +87,26 @@ fn not_allowed(source: &VolumeSource, allowed_kinds: &[String], settings: &PodSe
              list the driver",
             quoted(driver)
         )),
-        VolumeSource::Other { kind } if !allowed_kinds.contains(kind) => Some(format!(
-            "is of the kind {}, with which a pod names storage itself; have an administrator offer it as a \
-             PersistentVolume",
-            quoted(kind)
-        )),
+        VolumeSource::Other { kind } if !allowed_kinds.contains(kind) => Some(match meant_by(kind) {
+            Some(meant) => {
+                format!("has the key {}, which Kubernetes does not know; write {meant}", quoted(kind))
+            }
+            None => format!(
+                "is of the kind {}, with which a pod names storage itself; have an administrator offer it as a \
+                 PersistentVolume",
+                quoted(kind)
+            ),
+        }),
         _ => None,
     }
+}
+
+/// The kind that `key` is a misspelling of. It may differ in case, and by one letter in five.
+fn meant_by(key: &str) -> Option<&'static str> {
+    let is_near = |kind: &&str| {
+        let most = kind.len() / 5;
+        key.len() <= kind.len() + most
+            && strsim::osa_distance(&key.to_lowercase(), &kind.to_lowercase()) <= most
+    };
+    USUAL_KINDS.split(' ').find(is_near).filter(|&kind| kind != key)
 }

@@ -30,13 +30,13 @@ fn a_pod_gets_a_user_namespace_and_the_level_and_keeps_the_rest() {
 #[test]
 fn an_id_that_cannot_be_mapped_becomes_65533() {
     let ids = json!({"runAsUser": 1_000_680_000, "runAsGroup": 65536, "fsGroup": OWN, "supplementalGroups": [5, OWN]});
-    let (admitted, faults) =
+    let (admitted, violations) =
         contain(&pod(&ids, &[("app", json!({})), ("app", json!({"runAsUser": OWN}))]), None);
     for field in ["runAsUser", "runAsGroup", "fsGroup"] {
         assert_eq!(effective(&admitted, field), [65533; 2], "{field}");
     }
     assert_eq!(
-        (&admitted["spec"]["securityContext"]["supplementalGroups"], &*faults),
+        (&admitted["spec"]["securityContext"]["supplementalGroups"], &*violations),
         (&json!([5, 65533]), "")
     );
 }
@@ -45,8 +45,9 @@ fn an_id_that_cannot_be_mapped_becomes_65533() {
 fn a_pod_whose_host_users_the_api_server_dropped_is_refused() {
     let (mut admitted, _) = contain(&plain(), None);
     admitted["spec"]["hostUsers"] = Value::Null;
-    let faults = judge_in(&shop(), &with_disks(), PodMode::Contain, &admitted, None, Stage::Final).faults;
-    assert!(joined(faults, "").contains("user namespaces switched off"));
+    let violations =
+        judge_in(&shop(), &with_disks(), PodMode::Contain, &admitted, None, Stage::Final).violations;
+    assert!(joined(violations, "").contains("user namespaces switched off"));
 }
 
 #[test]
@@ -66,8 +67,11 @@ fn a_volume_that_the_pod_names_itself_must_be_harmless_or_private() {
     ] {
         let mut pod = plain();
         pod["spec"]["volumes"] = json!([volume]);
-        let (_, faults) = contain(&pod, None);
-        assert!(faults.contains(fault) && faults.is_empty() == fault.is_empty(), "{volume}: {faults}");
+        let (_, violations) = contain(&pod, None);
+        assert!(
+            violations.contains(fault) && violations.is_empty() == fault.is_empty(),
+            "{volume}: {violations}"
+        );
     }
 }
 

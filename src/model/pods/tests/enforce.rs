@@ -9,7 +9,7 @@ const VALUES: [&str; 3] = ["1000980000/10000", "1000980000/10000", "s0:c31,c25"]
 const POOLS: &str = "pools: [{name: p, uidRange: 1000000000-1999999999/10000}, \
                      {name: low, uidRange: 5000-5999/100, mcsOffset: 500000}]\n";
 
-fn faults_under(settings: &str, spec: &Value) -> String {
+fn violations_under(settings: &str, spec: &Value) -> String {
     let config = config(&format!("{POOLS}{settings}"));
     admit_under(PodMode::Enforce, &namespace("a", VALUES), &config, &json!({"spec": spec}), None).1
 }
@@ -40,8 +40,8 @@ fn each_fault_names_its_container_and_value() {
         ),
         (json!({"hostUsers": false, "securityContext": {"fsGroup": 5000}}), "pod: fsGroup 5000"),
     ] {
-        let faults = faults_under("", &pod);
-        assert!(faults.starts_with(expected) && !faults.contains('\n'), "{pod}: {faults}");
+        let violations = violations_under("", &pod);
+        assert!(violations.starts_with(expected) && !violations.contains('\n'), "{pod}: {violations}");
     }
 }
 
@@ -53,7 +53,7 @@ fn harmless_settings_pass() {
         with_container(&json!({"seLinuxOptions": {"level": "s0:c25,c31", "type": "container_init_t"}})),
         json!({"os": {"name": "windows"}, "containers": [{"name": "app"}]}),
     ] {
-        assert_eq!(faults_under("", &pod), "", "{pod}");
+        assert_eq!(violations_under("", &pod), "", "{pod}");
     }
 }
 
@@ -72,16 +72,16 @@ fn an_exemption_covers_its_own_image_and_uid_alone() {
     ] {
         let pod =
             json!({"containers": [{"name": "p", "image": image, "securityContext": {"runAsUser": uid}}]});
-        assert_eq!(faults_under(settings, &pod).is_empty(), is_exempt, "{image} as {uid}");
+        assert_eq!(violations_under(settings, &pod).is_empty(), is_exempt, "{image} as {uid}");
     }
 }
 
 #[test]
 fn with_filling_switched_off_only_the_uid_must_be_set() {
     let settings = "pods: {fill: {runAsUser: false, fsGroup: false, level: false}}";
-    let faults = faults_under(settings, &with_container(&json!({})));
+    let violations = violations_under(settings, &with_container(&json!({})));
     assert_eq!(
-        faults,
+        violations,
         r#"container "app": runAsUser is unset; choose one from the namespace's range 1000980000/10000"#
     );
 }
@@ -128,9 +128,9 @@ proptest! {
         pod["spec"]["ephemeralContainers"] = debug.into();
 
         let judge = |pod: &Value| judge_in(&holder, &config, PodMode::Enforce, pod, before.as_ref(), Stage::Draft);
-        let (patched, faults) = admit_under(PodMode::Enforce, &holder, &config, &pod, before.as_ref());
+        let (patched, violations) = admit_under(PodMode::Enforce, &holder, &config, &pod, before.as_ref());
         prop_assert_eq!(spec(&patched), judge(&pod).pod.spec);
-        prop_assert_eq!(faults, "");
+        prop_assert_eq!(violations, "");
         prop_assert_eq!(judge(&patched).patch().0, []);
     }
 }

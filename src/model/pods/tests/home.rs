@@ -45,8 +45,8 @@ fn the_mounts_tell_the_home() {
         (&[("claim", "/home/a:b\nroot")], "/"),
     ];
     for (mounts, home) in cases {
-        let (admitted, faults) = admit(&mounting(mounts));
-        assert_eq!((homes(&admitted), &*faults), (vec![*home], ""), "{mounts:?}");
+        let (admitted, violations) = admit(&mounting(mounts));
+        assert_eq!((homes(&admitted), &*violations), (vec![*home], ""), "{mounts:?}");
         assert_eq!(warnings_in(&shop(), &admitted).contains("set HOME"), *home == "/", "{mounts:?}");
         assert_eq!(admit(&admitted).0, admitted, "{mounts:?}");
         assert_eq!(admitted["spec"]["containers"][0]["env"], Value::Null);

@@ -6,8 +6,8 @@ use super::*;
 
 #[test]
 fn a_pod_that_sets_nothing_gets_the_whole_table() {
-    let (admitted, faults) = admit(&plain());
-    assert_eq!(faults, "");
+    let (admitted, violations) = admit(&plain());
+    assert_eq!(violations, "");
     let context = json!({
         "runAsUser": OWN, "runAsGroup": OWN, "fsGroup": OWN, "fsGroupChangePolicy": "OnRootMismatch",
         "supplementalGroups": [0], "supplementalGroupsPolicy": "Strict", "seLinuxOptions": {"level": LEVEL},
@@ -30,13 +30,13 @@ fn the_own_group_is_in_the_range_or_else_in_a_pool() {
         ("1000/10", "6000/1,999999999/2", Some(1_000_000_000)),
         ("1000/10", "6000/1", None),
     ] {
-        let (admitted, faults) =
+        let (admitted, violations) =
             admit_in(&namespace("a", [range, groups, LEVEL]), &config(CONFIG), &plain(), None);
         assert_eq!(admitted["spec"]["securityContext"]["runAsGroup"], json!(expected), "{groups}");
-        assert_eq!(faults.contains("add 1000/10 to its annotation"), expected.is_none(), "{faults}");
+        assert_eq!(violations.contains("add 1000/10 to its annotation"), expected.is_none(), "{violations}");
     }
-    let (_, faults) = admit_in(&namespace("a", ["0/10", "0/10", LEVEL]), &config(CONFIG), &plain(), None);
-    assert!(faults.contains("includes root"), "{faults}");
+    let (_, violations) = admit_in(&namespace("a", ["0/10", "0/10", LEVEL]), &config(CONFIG), &plain(), None);
+    assert!(violations.contains("includes root"), "{violations}");
 }
 
 #[test]
@@ -45,11 +45,11 @@ fn a_named_group_is_the_own_one() {
         group: Some(group.into()),
         ..namespace("a", ["20417/1", "500/1,7000/1", LEVEL])
     };
-    let (admitted, faults) = admit_in(&person("7000"), &config(CONFIG), &plain(), None);
+    let (admitted, violations) = admit_in(&person("7000"), &config(CONFIG), &plain(), None);
     let ids = ["runAsUser", "runAsGroup", "fsGroup"].map(|field| effective(&admitted, field).remove(0));
-    assert_eq!((json!(ids), &*faults), (json!([20417, 7000, 7000]), ""));
-    let (_, faults) = admit_in(&person("7001"), &config(CONFIG), &plain(), None);
-    assert!(faults.contains("must be one of the namespace's groups [500/1,7000/1]"), "{faults}");
+    assert_eq!((json!(ids), &*violations), (json!([20417, 7000, 7000]), ""));
+    let (_, violations) = admit_in(&person("7001"), &config(CONFIG), &plain(), None);
+    assert!(violations.contains("must be one of the namespace's groups [500/1,7000/1]"), "{violations}");
 }
 
 #[test]
@@ -87,9 +87,9 @@ fn a_meshs_proxy_differs_from_the_application() {
         (meshed(&neighbours, NEIGHBOUR), [OWN, OWN, LAST]),
         (meshed(&json!({}), OWN + 5), [OWN + 5, OWN, OWN + 5]),
     ] {
-        let (admitted, faults) = admit(&sent);
+        let (admitted, violations) = admit(&sent);
         assert_eq!([effective(&admitted, "runAsUser"), effective(&admitted, "runAsGroup")], [expected; 2]);
-        assert_eq!([faults, warnings_in(&shop(), &sent)], ["", ""]);
+        assert_eq!([violations, warnings_in(&shop(), &sent)], ["", ""]);
     }
     let mut inheriting = meshed(&json!({"runAsUser": OWN, "runAsGroup": OWN}), OWN);
     inheriting["spec"]["containers"][2]["securityContext"] = json!({});
@@ -110,8 +110,11 @@ fn a_pod_can_decline_an_fs_group_but_not_ask_for_one() {
         for context in [json!({}), json!({"fsGroup": 999}), json!({"fsGroup": OWN})] {
             let mut pod = pod(&context, &[("app", json!({}))]);
             pod["metadata"]["annotations"] = json!({"nsalloc.dev/fs-group": annotation});
-            let (admitted, faults) = admit_in(&namespace, &config(CONFIG), &pod, None);
-            assert_eq!((admitted["spec"]["securityContext"]["fsGroup"].as_i64(), &*faults), (expected, ""));
+            let (admitted, violations) = admit_in(&namespace, &config(CONFIG), &pod, None);
+            assert_eq!(
+                (admitted["spec"]["securityContext"]["fsGroup"].as_i64(), &*violations),
+                (expected, "")
+            );
         }
     }
 }
@@ -122,10 +125,10 @@ fn the_advice_to_root_fits_what_it_mounts() {
         let mut pod = pod(&json!({}), &[("app", json!({"runAsUser": 0}))]);
         pod["spec"]["volumes"] = json!([{"name": "data", source: {}}]);
         pod["spec"]["containers"][0]["volumeMounts"] = json!([{"name": "data", "mountPath": "/data"}]);
-        let (_, faults) = admit(&pod);
+        let (_, violations) = admit(&pod);
         assert!(
-            faults.contains("the mode contain") && faults.contains("chown") == speaks_of_owners,
-            "{faults}"
+            violations.contains("the mode contain") && violations.contains("chown") == speaks_of_owners,
+            "{violations}"
         );
     }
 }
@@ -155,12 +158,12 @@ fn an_exempt_id_on_the_pod_reaches_only_the_exempt_container() {
     let context = json!({"runAsUser": EXEMPT, "runAsGroup": EXEMPT, "fsGroup": EXEMPT});
     let (alone, _) = admit(&pod(&context, &[("mesh/proxy", json!({}))]));
     assert_eq!(alone["spec"]["securityContext"]["fsGroup"], EXEMPT);
-    let (mixed, faults) = admit(&pod(&context, &[("mesh/proxy", json!({})), ("app", json!({}))]));
+    let (mixed, violations) = admit(&pod(&context, &[("mesh/proxy", json!({})), ("app", json!({}))]));
     for field in ["runAsUser", "runAsGroup"] {
         assert_eq!(effective(&alone, field), [EXEMPT]);
         assert_eq!(effective(&mixed, field), [EXEMPT, OWN]);
     }
-    assert_eq!((&mixed["spec"]["securityContext"]["fsGroup"], &*faults), (&json!(OWN), ""));
+    assert_eq!((&mixed["spec"]["securityContext"]["fsGroup"], &*violations), (&json!(OWN), ""));
 }
 
 #[test]
@@ -172,9 +175,9 @@ fn every_fault_is_listed_with_its_way_out() {
     let mut pod =
         pod(&json!({"supplementalGroups": [7], "supplementalGroupsPolicy": "Merge"}), &[("app", container)]);
     pod["spec"]["volumes"] = json!([{"name": "host", "hostPath": {"path": "/"}}]);
-    let (_, faults) = admit(&pod);
-    assert_eq!(faults.lines().count(), 9, "{faults}");
-    assert!(faults.lines().all(|fault| fault.contains("; ")), "{faults}");
+    let (_, violations) = admit(&pod);
+    assert_eq!(violations.lines().count(), 9, "{violations}");
+    assert!(violations.lines().all(|fault| fault.contains("; ")), "{violations}");
 }
 
 #[test]
@@ -182,10 +185,10 @@ fn a_user_namespace_keeps_its_ids_and_gets_no_volume_that_outlives_it() {
     let mut pod = pod(&json!({"runAsUser": 0}), &[("app", json!({}))]);
     pod["spec"]["hostUsers"] = false.into();
     pod["spec"]["volumes"] = json!([{"name": "scratch", "emptyDir": {}}]);
-    let (admitted, faults) = admit(&pod);
+    let (admitted, violations) = admit(&pod);
     // As under `enforce`, the namespace's first group is filled in because it is small enough to be mapped.
     let context = json!({"runAsUser": 0, "fsGroup": GRANTED, "seLinuxOptions": {"level": LEVEL}, "seccompProfile": {"type": "RuntimeDefault"}});
-    assert_eq!((&admitted["spec"]["securityContext"], &*faults), (&context, ""));
+    assert_eq!((&admitted["spec"]["securityContext"], &*violations), (&context, ""));
     for source in ["persistentVolumeClaim", "ephemeral"] {
         pod["spec"]["volumes"] = json!([{"name": "data", source: {}}]);
         assert!(admit(&pod).1.contains("volume \"data\" outlives the pod"), "{source}");
@@ -213,40 +216,47 @@ fn an_ephemeral_container_is_isolated_or_refused_by_what_it_would_inherit() {
     let debug = |running: &Value| {
         let mut pod = running.clone();
         pod["spec"]["ephemeralContainers"] = json!([{"name": "debug", "image": "app"}]);
-        let (admitted, faults) = admit_in(&shop(), &config(CONFIG), &pod, Some(running));
+        let (admitted, violations) = admit_in(&shop(), &config(CONFIG), &pod, Some(running));
         let mut rest = admitted.clone();
         rest["spec"].as_object_mut().unwrap().remove("ephemeralContainers");
         assert_eq!(rest, *running);
-        (admitted, faults)
+        (admitted, violations)
     };
-    let (admitted, faults) = debug(&admit(&plain()).0);
-    assert_eq!((effective(&admitted, "allowPrivilegeEscalation"), &*faults), (vec![json!(false); 2], ""));
+    let (admitted, violations) = debug(&admit(&plain()).0);
+    assert_eq!((effective(&admitted, "allowPrivilegeEscalation"), &*violations), (vec![json!(false); 2], ""));
 
     let old =
         json!({"runAsUser": 0, "supplementalGroupsPolicy": "Strict", "seLinuxOptions": {"type": "spc_t"}});
-    let (admitted, faults) = debug(&pod(&old, &[("app", json!({}))]));
-    assert_eq!((effective(&admitted, "runAsUser"), &*faults), (vec![json!(0), json!(OWN)], ""));
+    let (admitted, violations) = debug(&pod(&old, &[("app", json!({}))]));
+    assert_eq!((effective(&admitted, "runAsUser"), &*violations), (vec![json!(0), json!(OWN)], ""));
     assert_eq!(effective(&admitted, "seLinuxOptions")[1], json!({"level": LEVEL}));
 
-    let (_, faults) = debug(&pod(&json!({"fsGroup": NEIGHBOUR}), &[("app", json!({}))]));
-    assert!(faults.contains("would get fsGroup 1000010000 and whatever groups its image names"), "{faults}");
+    let (_, violations) = debug(&pod(&json!({"fsGroup": NEIGHBOUR}), &[("app", json!({}))]));
+    assert!(
+        violations.contains("would get fsGroup 1000010000 and whatever groups its image names"),
+        "{violations}"
+    );
 }
 
 #[test]
 fn a_running_pod_is_judged_by_the_ids_that_its_node_reports() {
     let (namespace, config) = (shop(), config(CONFIG));
     let rules = Tenant::new(&namespace, &config).unwrap();
+    let mut with_claim = plain();
+    with_claim["spec"]["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+    let parsed = |pod: &Value| -> Pod { serde_json::from_value(pod.clone()).unwrap() };
     let real = |uid: i64, gid: i64, groups: &[i64]| {
-        let ids =
-            serde_json::from_value(json!({"uid": uid, "gid": gid, "supplementalGroups": groups})).unwrap();
-        BTreeMap::from([("c0".to_owned(), ids)])
+        let ids = RealIds { uid, gid, supplemental_groups: groups.to_vec() };
+        RunningPod::new(parsed(&with_claim), BTreeMap::from([("c0".to_owned(), ids)]), None)
     };
-    let pod = spec(&plain());
-    assert!(rules.changes_uid(&pod, &BTreeMap::new()) && rules.changes_uid(&pod, &real(999, 0, &[])));
-    assert!(!rules.changes_uid(&pod, &real(OWN, 0, &[])));
-    assert_eq!(rules.foreign_ids(&pod, &real(OWN, OWN, &[0, OWN, GRANTED]), &[]), []);
+    let restarted = parsed(&admit(&with_claim).0);
+    let loses_files = |running: RunningPod| running.needs_new_owner(PodMode::Isolate, &restarted);
+    assert!(loses_files(RunningPod::new(parsed(&with_claim), BTreeMap::new(), None)));
+    assert!(loses_files(real(999, 0, &[])) && !loses_files(real(OWN, 0, &[])));
+    let foreign = |running: RunningPod| rules.foreign_ids(&running, PodMode::Isolate, &[]);
+    assert_eq!(foreign(real(OWN, OWN, &[0, OWN, GRANTED])), []);
     assert_eq!(
-        joined(rules.foreign_ids(&pod, &real(OWN, 0, &[0, NEIGHBOUR]), &[]), ""),
+        joined(foreign(real(OWN, 0, &[0, NEIGHBOUR])), ""),
         "container \"c0\": runs with IDs that are not the tenant's: primary group 0, group 1000010000"
     );
 }

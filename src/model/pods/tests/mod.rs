@@ -60,8 +60,9 @@ fn admit_under(
     let mut patched = pod.clone();
     json_patch::patch(&mut patched, &judge_in(namespace, config, mode, pod, before, Stage::Draft).patch())
         .unwrap();
-    let faults = joined(judge_in(namespace, config, mode, &patched, before, Stage::Final).faults, "\n");
-    (patched, faults)
+    let violations =
+        joined(judge_in(namespace, config, mode, &patched, before, Stage::Final).violations, "\n");
+    (patched, violations)
 }
 
 fn admit_in(namespace: &Namespace, config: &Config, pod: &Value, before: Option<&Value>) -> (Value, String) {

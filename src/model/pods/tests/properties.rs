@@ -74,16 +74,16 @@ fn generated_pods_are_isolated_or_refused_for_a_listed_reason() {
         namespace("neighbour", ["1000010000/10000", "6000/1,1000010000/10000,1000980000/1", "s0:c3,c2"]);
     let (mut admitted, mut seen) = (0, [false; REASONS.len()]);
     for sent in generated::pods(2000) {
-        let (pod, faults) = admit_in(&shop(), &config, &sent, None);
+        let (pod, violations) = admit_in(&shop(), &config, &sent, None);
         assert_eq!(admit_in(&shop(), &config, &pod, None).0, pod, "a second pass changed {sent}");
         assert_eq!(unknown_fields(&pod), unknown_fields(&sent), "{sent}");
-        for fault in faults.lines() {
+        for fault in violations.lines() {
             seen[REASONS
                 .iter()
                 .position(|reason| fault.contains(reason))
                 .unwrap_or_else(|| panic!("{fault}"))] = true;
         }
-        if faults.is_empty() {
+        if violations.is_empty() {
             admitted += 1;
             assert_isolated(&pod);
             let (from_next_door, _) = admit_in(&neighbour, &config, &sent, None);
@@ -97,8 +97,8 @@ fn generated_pods_are_isolated_or_refused_for_a_listed_reason() {
 fn generated_pods_are_contained_or_refused() {
     let (namespace, config, mut admitted) = (shop(), config(CONFIG), 0);
     for sent in generated::pods(1000) {
-        let (pod, faults) = admit_under(PodMode::Contain, &namespace, &config, &sent, None);
-        if !faults.is_empty() {
+        let (pod, violations) = admit_under(PodMode::Contain, &namespace, &config, &sent, None);
+        if !violations.is_empty() {
             continue;
         }
         admitted += 1;
@@ -127,7 +127,7 @@ fn a_pod_that_the_mutating_webhook_never_saw_is_refused_unless_it_is_isolated() 
         let mut pod = isolated.clone();
         donor["spec"]["containers"][0]["name"] = "added".into();
         pod["spec"]["containers"].as_array_mut().unwrap().push(donor["spec"]["containers"][0].take());
-        if judge_in(&namespace, &config, PodMode::Isolate, &pod, None, Stage::Final).faults.is_empty() {
+        if judge_in(&namespace, &config, PodMode::Isolate, &pod, None, Stage::Final).violations.is_empty() {
             admitted += 1;
             let (mended, _) = admit_in(&namespace, &config, &pod, None);
             for field in
@@ -165,9 +165,10 @@ fn in_every_mode_a_second_pass_changes_nothing_and_both_webhooks_agree() {
     for (sent, before) in pods_in_each_situation() {
         for mode in PodMode::ALL {
             let admit = |pod: &Value| admit_under(mode, &namespace, &config, pod, before.as_ref());
-            let (pod, faults) = admit(&sent);
-            let foretold = judge_in(&namespace, &config, mode, &sent, before.as_ref(), Stage::Draft).faults;
-            assert_eq!(joined(foretold, "\n"), faults, "under {mode}: {sent}");
+            let (pod, violations) = admit(&sent);
+            let foretold =
+                judge_in(&namespace, &config, mode, &sent, before.as_ref(), Stage::Draft).violations;
+            assert_eq!(joined(foretold, "\n"), violations, "under {mode}: {sent}");
             assert_eq!(admit(&pod).0, pod, "under {mode}, a second pass changed {sent}");
             assert_eq!(unknown_fields(&pod), unknown_fields(&sent), "under {mode}: {sent}");
             if let Some(before) = &before {
@@ -180,13 +181,13 @@ fn in_every_mode_a_second_pass_changes_nothing_and_both_webhooks_agree() {
 }
 
 #[test]
-fn fill_makes_the_changes_of_enforce_and_warn_finds_its_faults() {
+fn fill_makes_the_changes_of_enforce_and_warn_finds_its_violations() {
     let (namespace, config) = (shop(), config(CONFIG));
     for (sent, before) in pods_in_each_situation() {
         let under = |mode| admit_under(mode, &namespace, &config, &sent, before.as_ref());
-        let (filled, faults) = under(PodMode::Enforce);
+        let (filled, violations) = under(PodMode::Enforce);
         assert_eq!(under(PodMode::Fill), (filled, String::new()));
-        assert_eq!(under(PodMode::Warn), (sent.clone(), faults));
+        assert_eq!(under(PodMode::Warn), (sent.clone(), violations));
         assert_eq!(under(PodMode::Off), (sent.clone(), String::new()));
     }
 }

@@ -8,7 +8,7 @@ mod survey;
 pub use census::{Census, FolderOwners, Tally};
 pub use handover::{Handover, TopRule};
 pub use owners::{Owner, Owners};
-pub use survey::{Hindrance, SeveralOwners, Survey, TopFolder, several_owners};
+pub use survey::{SeveralOwners, Survey, TopFolder, VolumeError, several_owners};
 
 use crate::model::values::ids::Ids;
 

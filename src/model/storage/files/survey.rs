@@ -58,7 +58,7 @@ impl FromStr for TopFolder {
 /// Why root cannot read a volume, or cannot change an owner there.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Hindrance {
+pub enum VolumeError {
     #[error("is mounted read-only")]
     ReadOnly,
     #[error("does not let root change owners")]
@@ -78,7 +78,7 @@ pub struct Survey {
     /// How many have each owner and group.
     pub files: BTreeMap<Ids, u64>,
     /// What would keep an owner from being changed.
-    pub hindrance: Option<Hindrance>,
+    pub error: Option<VolumeError>,
 }
 
 impl Survey {

@@ -1,0 +1,208 @@
+//! Reads what is in the namespaces, and keeps only one namespace's objects at a time.
+//!
+//! The API server lists objects in the order of their keys, which begin with the namespace. So one list of each kind,
+//! read side by side, gives each namespace's contents in turn.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    fmt::Debug,
+};
+
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::{
+        autoscaling::v1::HorizontalPodAutoscaler,
+        core::v1::{LimitRange, PersistentVolumeClaim, ResourceQuota},
+        policy::v1::PodDisruptionBudget,
+    },
+};
+use kube::{Api, Client, Resource, api::ListParams};
+use serde::de::DeserializeOwned;
+
+use super::{Listable, Reader};
+use crate::{
+    k8s::{
+        api::{ApiError, PAGE_SIZE, call_with_retries},
+        workloads::{self, StoredWorkload},
+    },
+    model::{
+        cluster::{Contents, Limits, Read, WorkloadKind},
+        values::namespace::Namespace,
+    },
+};
+
+/// Each namespace that is read by itself takes a dozen requests.
+const MOST_READ_ONE_BY_ONE: usize = 10;
+
+/// How much of a namespace to read. Each has all that those before it have.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Depth {
+    Workloads,
+    Claims,
+    Limits,
+    Everything,
+}
+
+impl Reader {
+    pub async fn contents(&self, namespace: &str, depth: Depth) -> Read<Contents> {
+        Lists::new(&self.client, Some(namespace)).take(namespace, depth).await
+    }
+
+    /// What `judge` makes of each of `namespaces`, by name.
+    pub async fn map_contents<'a, T>(
+        &self,
+        mut namespaces: Vec<&'a Namespace>,
+        depth: Depth,
+        judge: impl Fn(&Namespace, Read<Contents>) -> T,
+    ) -> BTreeMap<&'a str, T> {
+        let mut results = BTreeMap::new();
+        if namespaces.len() > MOST_READ_ONE_BY_ONE {
+            namespaces.sort_by_cached_key(|namespace| key_of(&namespace.name));
+            let mut lists = Lists::new(&self.client, None);
+            for namespace in &namespaces {
+                results.insert(&*namespace.name, judge(namespace, lists.take(&namespace.name, depth).await));
+            }
+            // Kubernetes does not promise that order, and a store other than etcd may have another.
+            if lists.were_in_order(depth).await {
+                return results;
+            }
+        }
+        for namespace in namespaces {
+            results.insert(&namespace.name, judge(namespace, self.contents(&namespace.name, depth).await));
+        }
+        results
+    }
+}
+
+/// So `a-b` comes before `a`.
+fn key_of(namespace: &str) -> String {
+    format!("{namespace}/")
+}
+
+struct Lists {
+    workloads: Vec<(WorkloadKind, List<StoredWorkload>)>,
+    claims: List<PersistentVolumeClaim>,
+    ranges: List<LimitRange>,
+    quotas: List<ResourceQuota>,
+    autoscalers: List<HorizontalPodAutoscaler>,
+    budgets: List<PodDisruptionBudget>,
+}
+
+impl Lists {
+    /// They are of one namespace, or of all.
+    fn new(client: &Client, namespace: Option<&str>) -> Self {
+        let of_kind = |kind| {
+            let mut list = List::new("list workloads", workloads::api(client, namespace, kind));
+            // A cluster may have very many, and only `explain` looks at one.
+            if kind == WorkloadKind::Pod && namespace.is_none() {
+                list.params = list.params.fields("status.phase!=Succeeded,status.phase!=Failed");
+            }
+            (kind, list)
+        };
+        Self {
+            workloads: WorkloadKind::ALL.map(of_kind).into(),
+            claims: List::typed("list volume claims", client, namespace),
+            ranges: List::typed("list limit ranges", client, namespace),
+            quotas: List::typed("list quotas", client, namespace),
+            autoscalers: List::typed("list autoscalers", client, namespace),
+            budgets: List::typed("list disruption budgets", client, namespace),
+        }
+    }
+
+    async fn take(&mut self, namespace: &str, depth: Depth) -> Read<Contents> {
+        let mut all = Vec::new();
+        for (kind, list) in &mut self.workloads {
+            for stored in list.take(namespace).await? {
+                all.push(workloads::read(*kind, stored)?);
+            }
+        }
+        let mut contents = Contents::new(all);
+        if depth >= Depth::Claims {
+            contents.claims = self.claims.take(namespace).await;
+        }
+        if depth >= Depth::Limits {
+            let (ranges, quotas) = (self.ranges.take(namespace).await, self.quotas.take(namespace).await);
+            contents.limits = ranges.and_then(|ranges| Ok(Limits { ranges, quotas: quotas? }));
+        }
+        if depth >= Depth::Everything {
+            contents.autoscalers = self.autoscalers.take(namespace).await?;
+            contents.budgets = self.budgets.take(namespace).await?;
+        }
+        Ok(contents)
+    }
+
+    /// Reads each to its end, where an object of an earlier namespace could still be.
+    async fn were_in_order(mut self, depth: Depth) -> bool {
+        drop(self.take("~", depth).await);
+        let others = [self.claims.is_in_order, self.ranges.is_in_order, self.quotas.is_in_order];
+        self.workloads.iter().map(|(_, list)| list.is_in_order).chain(others).all(|is_in_order| is_in_order)
+    }
+}
+
+/// A consistent list, read a page at a time as it is needed.
+struct List<K> {
+    action: &'static str,
+    api: Api<K>,
+    params: ListParams,
+    page: VecDeque<K>,
+    /// Ok once the last page has been read.
+    end: Option<Result<(), ApiError>>,
+    last_key: String,
+    is_in_order: bool,
+}
+
+impl<K: Listable<Scope = NamespaceResourceScope>> List<K> {
+    fn typed(action: &'static str, client: &Client, namespace: Option<&str>) -> Self {
+        Self::new(
+            action,
+            namespace.map_or_else(|| Api::all(client.clone()), |name| Api::namespaced(client.clone(), name)),
+        )
+    }
+}
+
+impl<K: Resource + Clone + DeserializeOwned + Debug> List<K> {
+    fn new(action: &'static str, api: Api<K>) -> Self {
+        let params = ListParams::default().limit(PAGE_SIZE);
+        Self {
+            action,
+            api,
+            params,
+            page: VecDeque::new(),
+            end: None,
+            last_key: String::new(),
+            is_in_order: true,
+        }
+    }
+
+    /// The objects of `namespace`. Those of the namespaces before it are passed over.
+    async fn take(&mut self, namespace: &str) -> Read<Vec<K>> {
+        let (wanted, mut taken) = (key_of(namespace), Vec::new());
+        loop {
+            let Some(next) = self.page.front() else {
+                match &self.end {
+                    Some(end) => return Ok(end.clone().map(|()| taken)?),
+                    None => self.read_page().await,
+                }
+                continue;
+            };
+            let key = key_of(next.meta().namespace.as_deref().unwrap_or_default());
+            if key > wanted {
+                return Ok(taken);
+            }
+            taken.extend(self.page.pop_front().filter(|_| key == wanted));
+            self.is_in_order &= self.last_key <= key;
+            self.last_key = key;
+        }
+    }
+
+    async fn read_page(&mut self) {
+        match call_with_retries(self.action, || self.api.list(&self.params)).await {
+            Ok(page) => {
+                self.page = page.items.into();
+                self.params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+                self.end = self.params.continue_token.is_none().then_some(Ok(()));
+            }
+            Err(error) => self.end = Some(Err(error)),
+        }
+    }
+}

@@ -1,0 +1,293 @@
+//! The checks that only `doctor` makes: of the installation, and of what it needs from the cluster.
+
+use std::collections::BTreeSet;
+
+use super::{Finding, Outcome, Severity, guards, status::why_not_in_force};
+use crate::model::{
+    certificate::{Pair, service_name},
+    cluster::{APPLY_AGAIN, Feature, Read, Snapshot, Trials, Unread, Webhooks, Why},
+    pods::{Stage, Submission, Tenant},
+    storage::provisioners::{serves_disks, serves_files},
+    text::{first_few, joined},
+    values::pod_mode::PodMode,
+};
+
+const OLDEST_MINOR: u32 = 30;
+const READ_THE_LOG: &str = "read `kubectl describe` and `kubectl logs` of nsalloc's pods";
+const OPEN_THE_PORT: &str = "let the API server reach nsalloc's webhook port";
+
+type Check = fn(&Snapshot, &Trials) -> Read<Outcome>;
+
+pub const CHECKS: &[(&str, Check)] = &[
+    ("replicas", replicas),
+    ("leader", leader),
+    ("ledger", ledger),
+    ("configuration", configuration),
+    ("permissions", permissions),
+    ("certificate", certificate),
+    ("versions", versions),
+    ("new namespaces", new_namespaces),
+    ("new pods", new_pods),
+    ("selectors", selectors),
+    ("default mode", default_mode),
+    ("daemon sets", daemon_sets),
+    ("webhook revision", revision),
+    ("nodes", strict_groups),
+    ("user namespaces", user_namespaces),
+    ("private classes", private_classes),
+    ("pools", pools),
+];
+
+/// For a check that lacks a part of the cluster.
+pub fn remedy_for(why: Why) -> &'static str {
+    if why == Why::Missing { APPLY_AGAIN } else { READ_THE_LOG }
+}
+
+fn webhooks(cluster: &Snapshot) -> Read<&Webhooks> {
+    if cluster.installation.deployment.as_ref().is_ok_and(|own| own.has(Feature::Webhooks) == Ok(false)) {
+        return Err(Unread::skipped("the webhooks are switched off"));
+    }
+    Ok(cluster.installation.webhooks.as_ref()?)
+}
+
+fn replicas(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
+    let own = cluster.installation.deployment.as_ref()?;
+    let message = format!("{} of {} are ready", own.ready_replicas, own.replicas);
+    let is_short = own.ready_replicas < own.replicas.max(1);
+    Ok(Outcome::new(
+        is_short.then(|| Finding::fault("replicas-not-ready", &message).remedy(READ_THE_LOG)),
+        &message,
+    ))
+}
+
+fn leader(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
+    Ok(match cluster.installation.leader.as_ref()? {
+        Some(leader) => Outcome::passed(leader),
+        None => Finding::fault("no-leader", "no replica leads").remedy(READ_THE_LOG).into(),
+    })
+}
+
+fn ledger(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
+    let finding = match &cluster.ledger {
+        Ok(ledger) if !ledger.is_rebuilding() => return Ok(Outcome::passed("it can be read")),
+        Ok(_) => Finding::fault("ledger-rebuilding", "it is being rebuilt, and no block is handed out")
+            .remedy("wait a minute"),
+        Err(unread) if unread.why == Why::Skipped => return Err(unread.clone()),
+        Err(unread) => {
+            Finding::fault("no-ledger", unread).remedy("a running nsalloc makes a new one within two minutes")
+        }
+    };
+    Ok(finding.into())
+}
+
+fn configuration(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
+    if let Some(cause) = why_not_in_force(cluster)? {
+        let finding = Finding::fault("config-not-in-force", cause);
+        return Ok(finding.remedy("correct it, and try it with `nsalloc config check`").into());
+    }
+    let warn =
+        |text| Finding::warning("odd-config", text).remedy("change the configuration, unless that is meant");
+    Ok(Outcome::new(cluster.config.warnings().into_iter().map(warn), "it is in force"))
+}
+
+fn permissions(_: &Snapshot, trials: &Trials) -> Read<Outcome> {
+    let missing = trials.missing_permissions.as_ref()?;
+    let finding = Finding::fault("missing-permissions", format!("nsalloc may not: {}", first_few(missing)));
+    Ok(Outcome::new(
+        (!missing.is_empty()).then(|| finding.remedy(APPLY_AGAIN)),
+        "nsalloc has all that it needs",
+    ))
+}
+
+fn certificate(cluster: &Snapshot, trials: &Trials) -> Read<Outcome> {
+    const REMEDY: &str = "nsalloc mends its own certificate and the caBundle within seconds, or an Event or its log \
+                          says why it cannot; with cert-manager, delete the Secret nsalloc-tls to have it issued again";
+    let (webhooks, [certificate, key]) = (webhooks(cluster)?, trials.certificate.as_ref()?);
+    let check = |bundle: Option<&[u8]>| {
+        Pair { certificate, key }.check(&service_name(&cluster.home), bundle, trials.now)
+    };
+    let days = match check(None) {
+        Ok(ends) => ends.duration_since(trials.now).unwrap_or_default().as_secs() / (24 * 3600),
+        Err(flaw) => return Ok(Finding::fault("bad-certificate", flaw).remedy(REMEDY).into()),
+    };
+    let untrusting = webhooks.all.iter().filter_map(|webhook| {
+        let flaw =
+            check(Some(webhook.client_config.ca_bundle.as_ref().map_or(&[], |bundle| &bundle.0))).err()?;
+        Some(Finding::fault("bad-certificate", flaw).on(&webhook.name).remedy(REMEDY))
+    });
+    Ok(Outcome::new(untrusting, format!("it is valid for {days} more days")))
+}
+
+fn versions(cluster: &Snapshot, trials: &Trials) -> Read<Outcome> {
+    let (client, server) = (env!("CARGO_PKG_VERSION"), &cluster.installation.deployment.as_ref()?.version);
+    let kubernetes = trials.kubernetes_version.as_ref()?;
+    let message = format!("this command is {client}, the installation {server}, and Kubernetes {kubernetes}");
+    Ok(if kubernetes.split('.').nth(1).and_then(|minor| minor.parse().ok()) < Some(OLDEST_MINOR) {
+        Finding::fault("old-kubernetes", message).remedy("upgrade Kubernetes to 1.30 or later").into()
+    } else if client != server {
+        Finding::fault("other-version", message)
+            .remedy("use the command of the installed release, or upgrade the installation")
+            .into()
+    } else {
+        Outcome::passed(message)
+    })
+}
+
+fn new_namespaces(cluster: &Snapshot, trials: &Trials) -> Read<Outcome> {
+    if webhooks(cluster)?.get("birth").is_none() {
+        return Err(Unread::skipped(
+            "the webhook for births is off, so they get their values a moment later",
+        ));
+    }
+    Ok(match trials.new_namespace.as_ref()?.written.values().range {
+        Some(range) => Outcome::passed(format!("a dry run is born with {range}")),
+        None => Finding::fault("born-bare", "a dry run gets no values")
+            .remedy(format!("{OPEN_THE_PORT}, and see that a pool has room"))
+            .into(),
+    })
+}
+
+fn new_pods(cluster: &Snapshot, trials: &Trials) -> Read<Outcome> {
+    webhooks(cluster)?;
+    let pod = trials.new_pod.as_ref()?;
+    let subject = format!("a dry run in {}", pod.namespace());
+    Ok(match pod.pod.spec.run_as() {
+        _ if pod.pod.spec.has_user_namespace() => Outcome::passed(format!("{subject} gets a user namespace")),
+        (Some(uid), _) => Outcome::passed(format!("{subject} gets the UID {uid}")),
+        (None, _) => {
+            Finding::fault("pod-not-filled", format!("{subject} gets neither a UID nor a user namespace"))
+                .remedy(OPEN_THE_PORT)
+                .into()
+        }
+    })
+}
+
+fn selectors(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
+    Ok(Outcome::new(guards::added_selectors(webhooks(cluster)?), "nobody has added any"))
+}
+
+fn default_mode(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
+    let (webhooks, mode) = (webhooks(cluster)?, cluster.installation.default_mode()?);
+    Ok(Outcome::new(
+        guards::against_default(webhooks, mode),
+        format!("it is {mode}, and the selectors agree"),
+    ))
+}
+
+/// Those that need the node, in a namespace that has a mode only by default.
+fn daemon_sets(cluster: &Snapshot, trials: &Trials) -> Read<Outcome> {
+    let tenants = cluster.tenants()?.into_iter();
+    let unlabelled: BTreeSet<&str> = tenants
+        .filter(|(namespace, _)| namespace.pods.is_none())
+        .map(|(namespace, _)| &*namespace.name)
+        .collect();
+    let mut findings = Vec::new();
+    for set in trials.daemon_sets.as_ref()?.iter().filter(|set| unlabelled.contains(set.namespace())) {
+        let Ok(tenant) = Tenant::new(cluster.namespace(set.namespace())?, &cluster.config) else { continue };
+        // That mode refuses nothing else, and looks at no shared files.
+        let draft = Submission::new(set.next_pod(None), Stage::Draft, None);
+        if !tenant.judge(draft, PodMode::Contain).violations.is_empty() {
+            findings.push(
+                Finding::warning(
+                    "daemon-set-under-default",
+                    "the default mode reaches these, and they need the node",
+                )
+                .on(format_args!("{}/{}", set.namespace(), set.name()))
+                .remedy("label their namespaces nsalloc.dev/pods=off, before a node restarts their pods"),
+            );
+        }
+    }
+    Ok(Outcome::new(findings, "the default mode reaches none that needs the node"))
+}
+
+fn revision(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
+    let webhooks = webhooks(cluster)?;
+    if webhooks.revisions.len() < 2 {
+        return Ok(Finding::fault("no-webhooks", "a webhook configuration does not exist")
+            .remedy(APPLY_AGAIN)
+            .into());
+    }
+    Ok(Outcome::new(guards::outdated(webhooks), "the configurations are current"))
+}
+
+/// The nodes that lack what `mode` needs. That is a fault only once a tenant has that mode.
+fn unfit_nodes(cluster: &Snapshot, mode: PodMode, remedy: &str) -> Read<Vec<Finding>> {
+    let nodes = cluster.nodes.as_ref()?;
+    if nodes.is_empty() {
+        return Err(Unread::skipped("there are no nodes"));
+    }
+    let severity = if cluster.has_tenant_under(mode)? { Severity::Fault } else { Severity::Warning };
+    let unfit = nodes.iter().filter(|(_, node)| !node.suits(mode, &cluster.config.pods));
+    let message = format!("pods under {mode} cannot run there");
+    Ok(unfit
+        .map(|(name, _)| Finding::new(severity, "unfit-node", &message).on(name).remedy(remedy))
+        .collect())
+}
+
+fn strict_groups(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
+    if !cluster.ledger.as_ref()?.config().pods.strict_groups {
+        let finding =
+            Finding::warning("loose-groups", "pods.strictGroups is false, so an image can add any group");
+        return Ok(finding.remedy("remove that key once the nodes allow it").into());
+    }
+    let remedy = "use Kubernetes 1.33 with containerd 2.0 or CRI-O 1.31, or set pods.strictGroups: false";
+    Ok(Outcome::new(unfit_nodes(cluster, PodMode::Isolate, remedy)?, "all support supplementalGroupsPolicy"))
+}
+
+fn user_namespaces(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
+    let remedy = "use Kubernetes 1.33 and Linux 6.3, with containerd 2.0 and runc 1.2, or with CRI-O";
+    Ok(Outcome::new(unfit_nodes(cluster, PodMode::Contain, remedy)?, "all nodes support them"))
+}
+
+/// `pods.privateStorageClasses` is an administrator's statement that nothing else verifies.
+fn private_classes(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
+    let (classes, volumes) = (cluster.classes.as_ref()?, cluster.volumes.as_ref()?);
+    let listed = &cluster.ledger.as_ref()?.config().pods.private_storage_classes;
+    if listed.is_empty() {
+        let disks =
+            joined(classes.iter().filter(|(_, driver)| serves_disks(driver)).map(|(name, _)| name), ", ");
+        let mut message = String::from("none is listed, so pods under contain get no claims");
+        if !disks.is_empty() {
+            message = format!("{message}; these look like disks: {disks}");
+        }
+        let finding = Finding::warning("no-private-class", &message)
+            .remedy("list those that only one namespace ever mounts in pods.privateStorageClasses");
+        return Ok(Outcome::new(cluster.has_tenant_under(PodMode::Contain)?.then_some(finding), message));
+    }
+    let shared = volumes.files.iter().filter(|volume| volumes.files.other_tenant_of(volume).is_some());
+    let shared: BTreeSet<&String> = shared.map(|volume| &volumes.details(volume).class).collect();
+    let doubt_about = |name: &String| {
+        let doubt = match classes.get(name) {
+            None => "it does not exist".into(),
+            Some(provisioner) if serves_files(provisioner) => format!("it is served by {provisioner}"),
+            Some(_) if shared.contains(name) => {
+                "it has a volume whose files another namespace has too".into()
+            }
+            Some(_) => return None,
+        };
+        Some(
+            Finding::fault("class-not-private", doubt)
+                .on(name)
+                .remedy("take them out of pods.privateStorageClasses"),
+        )
+    };
+    Ok(Outcome::new(listed.iter().filter_map(doubt_about), "each exists, and none looks shared"))
+}
+
+fn pools(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
+    let usages = cluster.ledger.as_ref()?.usages();
+    let nearly_full = usages.filter(|(pool, usage)| {
+        !pool.is_closed && usage.free * 10 < usage.taken + usage.resting + usage.free
+    });
+    let findings = nearly_full.map(|(pool, usage)| {
+        Finding::fault(
+            "pool-nearly-full",
+            format!("it has {} free, which is less than a tenth of its blocks", usage.free),
+        )
+        .on(&pool.name)
+        .remedy(
+            "extend its uidRange, or add a pool, make that the default, and give the full one closed: true",
+        )
+    });
+    Ok(Outcome::new(findings, "each open one has a tenth or more of its blocks free"))
+}

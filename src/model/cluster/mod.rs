@@ -1,0 +1,139 @@
+//! A snapshot of a cluster: what the commands have read, and the cause for each part that they have not.
+//!
+//! The `Snapshot` has what is cluster-wide. What is in a namespace comes as its `Contents`, one namespace at a time, so
+//! that a cluster's pods are never all in memory.
+
+mod contents;
+#[cfg(test)]
+pub mod fixtures;
+mod installation;
+mod node;
+pub mod stop;
+mod trouble;
+mod unread;
+mod volumes;
+mod webhooks;
+mod workload;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+pub use contents::{Contents, Limits};
+pub use installation::{APPLY_AGAIN, Feature, Installation, OwnDeployment, Trials, leader_of};
+pub use node::Node;
+pub use unread::{Read, Unread, Why};
+pub use volumes::{VolumeDetails, Volumes};
+pub use webhooks::{Labels, REVISION, Webhook, Webhooks, revision_of, selects};
+pub use workload::{ADOPT_POD_PREFIX, Workload, WorkloadKind, uninjected};
+
+use super::{
+    allocation::{holdings::Holdings, ledger::Ledger},
+    config::Config,
+    storage::fs_group::DriverPolicies,
+    text::quoted,
+    values::{
+        namespace::{Name, Namespace},
+        pod_mode::{ModeLabel, PODS_LABEL, PodMode},
+    },
+};
+
+pub struct Snapshot {
+    /// The namespace that nsalloc is installed in, or would be.
+    pub home: String,
+    /// The one that a flag names, or else the ledger's, or else OpenShift's defaults.
+    pub config: Arc<Config>,
+    pub ledger: Read<Ledger>,
+    pub installation: Installation,
+    pub namespaces: Read<BTreeMap<Name, Namespace>>,
+    /// Each namespace's, if the command has asked for them.
+    pub labels: HashMap<Name, Labels>,
+    /// The values of the namespaces and the volumes, if the command has asked for volumes.
+    pub holdings: Holdings,
+    pub volumes: Read<Volumes>,
+    pub drivers: Read<DriverPolicies>,
+    pub nodes: Read<BTreeMap<String, Node>>,
+    /// Each storage class, with its provisioner.
+    pub classes: Read<BTreeMap<String, String>>,
+    /// The JSON of each record of a move, by its namespace's uid.
+    pub move_records: Read<HashMap<Box<str>, String>>,
+}
+
+impl Snapshot {
+    pub fn namespaces(&self) -> Read<impl Iterator<Item = &Namespace>> {
+        Ok(self.namespaces.as_ref()?.values())
+    }
+
+    pub fn namespace(&self, name: &str) -> Read<&Namespace> {
+        let found = self.namespaces.as_ref()?.get(name);
+        found.ok_or_else(|| Unread::missing(format!("namespace {} does not exist", quoted(name))))
+    }
+
+    pub fn label(&self, namespace: &Namespace, key: &str) -> Option<&str> {
+        self.labels.get(&namespace.name)?.get(key).map(String::as_str)
+    }
+
+    /// Its labels, once it has been given `mode`.
+    pub fn labels_under(&self, namespace: &Namespace, mode: PodMode) -> Labels {
+        let mut labels = self.labels.get(&namespace.name).cloned().unwrap_or_default();
+        labels.insert("kubernetes.io/metadata.name".into(), namespace.name.to_string());
+        labels.insert(PODS_LABEL.into(), mode.name().into());
+        labels
+    }
+
+    /// The ledger, if it is about the pools in use.
+    pub fn current_ledger(&self) -> Option<&Ledger> {
+        self.ledger.as_ref().ok().filter(|ledger| *ledger.geometry() == self.config.geometry)
+    }
+
+    /// Whether it is known that nsalloc is not installed.
+    pub fn lacks_nsalloc(&self) -> bool {
+        self.installation.is_present == Ok(false)
+    }
+
+    /// Whether the pod webhooks leave it alone, whatever its label says.
+    pub fn is_exempt(&self, namespace: &Namespace) -> Read<bool> {
+        Ok(match self.installation.webhooks.as_ref()?.get("enforce-pods") {
+            Some(webhook) => !selects(&webhook.namespaces, &self.labels_under(namespace, PodMode::Isolate)),
+            // Every installation exempts these two.
+            None => ["kube-system", &self.home].contains(&&*namespace.name),
+        })
+    }
+
+    /// By its label, or else by the installation's default.
+    pub fn mode_of(&self, namespace: &Namespace) -> Read<ModeLabel> {
+        match &namespace.pods {
+            Some(label) => Ok(label.clone()),
+            None if self.is_exempt(namespace)? => Ok(Ok(PodMode::Off)),
+            None => Ok(Ok(self.installation.default_mode()?)),
+        }
+    }
+
+    /// The namespaces whose pods nsalloc changes, with their modes.
+    pub fn tenants(&self) -> Read<Vec<(&Namespace, PodMode)>> {
+        let mut tenants = Vec::new();
+        for namespace in self.namespaces()?.filter(|namespace| !namespace.terminating) {
+            if let Ok(mode) = self.mode_of(namespace)?
+                && mode.changes_pods()
+                && !self.is_exempt(namespace)?
+            {
+                tenants.push((namespace, mode));
+            }
+        }
+        Ok(tenants)
+    }
+
+    pub fn has_tenant_under(&self, mode: PodMode) -> Read<bool> {
+        Ok(self.tenants()?.iter().any(|&(_, own)| own == mode))
+    }
+
+    /// As it is, or before the install with values like those that it would get.
+    pub fn as_served(&self, namespace: &Namespace) -> Namespace {
+        let mut served = namespace.clone();
+        if self.lacks_nsalloc() {
+            served.written = served.written.or(&self.config.geometry.sample_values());
+        }
+        served
+    }
+}

@@ -1,0 +1,360 @@
+//! A pod, or anything that makes pods, by the fields that the commands read.
+
+use std::fmt;
+
+use k8s_openapi::{
+    api::{
+        apps::v1::StatefulSetPersistentVolumeClaimRetentionPolicy,
+        core::v1::{self as core, ContainerStatus},
+    },
+    apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference},
+};
+use serde::Deserialize;
+use serde_json::{Value, json, value::RawValue};
+
+use super::Labels;
+use crate::model::pods::{Claim, Pod, PodSpec};
+
+/// That of the pods in which `adopt` runs as root. The chart's webhook configuration names it too.
+pub const ADOPT_POD_PREFIX: &str = "nsalloc-adopt-";
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WorkloadKind {
+    Deployment,
+    StatefulSet,
+    ReplicaSet,
+    ReplicationController,
+    DaemonSet,
+    CronJob,
+    Job,
+    Pod,
+}
+
+impl WorkloadKind {
+    pub const ALL: [Self; 8] = [
+        Self::Deployment,
+        Self::StatefulSet,
+        Self::ReplicaSet,
+        Self::ReplicationController,
+        Self::DaemonSet,
+        Self::CronJob,
+        Self::Job,
+        Self::Pod,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Deployment => "Deployment",
+            Self::StatefulSet => "StatefulSet",
+            Self::ReplicaSet => "ReplicaSet",
+            Self::ReplicationController => "ReplicationController",
+            Self::DaemonSet => "DaemonSet",
+            Self::CronJob => "CronJob",
+            Self::Job => "Job",
+            Self::Pod => "Pod",
+        }
+    }
+
+    /// As kubectl takes it: in any case, in the plural, with its group, or by its short name.
+    pub fn named(text: &str) -> Option<Self> {
+        let word = text.split('.').next().unwrap_or_default().to_lowercase();
+        Self::ALL.into_iter().find(|kind| {
+            let name = kind.name().to_lowercase();
+            [&name, &format!("{name}s"), kind.short_name()].contains(&word.as_str())
+        })
+    }
+
+    fn short_name(self) -> &'static str {
+        match self {
+            Self::Deployment => "deploy",
+            Self::StatefulSet => "sts",
+            Self::ReplicaSet => "rs",
+            Self::ReplicationController => "rc",
+            Self::DaemonSet => "ds",
+            Self::CronJob => "cj",
+            Self::Job => "job",
+            Self::Pod => "po",
+        }
+    }
+
+    pub fn group(self) -> &'static str {
+        match self {
+            Self::Pod | Self::ReplicationController => "",
+            Self::CronJob | Self::Job => "batch",
+            _ => "apps",
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Workload {
+    pub kind: WorkloadKind,
+    pub metadata: ObjectMeta,
+    pub(super) spec: Spec,
+    pub(super) status: Status,
+    pub pod_labels: Labels,
+    /// The pod itself or the workload's template, as the pod rules read it.
+    pub pod: Pod,
+    pub(super) scheduling: Scheduling,
+    /// Its pods' whole spec, with the fields that this build does not know. Few need it, so it is parsed on demand.
+    pod_json: Box<RawValue>,
+}
+
+/// The fields of the spec of every kind but a pod. Each kind has some of them.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Spec {
+    pub replicas: Option<u64>,
+    pub suspend: Option<bool>,
+    pod_management_policy: String,
+    volume_claim_templates: Vec<Claim>,
+    persistent_volume_claim_retention_policy: StatefulSetPersistentVolumeClaimRetentionPolicy,
+    template: Option<Template>,
+    job_template: Option<Template>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+struct Template {
+    metadata: ObjectMeta,
+    spec: Option<Box<RawValue>>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Scheduling {
+    node_name: Option<String>,
+    pub node_selector: Labels,
+}
+
+/// The fields of the status of every kind. Each kind has some of them.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct Status {
+    phase: String,
+    pub reason: String,
+    pub message: String,
+    pub conditions: Vec<Condition>,
+    pub init_container_statuses: Vec<ContainerStatus>,
+    pub container_statuses: Vec<ContainerStatus>,
+    pub ephemeral_container_statuses: Vec<ContainerStatus>,
+    observed_generation: i64,
+    replicas: u64,
+    ready_replicas: u64,
+    desired_number_scheduled: u64,
+    number_ready: u64,
+    current_number_scheduled: u64,
+    updated_replicas: u64,
+    updated_number_scheduled: u64,
+    update_revision: String,
+    /// A count of pods, or a list of jobs.
+    active: Value,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+pub(super) struct Condition {
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub status: String,
+    #[serde(default)]
+    pub message: String,
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind.name(), self.name())
+    }
+}
+
+fn parse<'a, T: Deserialize<'a> + Default>(json: Option<&'a RawValue>) -> serde_json::Result<T> {
+    json.map_or_else(|| Ok(T::default()), |json| serde_json::from_str(json.get()))
+}
+
+impl Workload {
+    pub fn read(
+        kind: WorkloadKind,
+        metadata: ObjectMeta,
+        spec: Option<Box<RawValue>>,
+        status: Option<&RawValue>,
+    ) -> serde_json::Result<Self> {
+        let (spec, template) = if kind == WorkloadKind::Pod {
+            let (labels, annotations) = (metadata.labels.clone(), metadata.annotations.clone());
+            (
+                Spec::default(),
+                Template { metadata: ObjectMeta { labels, annotations, ..ObjectMeta::default() }, spec },
+            )
+        } else {
+            let mut spec: Spec = parse(spec.as_deref())?;
+            let job: Spec = parse(spec.job_template.take().and_then(|job| job.spec).as_deref())?;
+            let template = spec.template.take().or(job.template).unwrap_or_default();
+            (spec, template)
+        };
+        let mut pod = Pod::from(parse::<PodSpec>(template.spec.as_deref())?);
+        template.metadata.annotations.iter().flatten().for_each(|(key, text)| pod.annotate(key, text));
+        Ok(Self {
+            kind,
+            metadata,
+            spec,
+            status: parse(status)?,
+            pod_labels: template.metadata.labels.unwrap_or_default(),
+            pod,
+            scheduling: parse(template.spec.as_deref())?,
+            pod_json: template.spec.unwrap_or_default(),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        self.metadata.name.as_deref().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.metadata.namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn uid(&self) -> Option<&str> {
+        self.metadata.uid.as_deref()
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.metadata.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    pub fn node(&self) -> Option<&str> {
+        self.scheduling.node_name.as_deref()
+    }
+
+    /// Whether its pods always run on the same node.
+    pub fn is_pinned(&self) -> bool {
+        self.node().is_some() || self.scheduling.node_selector.contains_key("kubernetes.io/hostname")
+    }
+
+    pub fn controller(&self) -> Option<&OwnerReference> {
+        self.metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
+    }
+
+    /// The API server has validated it, so it parses.
+    pub fn whole_pod_spec(&self) -> core::PodSpec {
+        serde_json::from_str(self.pod_json.get()).unwrap_or_default()
+    }
+
+    /// The pod that it would make next. `running` is one that it has made, and shows what webhooks inject.
+    pub fn next_pod(&self, running: Option<&Self>) -> Pod {
+        let mut pod = self.pod.clone();
+        pod.spec.add_claim_templates(&self.spec.volume_claim_templates);
+        if let Some(running) = running {
+            pod.spec.add_injected(running.pod.spec.clone());
+        }
+        pod
+    }
+
+    /// As its controller would submit it, but for a name.
+    pub fn pod_from_template(&self) -> Value {
+        let mut spec = json!(self.pod_json);
+        let mut volumes = spec["volumes"].as_array().cloned().unwrap_or_default();
+        for name in self.spec.volume_claim_templates.iter().map(Claim::name) {
+            volumes.retain(|volume| volume["name"] != name);
+            let claim = json!({"claimName": format!("{name}-{}-0", self.name())});
+            volumes.push(json!({"name": name, "persistentVolumeClaim": claim}));
+        }
+        spec["volumes"] = volumes.into();
+        let mut metadata = json!(self.pod)["metadata"].take();
+        metadata["labels"] = json!(self.pod_labels);
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+    }
+
+    pub fn starts_in_order(&self) -> bool {
+        self.kind == WorkloadKind::StatefulSet && self.spec.pod_management_policy != "Parallel"
+    }
+
+    pub fn is_scaled_to_zero(&self) -> bool {
+        self.spec.replicas == Some(0) && self.status.replicas == 0
+    }
+
+    /// An empty ReplicaSet that an operator keeps, as a Deployment keeps its former ones.
+    pub fn is_old_revision(&self) -> bool {
+        self.kind == WorkloadKind::ReplicaSet && self.controller().is_some() && self.is_scaled_to_zero()
+    }
+
+    /// By its status.
+    pub fn has_pods(&self) -> bool {
+        let Status { replicas, current_number_scheduled, active, .. } = &self.status;
+        let active = active.as_u64().or(active.as_array().map(|jobs| jobs.len() as u64)).unwrap_or(0);
+        replicas + current_number_scheduled + active > 0
+    }
+
+    pub fn is_adopt_pod(&self) -> bool {
+        self.kind == WorkloadKind::Pod && self.name().starts_with(ADOPT_POD_PREFIX)
+    }
+
+    pub fn is_pending(&self) -> bool {
+        self.status.phase == "Pending"
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.status.phase == "Succeeded"
+    }
+
+    pub fn has_ended(&self) -> bool {
+        let is_final = |condition: &Condition| {
+            condition.status == "True" && ["Complete", "Failed"].contains(&&*condition.kind)
+        };
+        match self.kind {
+            WorkloadKind::Pod => self.has_succeeded() || self.status.phase == "Failed",
+            WorkloadKind::Job => self.status.conditions.iter().any(is_final),
+            _ => false,
+        }
+    }
+
+    pub fn uses(&self, claim: &str) -> bool {
+        let is_from = |template: &Claim| {
+            let ordinal = claim.strip_prefix(&format!("{}-{}-", template.name(), self.name()));
+            ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
+        };
+        self.pod.spec.names_claim(claim) || self.spec.volume_claim_templates.iter().any(is_from)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        let status = &self.status;
+        let is_current = status.observed_generation >= self.metadata.generation.unwrap_or(0);
+        match self.kind {
+            WorkloadKind::CronJob => true,
+            WorkloadKind::Pod => status
+                .conditions
+                .iter()
+                .any(|condition| condition.kind == "Ready" && condition.status == "True"),
+            WorkloadKind::DaemonSet => is_current && status.number_ready >= status.desired_number_scheduled,
+            _ => is_current && status.ready_replicas >= self.spec.replicas.unwrap_or(0),
+        }
+    }
+
+    /// Whether some of its `pods` are from an older template. A restart would replace them with the newest.
+    pub fn is_in_rollout<'a>(&self, mut pods: impl Iterator<Item = &'a Self>) -> bool {
+        let status = &self.status;
+        match self.kind {
+            _ if self.is_stopped_by_adopt() => false,
+            WorkloadKind::Deployment => status.updated_replicas < status.replicas,
+            WorkloadKind::DaemonSet => status.updated_number_scheduled < status.current_number_scheduled,
+            // Its status counts a pod that is being deleted as an old one.
+            WorkloadKind::StatefulSet => pods.any(|pod| {
+                let revision =
+                    pod.metadata.labels.as_ref().and_then(|all| all.get("controller-revision-hash"));
+                revision.is_some_and(|revision| *revision != status.update_revision)
+            }),
+            _ => false,
+        }
+    }
+
+    pub fn loses_claims_when_stopped(&self) -> bool {
+        self.spec.persistent_volume_claim_retention_policy.when_scaled.as_deref() == Some("Delete")
+    }
+}
+
+/// The metadata for a pod that must end, which it would not with a mesh's proxy.
+pub fn uninjected(prefix: &str) -> ObjectMeta {
+    ObjectMeta {
+        generate_name: Some(prefix.into()),
+        labels: Some([("sidecar.istio.io/inject".into(), "false".into())].into()),
+        annotations: Some([("linkerd.io/inject".into(), "disabled".into())].into()),
+        ..ObjectMeta::default()
+    }
+}
