@@ -25,7 +25,7 @@ e2e:
 e2e-vm:
 	GUEST=1 scripts/e2e.sh
 
-# Speed and memory beside a floor from the same run. ONLY picks from: backlog scale crowd admission burst volumes idle files audit tenants.
+# Speed and memory beside a floor from the same run. ONLY picks from: backlog jam scale crowd admission burst volumes idle files audit check tenants.
 bench: tools
 	cargo bench --workspace --locked --bench speed -- $(ONLY)
 

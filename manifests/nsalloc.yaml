@@ -8,7 +8,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -24,7 +24,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 ---
 # Source: nsalloc/templates/config.yaml
 apiVersion: v1
@@ -34,7 +34,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 data:
   config.yaml: |
     apiVersion: nsalloc.dev/v1
@@ -50,7 +50,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 rules:
   - apiGroups: [""]
     resources: [namespaces]
@@ -94,7 +94,7 @@ metadata:
   name: nsalloc-assign
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 rules:
   - apiGroups: [nsalloc.dev]
     resources: [allocations]
@@ -107,7 +107,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -125,7 +125,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 # RBAC cannot limit `create` to a name.
 rules:
   - apiGroups: [""]
@@ -171,7 +171,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -189,7 +189,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 spec:
   selector:
     app.kubernetes.io/name: nsalloc
@@ -209,7 +209,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
   # nsalloc's commands read these.
   annotations:
     nsalloc.dev/default-mode: "off"
@@ -227,7 +227,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: nsalloc
-        app.kubernetes.io/version: "0.3.0"
+        app.kubernetes.io/version: "0.4.0"
     spec:
       serviceAccountName: nsalloc
       enableServiceLinks: false
@@ -248,7 +248,7 @@ spec:
         kubernetes.io/os: linux
       containers:
         - name: nsalloc
-          image: "nsalloc:0.3.0"
+          image: "nsalloc:0.4.0"
           imagePullPolicy: IfNotPresent
           args:
             - run
@@ -297,7 +297,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
   annotations:
     # A replica is not ready while this is lower than it needs.
     nsalloc.dev/revision: "4"
@@ -403,7 +403,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
   annotations:
     # A replica is not ready while this is lower than it needs.
     nsalloc.dev/revision: "4"
@@ -628,7 +628,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 spec:
   priorityLevelConfiguration:
     name: nsalloc
@@ -651,7 +651,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/version: "0.4.0"
 spec:
   type: Limited
   limited:

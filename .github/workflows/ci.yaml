@@ -16,16 +16,28 @@ permissions:
 
 jobs:
   check:
+    name: ${{ matrix.targets }}
+    strategy:
+      fail-fast: false
+      matrix:
+        targets: [lint, test, demo test-install test-upgrade, e2e, e2e-vm]
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-          # `make test-upgrade` builds the last release from the history.
+          # The upgrade tests build the last release from the history.
           fetch-depth: 0
       - run: rustup update stable && rustup default stable
-      - run: .ci/run
+      - uses: Swatinem/rust-cache@v2
+        with:
+          key: ${{ matrix.targets }}
+      - uses: actions/cache@v4
+        with:
+          path: .tools
+          key: tools ${{ matrix.targets }} ${{ hashFiles('scripts/*.sh') }}
+      - run: .ci/run ${{ matrix.targets }}
 
   publish:
     if: github.ref_type == 'tag'

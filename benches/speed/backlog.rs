@@ -10,7 +10,7 @@ use kube::{
 use serde_json::json;
 use testbed::{Cluster, NSALLOC, Replica, Values};
 
-use crate::{fresh_cluster, median, rate, scale};
+use crate::{fresh_cluster, median, rate, scale, timed};
 
 async fn with_backlog(count: usize) -> Cluster {
     let cluster = fresh_cluster().await;
@@ -89,4 +89,17 @@ pub async fn at_scale(count: usize) {
     let (replica, rate) = nsalloc(&cluster, count, &[&format!("--webhook-addr={}", service.address())]).await;
     println!("  floor:   {floor:.0}/s; nsalloc reaches {:.2} of it", rate / floor);
     scale::restore_and_relist(&mut cluster, &replica).await;
+}
+
+/// Four leaders are killed with their writes in hand, so the next must sweep before it can serve.
+pub async fn after_a_jam(count: usize) {
+    const WINDOW_SECONDS: f64 = 60.0;
+    let cluster = fresh_cluster().await;
+    cluster.create_many("backlog", count).await;
+    let _leader = testbed::leader_after_a_jam(&cluster, &format!("--window={WINDOW_SECONDS}s")).await;
+    let seconds = timed(cluster.all_served()).await.as_secs_f64();
+    println!(
+        "Backlog of {count} after a jam: {seconds:.0} s, {:.2} times the window",
+        seconds / WINDOW_SECONDS
+    );
 }

@@ -8,6 +8,7 @@
 mod admission;
 mod audit;
 mod backlog;
+mod check;
 mod files;
 mod floor;
 mod profile;
@@ -30,6 +31,9 @@ async fn main() {
     let is_chosen = |part: &str| chosen.is_empty() || chosen.iter().any(|name| name == part);
     if is_chosen("backlog") {
         backlog::against_the_floor(10_000, 15).await;
+    }
+    if is_chosen("jam") {
+        backlog::after_a_jam(1500).await;
     }
     if is_chosen("scale") {
         backlog::at_scale(100_000).await;
@@ -54,6 +58,9 @@ async fn main() {
     }
     if is_chosen("audit") {
         audit::by_size();
+    }
+    if is_chosen("check") {
+        check::by_size();
     }
     if is_chosen("tenants") {
         tenants::with_pods(1000, 20_000).await;

@@ -16,7 +16,7 @@ use crate::{
     model::{
         allocation::{
             edit::Edit, holdings::Overlap, ledger::Refusal, problem::Problem, transaction::Intent,
-            volumes::NameCameBack,
+            volume_holds::NameCameBack,
         },
         values::{
             Written,
@@ -52,7 +52,7 @@ impl NamespaceAdmission {
         self.access.authorize(request, edit).await
     }
 
-    /// Claims the values that a new namespace brings, and adds those that it lacks.
+    /// Registers the values that a new namespace brings, and adds those that it lacks.
     pub async fn create(&self, request: &Request, new: &ReviewedNamespace) -> Verdict {
         let (namespace, name) = (&new.namespace, &new.namespace.name);
         if !could_be_name(name) {
@@ -158,10 +158,10 @@ impl NamespaceAdmission {
         let name = intent.wanted.namespace.name.clone();
         let denial = match error {
             AgreeError::Store(error) => return error.into(),
-            AgreeError::Claim(refusal @ Refusal::TooWide { .. }) => {
+            AgreeError::Register(refusal @ Refusal::TooWide { .. }) => {
                 Denial::TooWide { name, values: intent.wanted.values.clone(), refusal }
             }
-            AgreeError::Claim(refusal) => {
+            AgreeError::Register(refusal) => {
                 Denial::TryAgain { name, values: intent.wanted.values.clone(), refusal }
             }
             AgreeError::ChoosePool(no_pool) => Denial::Invalid { name, problem: no_pool.into() },

@@ -1,7 +1,7 @@
 //! The one way to a block, for the reconciler, the webhooks and `reassign` alike.
 //!
 //! ```text
-//! namespace watch ──▶ index ──┐   ┌─▶ transaction: claim, reserve, write, commit or roll back
+//! namespace watch ──▶ index ──┐   ┌─▶ transaction: register, reserve, write, commit or roll back
 //!                             ├───┤
 //! ledger ConfigMap ◀─▶ store ─┘   └─▶ upkeep: the sweep's two edits, the configuration, a lost ledger
 //! ```
@@ -27,7 +27,7 @@ pub use index::IndexChange;
 use kube::Api;
 use parking_lot::{Mutex, MutexGuard};
 use store::Store;
-pub use store::{NoLedger, Snapshot, StoreError};
+pub use store::{NoLedger, StoreError, StoredLedger};
 use tokio::sync::{broadcast, watch};
 pub use transaction::{AgreeError, Grant, Permit, ReserveError, TransactionError, WriteError};
 pub use upkeep::ReconfigureError;
@@ -40,7 +40,7 @@ use crate::{
         volumes::Volumes,
     },
     model::{
-        allocation::{holdings::Holdings, ledger::Ledger, volumes::VolumeHolds},
+        allocation::{holdings::Holdings, ledger::Ledger, volume_holds::VolumeHolds},
         config::Config,
         values::namespace::Namespace,
     },
@@ -154,7 +154,7 @@ impl Allocator {
         self.store.ledger()
     }
 
-    pub fn ledger_snapshots(&self) -> watch::Receiver<Snapshot> {
+    pub fn ledger_snapshots(&self) -> watch::Receiver<StoredLedger> {
         self.store.snapshots()
     }
 

@@ -1,4 +1,4 @@
-//! The one transaction: claim, check for conflicts, reserve, write, and commit or roll back.
+//! The one transaction: register, check for conflicts, reserve, write, and commit or roll back.
 //!
 //! `model::transaction` decides which step is next; this module takes it. A caller brings an `Intent` and gets values
 //! only once every step before the write has been taken. Reservations never leave this module, so none is forgotten.
@@ -13,8 +13,8 @@ use crate::{
     model::{
         allocation::{
             holdings::Overlap,
-            ledger::{Claimed, Ledger, Refusal, Share, Ticket},
-            transaction::{Intent, Progress, Settlement, Step, WriteObstacle, WriteOutcome, WritePlan},
+            ledger::{Ledger, Refusal, Registration, Share, Ticket},
+            transaction::{CannotWrite, Intent, Progress, Settlement, Step, WriteOutcome, WritePlan},
         },
         values::{
             Written,
@@ -26,8 +26,8 @@ use crate::{
 };
 
 /// A rival's write usually lands or is confirmed within this, and then there is a real answer to give.
-const CLAIM_PATIENCE: Duration = Duration::from_secs(4);
-const CLAIM_PAUSE: Duration = Duration::from_millis(100);
+const REGISTRATION_PATIENCE: Duration = Duration::from_secs(4);
+const REGISTRATION_PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 pub enum TransactionError {
@@ -44,7 +44,7 @@ pub enum AgreeError {
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]
-    Claim(Refusal),
+    Register(Refusal),
     #[error("{0}")]
     Overlap(Overlap),
     #[error(transparent)]
@@ -73,7 +73,7 @@ impl TransactionError {
     /// The ledger's, if that is why it failed.
     pub fn refusal(&self) -> Option<&Refusal> {
         match self {
-            Self::Agree(AgreeError::Claim(refusal)) | Self::Reserve(ReserveError::Refused(refusal)) => {
+            Self::Agree(AgreeError::Register(refusal)) | Self::Reserve(ReserveError::Refused(refusal)) => {
                 Some(refusal)
             }
             _ => None,
@@ -81,12 +81,12 @@ impl TransactionError {
     }
 }
 
-impl From<WriteObstacle> for AgreeError {
-    fn from(obstacle: WriteObstacle) -> Self {
+impl From<CannotWrite> for AgreeError {
+    fn from(obstacle: CannotWrite) -> Self {
         match obstacle {
-            WriteObstacle::Overlap(overlap) => Self::Overlap(overlap),
-            WriteObstacle::NoPool(no_pool) => Self::ChoosePool(no_pool),
-            WriteObstacle::Claim(refusal) => Self::Claim(refusal),
+            CannotWrite::Overlap(overlap) => Self::Overlap(overlap),
+            CannotWrite::NoPool(no_pool) => Self::ChoosePool(no_pool),
+            CannotWrite::Register(refusal) => Self::Register(refusal),
         }
     }
 }
@@ -176,7 +176,7 @@ impl Allocator {
     /// Its 34 seconds began before this call, so the write lands within the window or never. Nobody says which, so
     /// a block stays taken until the watch shows it or a sweep ends it.
     pub async fn admit(&self, intent: &Intent) -> Result<Grant, AgreeError> {
-        let plan = self.agree(intent, Share::Claims).await?;
+        let plan = self.agree(intent, Share::Registrations).await?;
         let reservation = self.reserve(intent, &plan, Share::Births).await;
         Ok(grant(intent, plan, reservation.map(|reserved| reserved.map(|reservation| reservation.block))))
     }
@@ -196,23 +196,23 @@ impl Allocator {
     pub fn preview_admission(&self, intent: &Intent) -> Result<Grant, AgreeError> {
         let (grant, ledger) = (self.preview_write(intent)?, self.ready()?);
         let gained = ledger.geometry().gained(&intent.present, &intent.wanted.values);
-        match ledger.check_blocks(Share::Claims, &gained) {
-            Err(refusal) if !refusal.is_passing() => Err(AgreeError::Claim(refusal)),
+        match ledger.check_blocks(Share::Registrations, &gained) {
+            Err(refusal) if !refusal.is_passing() => Err(AgreeError::Register(refusal)),
             _ => Ok(grant),
         }
     }
 
     /// Takes the steps up to the reservation, and starts over for a while if other writes are in the way.
     async fn agree(&self, intent: &Intent, share: Share) -> Result<WritePlan, AgreeError> {
-        let give_up_at = Instant::now() + CLAIM_PATIENCE;
+        let give_up_at = Instant::now() + REGISTRATION_PATIENCE;
         loop {
             let outcome = self.try_to_agree(intent, share).await;
-            let Err(AgreeError::Claim(refusal)) = &outcome else { return outcome };
+            let Err(AgreeError::Register(refusal)) = &outcome else { return outcome };
             if !refusal.is_passing() || Instant::now() >= give_up_at {
                 self.count_refusal(refusal);
                 return outcome;
             }
-            sleep(CLAIM_PAUSE).await;
+            sleep(REGISTRATION_PAUSE).await;
         }
     }
 
@@ -221,39 +221,46 @@ impl Allocator {
         let (ledger, mut progress) = (self.ready()?, Progress::Begun);
         loop {
             let step = intent.next_step(&progress, &self.holdings(), ledger.geometry())?;
-            progress = match (step, progress) {
-                (Step::Write(plan), Progress::Begun) => return Ok(plan),
-                (Step::Write(plan), Progress::Claimed(claimed) | Progress::CaughtUp(claimed)) => {
-                    self.expect_landing(ticket, &intent.wanted.namespace, &claimed, &ledger);
+            progress = match step {
+                Step::Register => Progress::Registered(self.register(ticket, intent).await?),
+                Step::CatchUp => {
+                    self.barrier.pass().await?;
+                    progress.caught_up()
+                }
+                Step::Write(plan) => {
+                    if let Some(registration) = progress.registration() {
+                        self.expect_landing(ticket, &intent.wanted.namespace, registration, &ledger);
+                    }
                     return Ok(plan);
                 }
-                (Step::CatchUp, Progress::Claimed(claimed)) => {
-                    self.barrier.pass().await?;
-                    Progress::CaughtUp(claimed)
-                }
-                (Step::Claim | Step::CatchUp, _) => Progress::Claimed(self.claim(ticket, intent).await?),
             };
-            // The claim counts blocks by the pools as they were.
+            // The registration counts blocks by the pools as they were.
             if self.ready()?.geometry() != ledger.geometry() {
-                return Err(AgreeError::Claim(Refusal::Contended));
+                return Err(AgreeError::Register(Refusal::Contended));
             }
         }
     }
 
-    async fn claim(&self, ticket: Ticket, intent: &Intent) -> Result<Claimed, AgreeError> {
+    async fn register(&self, ticket: Ticket, intent: &Intent) -> Result<Registration, AgreeError> {
         let name = intent.wanted.namespace.name.clone();
         let (present, wanted) = (intent.present.clone(), intent.wanted.values.clone());
-        let claim = self.store.edit(move |ledger, Known { holdings, .. }| {
-            ledger.claim(ticket, &name, &present, &wanted, holdings).map_err(AgreeError::Claim)
+        let registration = self.store.edit(move |ledger, Known { holdings, .. }| {
+            ledger.register(ticket, &name, &present, &wanted, holdings).map_err(AgreeError::Register)
         });
-        claim.await
+        registration.await
     }
 
-    /// Arranges for a claim's pending entry to end when the watch shows its write, if that would prove anything.
-    fn expect_landing(&self, ticket: Ticket, namespace: &Namespace, claimed: &Claimed, ledger: &Ledger) {
+    /// Arranges for a registration's pending entry to end when the watch shows its write, if that would prove anything.
+    fn expect_landing(
+        &self,
+        ticket: Ticket,
+        namespace: &Namespace,
+        registration: &Registration,
+        ledger: &Ledger,
+    ) {
         let Known { holdings, unconfirmed, .. } = &mut *self.index.lock();
-        if let Some(number) = claimed.proof_of_landing(&namespace.name, holdings, ledger.geometry()) {
-            unconfirmed.open(Recipient::of_claim(namespace.name.clone()), ticket);
+        if let Some(number) = registration.proof_of_landing(&namespace.name, holdings, ledger.geometry()) {
+            unconfirmed.open(Recipient::of_registration(namespace.name.clone()), ticket);
             unconfirmed.bind(ticket, number, ledger.geometry());
         }
     }
@@ -262,7 +269,7 @@ impl Allocator {
         match refusal {
             Refusal::Crowded(share) => self.metrics.limit_reached(Limit::PendingEntries(*share)),
             Refusal::OverBudget { .. } => self.metrics.limit_reached(Limit::UnconfirmedBlocks),
-            Refusal::TooWide { .. } => self.metrics.limit_reached(Limit::ClaimWidth),
+            Refusal::TooWide { .. } => self.metrics.limit_reached(Limit::RegistrationWidth),
             Refusal::NoPool(_) | Refusal::Full { .. } | Refusal::Rebuilding | Refusal::Contended => {}
         }
     }

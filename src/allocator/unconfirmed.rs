@@ -24,13 +24,13 @@ pub struct Recipient {
     pub name: Name,
     /// Empty for a namespace that is being created.
     pub uid: Box<str>,
-    /// None for a claim.
+    /// None for a registration.
     pub pool: Option<String>,
 }
 
 impl Recipient {
-    /// Without a uid, since a claim that is tried again is a claim of its own.
-    pub fn of_claim(name: Name) -> Self {
+    /// Without a uid, since a registration that is tried again is a registration of its own.
+    pub fn of_registration(name: Name) -> Self {
         Self { name, uid: "".into(), pool: None }
     }
 }
@@ -55,7 +55,7 @@ impl Unconfirmed {
             // Patches carry a version, so once one has landed no other can.
             return *uid == holder.uid;
         }
-        // A create or a claim is known only by its name, if that. Of two attempts, the other may still land.
+        // A create or a registration is known only by its name, if that. Of two attempts, the other may still land.
         let is_for_holder = name.is_empty() || *name == holder.name;
         is_for_holder && !self.is_retry
     }

@@ -35,7 +35,7 @@ impl Allocator {
         self.store.update(move |ledger, _| ledger.take(&ledger.geometry().held_by([&values]))).await
     }
 
-    /// Likewise, for every namespace and volume that the watches show.
+    /// Records the blocks of every namespace and volume that the watches show.
     pub async fn record_all_held(&self) -> Result<(), StoreError> {
         let config = self.ready()?.config().clone();
         let held = self.holdings().held(&config.geometry);

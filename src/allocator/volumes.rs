@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{Allocator, StoreError};
 use crate::model::{
-    allocation::{holdings::VolumeIndex, ledger::Refusal, volumes::VolumeHolds},
+    allocation::{holdings::VolumeIndex, ledger::Refusal, volume_holds::VolumeHolds},
     values::geometry::{Blocks, Geometry},
 };
 

@@ -17,7 +17,7 @@ use super::{
     table, walking,
 };
 use crate::{
-    files::{self, Findings, FirstPass, Gaps},
+    files::{self, FileNotes, FirstPass, Gaps},
     model::{
         allocation::holdings::Holdings,
         pods::Tenant,
@@ -51,13 +51,13 @@ pub struct Args {
     /// With --to, leave this group or range of groups as it is. It may be given several times
     #[arg(long, value_name = "GID|RANGE", value_parser = id_or_range, requires = "to")]
     keep_group: Vec<IdRange>,
-    /// Then give PATH itself the group and mode that a pod with this fsGroup expects of its volume
+    /// At the end, give PATH itself the group and mode that a pod with this fsGroup expects of its volume
     #[arg(long, value_name = "GID", value_parser = clap::value_parser!(u32).range(..i64::from(u32::MAX)))]
     fs_group: Option<u32>,
     /// Leave everyone else's access to PATH itself as it is
     #[arg(long)]
     keep_open: bool,
-    /// Then give PATH itself exactly this owner, group and mode
+    /// At the end, give PATH itself exactly this owner, group and mode
     #[arg(long, value_name = "UID:GID:MODE", conflicts_with = "fs_group")]
     top_folder: Option<TopFolder>,
     /// For the pod of `adopt`: the identity that `survey` gave the tree
@@ -111,8 +111,8 @@ struct Chown {
     changed: u64,
     /// Of the pass that changes.
     seconds: f64,
-    hard_linked: Findings,
-    lost_set_id: Findings,
+    hard_linked: FileNotes,
+    lost_set_id: FileNotes,
     #[serde(flatten)]
     gaps: Gaps,
 }

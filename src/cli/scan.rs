@@ -15,7 +15,7 @@ use super::{
     table, walking,
 };
 use crate::{
-    files::{self, Findings, Gaps},
+    files::{self, FileNotes, Gaps},
     k8s::reader::Part,
     model::{
         allocation::history::FormerHolders,
@@ -50,9 +50,9 @@ struct Share {
 #[derive(Serialize)]
 struct Scan {
     owners: Vec<Share>,
-    mixed: Findings,
-    open: Findings,
-    writable: Findings,
+    mixed: FileNotes,
+    open: FileNotes,
+    writable: FileNotes,
     #[serde(flatten)]
     gaps: Gaps,
 }

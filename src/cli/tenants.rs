@@ -138,7 +138,7 @@ impl Row {
         if !self.pods.is_empty() {
             parts.push(format!(
                 "not met by {}",
-                first_few(&Vec::from_iter(self.pods.iter().map(|pod| &pod.name)))
+                first_few(&self.pods.iter().map(|pod| &pod.name).collect::<Vec<_>>())
             ));
         }
         if !self.fits.is_empty() {

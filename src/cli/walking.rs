@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     daemon::raise_file_limit,
-    files::{Findings, Gaps, Tree},
+    files::{FileNotes, Gaps, Tree},
     model::text::counted,
 };
 
@@ -56,7 +56,7 @@ pub fn write_findings(
     out: &mut impl Write,
     style: Style,
     label: &str,
-    findings: &Findings,
+    findings: &FileNotes,
 ) -> io::Result<()> {
     for finding in findings.examples.iter().take(MOST_SHOWN) {
         writeln!(out, "{style}{label}{style:#} {}: {}", finding.path, finding.detail)?;

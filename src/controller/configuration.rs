@@ -9,7 +9,7 @@ use tokio::{
 
 use super::reports::REMINDER;
 use crate::{
-    allocator::{Allocator, NoLedger, ReconfigureError, Snapshot, StoreError},
+    allocator::{Allocator, NoLedger, ReconfigureError, StoreError, StoredLedger},
     k8s::{CONFIG_NAME, LEDGER_NAME, config_map::DesiredConfig, events::Events, watch::RETRY_PAUSE},
     model::{
         allocation::ledger::{DecodeError, Ledger},
@@ -19,13 +19,13 @@ use crate::{
 };
 
 /// Something that only an administrator can mend.
-struct Complaint {
+struct ConfigWarning {
     config_map: &'static str,
     reason: &'static str,
     message: String,
 }
 
-/// The complaint that was last made into an Event.
+/// The warning that was last made into an Event.
 struct Reported {
     reason: &'static str,
     desired: DesiredConfig,
@@ -50,7 +50,7 @@ impl Configurator<'_> {
             let snapshot = snapshots.borrow_and_update().clone();
             match self.converge(&desired, snapshot).await {
                 Ok(None) => reported = None,
-                Ok(Some(complaint)) => self.report(complaint, desired, &mut reported),
+                Ok(Some(warning)) => self.report(warning, desired, &mut reported),
                 Err(error) => {
                     self.metrics.error(Category::Ledger, error);
                     sleep(RETRY_PAUSE).await;
@@ -65,8 +65,8 @@ impl Configurator<'_> {
         }
     }
 
-    fn report(&self, complaint: Complaint, desired: DesiredConfig, reported: &mut Option<Reported>) {
-        let Complaint { config_map, reason, message } = complaint;
+    fn report(&self, warning: ConfigWarning, desired: DesiredConfig, reported: &mut Option<Reported>) {
+        let ConfigWarning { config_map, reason, message } = warning;
         if let Some(last) = reported
             && last.reason == reason
             && last.desired == desired
@@ -82,12 +82,12 @@ impl Configurator<'_> {
     async fn converge(
         &self,
         desired: &DesiredConfig,
-        snapshot: Snapshot,
-    ) -> Result<Option<Complaint>, StoreError> {
+        snapshot: StoredLedger,
+    ) -> Result<Option<ConfigWarning>, StoreError> {
         match snapshot.ledger {
             Ok(ledger) => self.reconfigure(desired, &ledger).await,
             Err(NoLedger::Unread | NoLedger::WentBack) => Ok(None),
-            Err(newer @ NoLedger::Undecodable(DecodeError::Newer(_))) => Ok(Some(Complaint {
+            Err(newer @ NoLedger::Undecodable(DecodeError::Newer(_))) => Ok(Some(ConfigWarning {
                 config_map: LEDGER_NAME,
                 reason: "LedgerUnreadable",
                 message: newer.to_string(),
@@ -100,12 +100,12 @@ impl Configurator<'_> {
         &self,
         desired: &DesiredConfig,
         ledger: &Ledger,
-    ) -> Result<Option<Complaint>, StoreError> {
+    ) -> Result<Option<ConfigWarning>, StoreError> {
         const CONSEQUENCE: &str = "the last good configuration stays in force";
         if desired.is_in_force(ledger) {
             return Ok(None);
         }
-        let DesiredConfig::Valid(config) = desired else { return Ok(complaint(desired, CONSEQUENCE)) };
+        let DesiredConfig::Valid(config) = desired else { return Ok(warning(desired, CONSEQUENCE)) };
         match self.allocator.reconfigure(config.clone()).await {
             Ok(()) => {
                 tracing::info!("a new configuration is in force");
@@ -121,7 +121,7 @@ impl Configurator<'_> {
         desired: &DesiredConfig,
         loss: &NoLedger,
         last_copy: Option<&Ledger>,
-    ) -> Result<Option<Complaint>, StoreError> {
+    ) -> Result<Option<ConfigWarning>, StoreError> {
         let is_missing = *loss == NoLedger::Missing;
         if let Some(copy) = last_copy {
             self.allocator.rebuild_ledger(copy).await?;
@@ -130,7 +130,7 @@ impl Configurator<'_> {
                 DesiredConfig::Valid(config) => config.clone(),
                 // A damaged ledger may have had other pools, so the defaults cannot stand in for them.
                 DesiredConfig::Defaults(config) if is_missing => config.clone(),
-                _ => return Ok(complaint(desired, "nothing is allocated until it is mended")),
+                _ => return Ok(warning(desired, "nothing is allocated until it is mended")),
             };
             if is_missing && self.is_first_leader {
                 self.allocator.create_ledger(config).await?;
@@ -167,18 +167,18 @@ fn report_loss(events: &Events, loss: &NoLedger) {
     events.about_own("ConfigMap", LEDGER_NAME, "LedgerLost", message);
 }
 
-fn refused(cause: impl std::fmt::Display, consequence: &str) -> Complaint {
+fn refused(cause: impl std::fmt::Display, consequence: &str) -> ConfigWarning {
     let message = format!("the ConfigMap {CONFIG_NAME} is refused, and {consequence}: {cause}");
-    Complaint { config_map: CONFIG_NAME, reason: "ConfigRefused", message }
+    ConfigWarning { config_map: CONFIG_NAME, reason: "ConfigRefused", message }
 }
 
-fn complaint(desired: &DesiredConfig, consequence: &str) -> Option<Complaint> {
+fn warning(desired: &DesiredConfig, consequence: &str) -> Option<ConfigWarning> {
     match desired {
         DesiredConfig::Unread | DesiredConfig::Valid(_) => None,
         DesiredConfig::Invalid(error) => Some(refused(error, consequence)),
         DesiredConfig::Missing | DesiredConfig::Defaults(_) => {
             let message = format!("the ConfigMap {CONFIG_NAME} does not exist; {consequence}");
-            Some(Complaint { config_map: CONFIG_NAME, reason: "ConfigMissing", message })
+            Some(ConfigWarning { config_map: CONFIG_NAME, reason: "ConfigMissing", message })
         }
     }
 }

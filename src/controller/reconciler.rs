@@ -41,7 +41,7 @@ use crate::{
             holdings::Holder,
             problem::Problem,
             transaction::{Intent, WriteOutcome},
-            volumes::NameCameBack,
+            volume_holds::NameCameBack,
         },
         values::namespace::{Name, Namespace},
     },
@@ -199,7 +199,7 @@ fn error_policy(key: Arc<NamespaceKey>, error: &Error, context: Arc<Context>) ->
 fn as_problem(error: &TransactionError) -> Option<Problem> {
     use TransactionError::{Agree, Reserve, Write};
     match error {
-        Agree(AgreeError::Claim(refusal)) | Reserve(ReserveError::Refused(refusal)) => {
+        Agree(AgreeError::Register(refusal)) | Reserve(ReserveError::Refused(refusal)) => {
             if refusal.is_passing() { None } else { Some(refusal.clone().into()) }
         }
         Agree(AgreeError::Overlap(overlap)) => Some(Problem::Overlap(overlap.clone())),

@@ -13,7 +13,7 @@ use crate::{
     allocator::Allocator,
     controller::ProblemReports,
     k8s::{config_map::DesiredConfig, webhook_configurations::Configurations},
-    model::{allocation::volumes::VolumeHolds, values::pod_mode::PodMode},
+    model::{allocation::volume_holds::VolumeHolds, values::pod_mode::PodMode},
     telemetry::{metrics::Scrape, server::Replica},
 };
 

@@ -4,7 +4,7 @@
 //! entry of a folder that is already open, follows no link, and is judged by what was opened and not by its name.
 
 mod chown;
-mod findings;
+mod file_notes;
 mod hard_links;
 mod scan;
 mod survey;
@@ -13,7 +13,7 @@ mod tests;
 mod walk;
 
 pub use chown::{FirstPass, change_top_folder, first_pass};
-pub use findings::Findings;
+pub use file_notes::FileNotes;
 pub use scan::scan;
 pub use survey::survey;
 pub use walk::{Gaps, Tree};

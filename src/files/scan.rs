@@ -1,7 +1,7 @@
 //! Says whose files are in a tree. It changes nothing.
 
 use super::{
-    Findings, Gaps, Tree,
+    FileNotes, Gaps, Tree,
     walk::{Entry, Trouble, Visitor},
 };
 use crate::model::{
@@ -12,11 +12,11 @@ use crate::model::{
 pub struct Scan<'a> {
     pub census: Census,
     /// Folders that mix tenants.
-    pub mixed: Findings,
+    pub mixed: FileNotes,
     /// What every tenant can reach.
-    pub open: Findings,
+    pub open: FileNotes,
     /// Folders in which every tenant can delete and replace what a tenant has there.
-    pub writable: Findings,
+    pub writable: FileNotes,
     owners: &'a Owners,
     in_folder: FolderOwners,
 }
@@ -24,9 +24,9 @@ pub struct Scan<'a> {
 pub fn scan<'a>(tree: &Tree, owners: &'a Owners) -> (Scan<'a>, Gaps) {
     tree.walk(|| Scan {
         census: Census::default(),
-        mixed: Findings::default(),
-        open: Findings::default(),
-        writable: Findings::default(),
+        mixed: FileNotes::default(),
+        open: FileNotes::default(),
+        writable: FileNotes::default(),
         owners,
         in_folder: FolderOwners::default(),
     })

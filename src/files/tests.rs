@@ -22,7 +22,7 @@ use super::{
 
 /// Notes each entry, and calls `meddle` between the sight of a folder and its opening.
 struct Recorder<'a> {
-    paths: Findings,
+    paths: FileNotes,
     links: Vec<FileStatus>,
     meddle: &'a (dyn Fn() + Sync),
 }
@@ -47,10 +47,10 @@ impl Visitor for Recorder<'_> {
 }
 
 fn record<'a>(top: &Path, meddle: &'a (dyn Fn() + Sync)) -> (Recorder<'a>, Gaps) {
-    Tree::open(top).unwrap().walk(|| Recorder { paths: Findings::default(), links: Vec::new(), meddle })
+    Tree::open(top).unwrap().walk(|| Recorder { paths: FileNotes::default(), links: Vec::new(), meddle })
 }
 
-fn names(findings: &Findings, top: &Path) -> Vec<String> {
+fn names(findings: &FileNotes, top: &Path) -> Vec<String> {
     findings.examples.iter().map(|found| found.path.replace(top.to_str().unwrap(), "")).collect()
 }
 
@@ -114,7 +114,7 @@ fn a_folder_of_any_size_is_seen_whole_and_counted_once() {
         fs::write(top.join(files.to_string()), "").unwrap();
         let tree = Tree::open(&top).unwrap();
         let (seen, _) =
-            tree.walk(|| Recorder { paths: Findings::default(), links: Vec::new(), meddle: &|| {} });
+            tree.walk(|| Recorder { paths: FileNotes::default(), links: Vec::new(), meddle: &|| {} });
         assert_eq!((seen.paths.count, tree.progress().load(Ordering::Relaxed)), (files + 1, files + 1));
     }
 }

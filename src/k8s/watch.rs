@@ -63,7 +63,7 @@ where
     receiver
 }
 
-/// Likewise, for a caller that keeps the digest itself.
+/// Watches `api`, for a caller that keeps the digest itself.
 pub fn follow<K, D: Digest<K>>(
     api: Api<K>,
     metrics: Metrics,

@@ -11,7 +11,7 @@ use crate::model::{
     allocation::{
         ledger::{Ledger, Share},
         problem::Problem,
-        volumes::VolumeHolds,
+        volume_holds::VolumeHolds,
     },
     values::pod_mode::PodMode,
 };
@@ -56,7 +56,7 @@ impl Category {
 pub enum Limit {
     PendingEntries(Share),
     UnconfirmedBlocks,
-    ClaimWidth,
+    RegistrationWidth,
     ReviewSize,
     ReviewMemory,
     Connections,
@@ -66,7 +66,7 @@ impl Limit {
     fn all() -> impl Iterator<Item = Self> {
         let others = [
             Self::UnconfirmedBlocks,
-            Self::ClaimWidth,
+            Self::RegistrationWidth,
             Self::ReviewSize,
             Self::ReviewMemory,
             Self::Connections,
@@ -78,9 +78,9 @@ impl Limit {
         match self {
             Self::PendingEntries(Share::Reconciler) => "pending_reconciler",
             Self::PendingEntries(Share::Births) => "pending_births",
-            Self::PendingEntries(Share::Claims) => "pending_claims",
+            Self::PendingEntries(Share::Registrations) => "pending_claims",
             Self::UnconfirmedBlocks => "unconfirmed_blocks",
-            Self::ClaimWidth => "claim_width",
+            Self::RegistrationWidth => "claim_width",
             Self::ReviewSize => "review_size",
             Self::ReviewMemory => "review_memory",
             Self::Connections => "connections",

@@ -135,7 +135,7 @@ impl Cluster {
         Replica::spawn(self.kubeconfig_of(NSALLOC), args)
     }
 
-    /// Likewise, and waits until it is ready.
+    /// Starts `nsalloc run`, and waits until it is ready.
     pub async fn run(&self, args: &[&str]) -> Replica {
         self.spawn(args).ready().await
     }

@@ -24,7 +24,7 @@ impl Admin {
         self.await_event("default", reason, &[&[subject.as_str()], words].concat()).await;
     }
 
-    /// Likewise, about one of nsalloc's ConfigMaps.
+    /// Waits for an Event about one of nsalloc's ConfigMaps.
     pub async fn await_warning(&self, reason: &str, words: &[&str]) {
         self.await_event(HOME, reason, words).await;
     }

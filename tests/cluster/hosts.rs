@@ -86,14 +86,13 @@ async fn values_that_another_webhook_drops_are_reported_and_tried_again_on_the_s
     let (cluster, proxy, replica) = proxied(&[SHORT_WINDOW]).await;
     let _dropper = start_dropper(&cluster).await;
     for (name, dropped, offset) in [("all", "openshift.io", 5), ("range", "uid-range", 6)] {
-        let began = std::time::Instant::now();
         cluster.create_from(json!({"name": name, "labels": {"drop": dropped}})).await;
         cluster.await_problem(name, "WriteFailed", &[RANGE, "another mutating webhook"]).await;
         eventually("four tries", async || {
             (proxy.patches_of(name) >= 4).then_some(()).ok_or(proxy.patches_of(name))
         })
         .await;
-        assert!(began.elapsed().as_secs() >= 3, "four tries in {:?} is no backoff", began.elapsed());
+        crate::assert_backs_off(&cluster, &proxy, name).await;
         replica.await_metric("nsalloc_namespaces_waiting", 1).await;
         assert!(!replica.log().contains(&format!("annotated namespace={name:?}")));
 

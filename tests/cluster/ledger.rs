@@ -1,12 +1,12 @@
 //! The ledger: shared writes, and what happens when it is lost.
 
-use std::time::{Duration, Instant};
-
 use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 use testbed::{Cluster, DEFAULT_CONFIG, LEDGER, Proxy, Request, Values};
 
 use crate::{SHORT_WINDOW, assert_distinct, assert_unchanged, running};
+
+const SWEEPS: &str = "nsalloc_sweeps_total";
 
 async fn edit_ledger(cluster: &Cluster, patch: Value) -> Option<String> {
     let edited = cluster.config_maps().patch(LEDGER, &PatchParams::default(), &Patch::Merge(patch)).await;
@@ -35,11 +35,14 @@ async fn a_deleted_or_damaged_ledger_is_rebuilt_and_its_resting_blocks_still_res
     cluster.delete("gone").await;
     replica.await_blocks("resting", 1).await;
 
-    let lost = Instant::now();
+    let sweeps = replica.metric(SWEEPS).await;
     cluster.delete_config_map(LEDGER).await;
     cluster.await_warning("LedgerLost", &[]).await;
     assert_eq!(cluster.allocate("after-deletion").await, Values::block(6));
-    assert!(lost.elapsed() >= Duration::from_secs(3), "it picked after {:?}", lost.elapsed());
+    assert!(
+        replica.metric(SWEEPS).await > sweeps,
+        "it picked before it had outwaited the lost ledger's writes"
+    );
 
     let damage = [json!({"data": {"state.json": "{"}}), json!({"binaryData": {"taken": "AAAA"}})];
     for (offset, patch) in (7..).zip(damage) {
@@ -58,10 +61,12 @@ async fn a_ledger_lost_while_nothing_runs_is_rebuilt_from_the_namespaces() {
     replica.stop().await;
     cluster.delete_config_map(LEDGER).await;
 
-    let started = Instant::now();
     let replica = cluster.spawn(&[SHORT_WINDOW]);
     assert_eq!(cluster.allocate("next").await, Values::block(31));
-    assert!(started.elapsed() >= Duration::from_secs(3), "it picked after {:?}", started.elapsed());
+    assert!(
+        replica.metric(SWEEPS).await > Some(0.0),
+        "it picked before it had outwaited the lost ledger's writes"
+    );
     replica.await_blocks("taken", 7).await;
 }
 

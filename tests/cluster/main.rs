@@ -40,13 +40,23 @@ async fn running(config: &str, args: &[&str]) -> (Cluster, Replica) {
     (cluster, replica)
 }
 
-/// Likewise, with the replica behind a proxy.
+/// A cluster whose first five namespaces have been served by a replica behind a proxy.
 async fn proxied(args: &[&str]) -> (Cluster, Proxy, Replica) {
     let cluster = Cluster::installed(DEFAULT_CONFIG).await;
     let proxy = Proxy::start(&cluster).await;
     let replica = proxy.spawn(args).ready().await;
     cluster.all_served().await;
     (cluster, proxy, replica)
+}
+
+/// Without a backoff, the failing patch of `name` would be tried dozens of times during a hundred reads.
+async fn assert_backs_off(cluster: &Cluster, proxy: &Proxy, name: &str) {
+    let before = proxy.patches_of(name);
+    for _ in 0..100 {
+        cluster.get(name).await;
+    }
+    let tries = proxy.patches_of(name) - before;
+    assert!(tries <= 5, "{tries} more tries are no backoff");
 }
 
 /// Compares text, which is enough for values that are whole blocks.

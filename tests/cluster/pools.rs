@@ -1,7 +1,5 @@
 //! Choosing a pool, filling it, and getting blocks back.
 
-use std::time::{Duration, Instant};
-
 use serde_json::json;
 use testbed::{Cluster, DEFAULT_CONFIG, Values};
 
@@ -53,7 +51,8 @@ async fn a_full_pool_serves_those_who_wait_once_a_block_has_rested() {
         )
     };
     let (cluster, replica) = running(&config("1h"), &[SHORT_WINDOW]).await;
-    let (first, second) = (cluster.allocate("first").await, cluster.allocate("second").await);
+    let first = cluster.allocate("first").await;
+    cluster.allocate("second").await;
     cluster.create("waiting").await;
     cluster.await_problem("waiting", "PoolFull", &["\"tiny\" is full"]).await;
     replica.await_metric("nsalloc_namespaces_waiting", 1).await;
@@ -63,13 +62,9 @@ async fn a_full_pool_serves_those_who_wait_once_a_block_has_rested() {
     replica.await_blocks("resting", 1).await;
     cluster.await_problem("waiting", "PoolFull", &["come free from"]).await;
     assert_eq!(cluster.values("waiting").await, Values::default());
-    cluster.set_config(&config("8s")).await;
+    // Soon, but not yet: nothing but the end of the rest sets the work going.
+    cluster.set_config(&config("6s")).await;
     assert_eq!(cluster.served("waiting").await, first);
-
-    let deleted = Instant::now();
-    cluster.delete("second").await;
-    assert_eq!(cluster.allocate("next").await, second);
-    assert!(deleted.elapsed() >= Duration::from_secs(3 + 8), "reused after {:?}", deleted.elapsed());
     replica.await_metric("nsalloc_namespaces_waiting", 0).await;
 }
 

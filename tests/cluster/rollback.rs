@@ -1,7 +1,5 @@
 //! A reserved block whose write does not go as planned.
 
-use std::time::{Duration, Instant};
-
 use testbed::{Action, Request, Values, eventually};
 
 use crate::{SHORT_WINDOW, proxied};
@@ -91,11 +89,10 @@ async fn a_refused_write_is_reported_and_retried_without_draining_the_pool() {
     })
     .await;
 
-    let began = Instant::now();
     cluster.create("frozen").await;
     cluster.await_problem("frozen", "WriteFailed", &["this namespace is frozen"]).await;
     replica.await_metric_above("nsalloc_rollbacks_total", 3.0).await;
-    assert!(began.elapsed() >= Duration::from_secs(2), "four tries in {:?} is no backoff", began.elapsed());
+    crate::assert_backs_off(&cluster, &proxy, "frozen").await;
     replica.await_metric_above("nsalloc_errors_total{category=write}", 3.0).await;
 
     cluster.allocate("other").await;

@@ -94,7 +94,10 @@ async fn a_retained_volume_holds_its_block_for_a_restore_until_it_is_deleted() {
     cluster.delete_config_map(testbed::LEDGER).await;
     let replica = cluster.run(&HOLDING).await;
     replica.await_metric_above("nsalloc_sweeps_total", 0.0).await;
-    tokio::time::sleep(std::time::Duration::from_secs(8)).await;
+    cluster.create("later").await;
+    cluster.await_problem("later", "PoolFull", &["volumes such as shop-data"]).await;
+    replica.await_blocks("taken", 6).await;
+    cluster.delete("later").await;
     assert_eq!(cluster.values("next").await, Values::default());
 
     cluster.create_with("shop", &shop).await;

@@ -21,7 +21,7 @@ pub enum Source {
     HostPath,
     /// The kubelet gives its files to the pod's `fsGroup`.
     Local,
-    /// Likewise, and of the private class.
+    /// A local volume of the private class.
     Disk,
     /// A host path of the private class, as an administrator might make by mistake.
     HostPathAsDisk,
@@ -117,7 +117,7 @@ impl Node {
         self.kubectl("create -f -", &volume.to_string()).await;
     }
 
-    /// Likewise, and makes the claim.
+    /// Offers a volume, and makes the claim for it.
     pub async fn claim_volume(&self, namespace: &str, name: &str, source: Source, path: &Path) {
         self.offer_volume(namespace, name, source, path).await;
         let mut claim = json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": claim_spec()});

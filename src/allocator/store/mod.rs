@@ -60,7 +60,7 @@ pub enum StoreError {
 }
 
 #[derive(Debug, Clone)]
-pub struct Snapshot {
+pub struct StoredLedger {
     pub ledger: Result<Arc<Ledger>, NoLedger>,
     /// The last ledger that could be read, to rebuild from.
     pub last_copy: Option<Arc<Ledger>>,
@@ -113,14 +113,14 @@ enum Message {
 
 pub struct Store {
     messages: mpsc::UnboundedSender<Message>,
-    snapshots: watch::Receiver<Snapshot>,
+    snapshots: watch::Receiver<StoredLedger>,
 }
 
 impl Store {
     pub fn start(api: Api<ConfigMap>, index: Arc<Index>, metrics: Metrics) -> Self {
         let (messages, inbox) = mpsc::unbounded_channel();
         let (publish, snapshots) =
-            watch::channel(Snapshot { ledger: Err(NoLedger::Unread), last_copy: None });
+            watch::channel(StoredLedger { ledger: Err(NoLedger::Unread), last_copy: None });
         tokio::spawn(LedgerWriter::new(api, index, metrics, publish).serve(inbox));
         Self { messages, snapshots }
     }
@@ -129,7 +129,7 @@ impl Store {
         self.snapshots.borrow().ledger.clone()
     }
 
-    pub fn snapshots(&self) -> watch::Receiver<Snapshot> {
+    pub fn snapshots(&self) -> watch::Receiver<StoredLedger> {
         self.snapshots.clone()
     }
 

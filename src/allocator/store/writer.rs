@@ -16,7 +16,7 @@ use tokio::{
     time::{Instant, sleep_until, timeout},
 };
 
-use super::{Message, NoLedger, PendingEdit, Snapshot, StoreError, decode, pace::Pace};
+use super::{Message, NoLedger, PendingEdit, StoreError, StoredLedger, decode, pace::Pace};
 use crate::{
     allocator::index::Index,
     k8s::{
@@ -41,7 +41,7 @@ pub struct LedgerWriter {
     states: UnboundedReceiver<Option<ConfigMap>>,
     index: Arc<Index>,
     metrics: Metrics,
-    publish: watch::Sender<Snapshot>,
+    publish: watch::Sender<StoredLedger>,
     /// Of the ConfigMap as last seen: its version to swap against, and labels and annotations to keep.
     metadata: Option<ObjectMeta>,
     edits: Vec<Box<dyn PendingEdit>>,
@@ -58,7 +58,7 @@ impl LedgerWriter {
         api: Api<ConfigMap>,
         index: Arc<Index>,
         metrics: Metrics,
-        publish: watch::Sender<Snapshot>,
+        publish: watch::Sender<StoredLedger>,
     ) -> Self {
         // A task of its own reads on during a write. Otherwise each retry would start from an ever older version.
         let (seen, states) = unbounded();

@@ -9,7 +9,7 @@ use crate::{
     cli::Result,
     model::{
         text::quoted,
-        values::{manifest::Part, namespace::Namespace},
+        values::{namespace::Namespace, tree::Part},
     },
 };
 

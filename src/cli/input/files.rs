@@ -27,14 +27,14 @@ const NO_MANIFEST: &str = "its name does not end in .json, .yaml or .yml";
 const READ_ALREADY: &str = "a link leads to it, or from it, and it is read once";
 const LEADS_NOWHERE: &str = "it is a link that leads to no file of the archive";
 
-pub enum Entry<'a> {
+pub enum InputFile<'a> {
     /// In UTF-8.
     Text(&'a mut dyn Read),
     Broken(io::Error),
     Skipped(&'static str),
 }
 
-type Visit<'a> = &'a mut dyn FnMut(&Path, Entry<'_>) -> Result<()>;
+type Visit<'a> = &'a mut dyn FnMut(&Path, InputFile<'_>) -> Result<()>;
 
 fn too_large() -> io::Error {
     io::Error::other(format!("it is larger than the limit of {} MiB", LARGEST_FILE >> 20))
@@ -90,7 +90,7 @@ impl Walk<'_> {
 
     fn folder(&mut self, folder: &Path) -> Result<()> {
         if !self.is_new(folder)? {
-            return (self.visit)(folder, Entry::Skipped(READ_ALREADY));
+            return (self.visit)(folder, InputFile::Skipped(READ_ALREADY));
         }
         let mut entries =
             fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>).map_err(blame(folder))?;
@@ -99,14 +99,14 @@ impl Walk<'_> {
             match fs::metadata(&path) {
                 Ok(target) if target.is_dir() => self.folder(&path)?,
                 _ if Form::of(&path).holds == Holds::SomethingElse => {
-                    (self.visit)(&path, Entry::Skipped(NO_MANIFEST))?;
+                    (self.visit)(&path, InputFile::Skipped(NO_MANIFEST))?;
                 }
                 Ok(target) if !target.is_file() => {
-                    (self.visit)(&path, Entry::Broken(io::Error::other("it is a pipe or a device")))?;
+                    (self.visit)(&path, InputFile::Broken(io::Error::other("it is a pipe or a device")))?;
                 }
                 Ok(_) if self.is_new(&path)? => self.file(&path)?,
-                Ok(_) => (self.visit)(&path, Entry::Skipped(READ_ALREADY))?,
-                Err(error) => (self.visit)(&path, Entry::Broken(error))?,
+                Ok(_) => (self.visit)(&path, InputFile::Skipped(READ_ALREADY))?,
+                Err(error) => (self.visit)(&path, InputFile::Broken(error))?,
             }
         }
         Ok(())
@@ -115,7 +115,7 @@ impl Walk<'_> {
     fn file(&mut self, path: &Path) -> Result<()> {
         let (size, mut file) = match File::open(path).and_then(|file| Ok((file.metadata()?.len(), file))) {
             Ok(opened) => opened,
-            Err(error) => return (self.visit)(path, Entry::Broken(error)),
+            Err(error) => return (self.visit)(path, InputFile::Broken(error)),
         };
         let linked = self.stream(path, &mut file, size)?;
         if linked.is_empty() {
@@ -134,15 +134,15 @@ impl Walk<'_> {
         let form = Form::of(path);
         match form.unpack(bytes) {
             Ok(bytes) if form.holds == Holds::Archive => return self.archive(path, bytes),
-            Ok(_) if size > LARGEST_FILE => (self.visit)(path, Entry::Broken(too_large()))?,
+            Ok(_) if size > LARGEST_FILE => (self.visit)(path, InputFile::Broken(too_large()))?,
             Ok(bytes) => {
                 // A byte-order mark is followed, which is how PowerShell's UTF-16 is read.
                 let mut decoding = DecodeReaderBytesBuilder::new();
                 decoding.encoding(Some(encoding_rs::UTF_8)).bom_override(true).strip_bom(true);
                 let bytes = Limited { bytes, room: &Cell::new(LARGEST_FILE), error: too_large };
-                (self.visit)(path, Entry::Text(&mut decoding.build(bytes)))?;
+                (self.visit)(path, InputFile::Text(&mut decoding.build(bytes)))?;
             }
-            Err(error) => (self.visit)(path, Entry::Broken(error))?,
+            Err(error) => (self.visit)(path, InputFile::Broken(error))?,
         }
         Ok(Linked::new())
     }
@@ -165,19 +165,19 @@ impl Walk<'_> {
         let mut linked = Linked::new();
         for (link, end) in links.ends() {
             let entry = match end {
-                _ if Form::of(link).holds == Holds::SomethingElse => Entry::Skipped(NO_MANIFEST),
+                _ if Form::of(link).holds == Holds::SomethingElse => InputFile::Skipped(NO_MANIFEST),
                 Some(file) if unread.remove(&file) => {
                     read.insert(file.clone());
                     linked.insert(file, link.into());
                     continue;
                 }
-                Some(file) if read.contains(&file) => Entry::Skipped(READ_ALREADY),
-                _ => Entry::Broken(io::Error::other(LEADS_NOWHERE)),
+                Some(file) if read.contains(&file) => InputFile::Skipped(READ_ALREADY),
+                _ => InputFile::Broken(io::Error::other(LEADS_NOWHERE)),
             };
             (self.visit)(&path.join(link), entry)?;
         }
         for file in unread {
-            (self.visit)(&path.join(file), Entry::Skipped(NO_MANIFEST))?;
+            (self.visit)(&path.join(file), InputFile::Skipped(NO_MANIFEST))?;
         }
         Ok(linked)
     }
@@ -186,7 +186,7 @@ impl Walk<'_> {
         let size = entry.size();
         for link in self.stream(path, entry, size)?.values() {
             let cause = "it is a link in an archive within another; unpack the outer one";
-            (self.visit)(&path.join(link), Entry::Broken(io::Error::other(cause)))?;
+            (self.visit)(&path.join(link), InputFile::Broken(io::Error::other(cause)))?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use crate::model::{
     text::{escaped, shortened},
-    values::manifest::{Content, Part},
+    values::tree::{Content, Part},
 };
 
 /// That of a name in Kubernetes. Each finding repeats it.

@@ -15,7 +15,7 @@ mod tally;
 use std::{io::Read, path::Path};
 
 pub use dumps::namespaces;
-use files::Entry;
+use files::InputFile;
 use form::{Form, Holds};
 pub use found::{Found, FromObject, name_of};
 pub use tally::{Listing, Tally};
@@ -26,7 +26,7 @@ use crate::{
     model::{
         config::Config,
         text::{counted, escaped, shortened},
-        values::manifest::Part,
+        values::tree::Part,
     },
 };
 
@@ -62,9 +62,9 @@ pub fn for_each_found<T: FromObject>(
     let (mut broken, mut example) = (0, None);
     files::for_each(path, &mut |file, entry| {
         let found = match entry {
-            Entry::Text(text) => documents::read(text),
-            Entry::Broken(cause) => Err(cause.to_string()),
-            Entry::Skipped(reason) => {
+            InputFile::Text(text) => documents::read(text),
+            InputFile::Broken(cause) => Err(cause.to_string()),
+            InputFile::Skipped(reason) => {
                 tally.count_skipped(file, reason);
                 return Ok(());
             }
@@ -117,11 +117,11 @@ pub fn config(path: &Path) -> Result<Config> {
     let mut bytes = Vec::new();
     files::for_each(path, &mut |_, entry| {
         match entry {
-            Entry::Text(text) => {
+            InputFile::Text(text) => {
                 text.take(LARGEST_CONFIG_FILE as u64 + 1).read_to_end(&mut bytes).map_err(blame(path))?
             }
-            Entry::Broken(cause) => return Err(blame(path)(cause).into()),
-            Entry::Skipped(reason) => return Err(blame(path)(reason).into()),
+            InputFile::Broken(cause) => return Err(blame(path)(cause).into()),
+            InputFile::Skipped(reason) => return Err(blame(path)(reason).into()),
         };
         Ok(())
     })?;

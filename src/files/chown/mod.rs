@@ -13,7 +13,7 @@ use rustix::{
 };
 
 use super::{
-    Findings, Gaps, Tree,
+    FileNotes, Gaps, Tree,
     hard_links::HardLinks,
     walk::{Entry, FileStatus, Inode, Trouble, Visitor},
 };
@@ -43,8 +43,8 @@ pub struct FirstPass<'a> {
 pub struct Changes {
     pub changed: u64,
     /// Left alone, since they have a link outside the tree.
-    pub hard_linked: Findings,
-    pub lost_set_id: Findings,
+    pub hard_linked: FileNotes,
+    pub lost_set_id: FileNotes,
 }
 
 pub fn first_pass<'a>(tree: &'a Tree, handover: &'a Handover) -> FirstPass<'a> {

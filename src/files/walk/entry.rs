@@ -28,7 +28,7 @@ pub struct FileStatus {
     pub links: u32,
     /// In nanoseconds. A new or removed link moves it.
     pub changed_at: i64,
-    /// Likewise. A folder's moves when a name in it comes or goes, and not with its owner.
+    /// In nanoseconds. A folder's moves when a name in it comes or goes, and not with its owner.
     pub modified_at: i64,
     /// Kernels before 5.8 give 0 for all.
     mount: u64,

@@ -4,7 +4,7 @@ use std::{io, path::PathBuf};
 
 use rustix::io::Errno;
 
-use crate::files::Findings;
+use crate::files::FileNotes;
 
 /// Why something in the tree was not dealt with.
 #[derive(Debug, Clone, Copy)]
@@ -37,8 +37,8 @@ impl Trouble {
 
 #[derive(Debug, Default, serde::Serialize)]
 pub struct Gaps {
-    pub errors: Findings,
-    pub mounts: Findings,
+    pub errors: FileNotes,
+    pub mounts: FileNotes,
 }
 
 impl Gaps {

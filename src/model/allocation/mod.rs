@@ -9,4 +9,5 @@ pub mod own_group;
 pub mod problem;
 pub mod reassignment;
 pub mod transaction;
+pub mod volume_holds;
 pub mod volumes;

@@ -1,7 +1,7 @@
 //! The order of the steps by which a namespace gets values, and what becomes of its block afterwards.
 //!
 //! ```text
-//! claim ──▶ catch up, if contested ──▶ check for conflicts ──▶ reserve ──▶ write ──▶ commit or roll back
+//! register ──▶ catch up, if contested ──▶ check for conflicts ──▶ reserve ──▶ write ──▶ commit or roll back
 //! ```
 //!
 //! Invariant: no write is allowed before the ledger has recorded every block that it gives, and a view of the
@@ -11,7 +11,7 @@
 use super::{
     decision::{Fill, complete},
     holdings::{Holder, Holdings, Overlap},
-    ledger::{Claimed, Refusal},
+    ledger::{Refusal, Registration},
 };
 use crate::model::{
     config::OnConflict,
@@ -34,7 +34,7 @@ pub enum MissingKeys {
 pub struct Intent {
     /// The namespace as it should be, as far as its values are known already.
     pub wanted: Holder,
-    /// The values that are stored on it now. Their blocks need no claim.
+    /// The values that are stored on it now. Their blocks need no registration.
     pub present: Values,
     pub missing_keys: MissingKeys,
     pub on_conflict: OnConflict,
@@ -46,17 +46,31 @@ pub struct Intent {
 #[derive(Debug, Clone)]
 pub enum Progress {
     Begun,
-    /// The ledger has recorded the claim.
-    Claimed(Claimed),
-    /// The index also shows all that happened before the claim was recorded.
-    CaughtUp(Claimed),
+    /// The ledger has recorded the registration.
+    Registered(Registration),
+    /// The index also shows all that happened before the registration was recorded.
+    CaughtUp(Registration),
+}
+
+impl Progress {
+    pub fn registration(&self) -> Option<&Registration> {
+        match self {
+            Self::Begun => None,
+            Self::Registered(registration) | Self::CaughtUp(registration) => Some(registration),
+        }
+    }
+
+    /// After `Step::CatchUp`.
+    pub fn caught_up(self) -> Self {
+        self.registration().cloned().map_or(self, Self::CaughtUp)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Step {
     /// Record in the ledger the blocks that the namespace gains.
-    Claim,
-    /// Wait until the index shows all that happened before the claim.
+    Register,
+    /// Wait until the index shows all that happened before the registration.
     CatchUp,
     /// Reserve a block if the plan names a pool, and write.
     Write(WritePlan),
@@ -71,10 +85,10 @@ pub struct WritePlan {
 
 /// Why a transaction cannot go on.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum WriteObstacle {
+pub enum CannotWrite {
     Overlap(Overlap),
     NoPool(NoPool),
-    Claim(Refusal),
+    Register(Refusal),
 }
 
 impl Intent {
@@ -106,44 +120,40 @@ impl Intent {
         progress: &Progress,
         index: &Holdings,
         geometry: &Geometry,
-    ) -> Result<Step, WriteObstacle> {
+    ) -> Result<Step, CannotWrite> {
         match progress {
             Progress::Begun if !geometry.gained(&self.present, &self.wanted.values).is_empty() => {
                 // A conflict that is plain to see is not worth a write of the ledger.
                 self.check_conflicts(index, geometry)?;
-                return Ok(Step::Claim);
+                return Ok(Step::Register);
             }
-            Progress::Claimed(claimed) if claimed.contested => return Ok(Step::CatchUp),
-            Progress::CaughtUp(claimed) => {
-                claimed.check_rivals(index, geometry).map_err(WriteObstacle::Claim)?;
+            Progress::Registered(registration) if registration.contested => return Ok(Step::CatchUp),
+            Progress::CaughtUp(registration) => {
+                registration.check_rivals(index, geometry).map_err(CannotWrite::Register)?;
             }
-            Progress::Begun | Progress::Claimed(_) => {}
+            Progress::Begun | Progress::Registered(_) => {}
         }
-        // Only now, when the claim keeps everyone else off the block that missing keys may follow from.
+        // Only now, when the registration keeps everyone else off the block that missing keys may follow from.
         self.plan(index, geometry).map(Step::Write)
     }
 
-    /// The write that would follow if the claim were granted. By itself this is good only for a dry run.
-    pub fn plan(&self, index: &Holdings, geometry: &Geometry) -> Result<WritePlan, WriteObstacle> {
+    /// The write that would follow if the registration were granted. By itself this is good only for a dry run.
+    pub fn plan(&self, index: &Holdings, geometry: &Geometry) -> Result<WritePlan, CannotWrite> {
         let overlap = self.check_conflicts(index, geometry)?;
         let fill = match self.missing_keys {
             MissingKeys::Leave => Fill::default(),
-            MissingKeys::Fill => complete(&self.wanted, index, geometry).map_err(WriteObstacle::NoPool)?,
+            MissingKeys::Fill => complete(&self.wanted, index, geometry).map_err(CannotWrite::NoPool)?,
         };
         Ok(WritePlan { fill, overlap })
     }
 
-    fn check_conflicts(
-        &self,
-        index: &Holdings,
-        geometry: &Geometry,
-    ) -> Result<Option<Overlap>, WriteObstacle> {
+    fn check_conflicts(&self, index: &Holdings, geometry: &Geometry) -> Result<Option<Overlap>, CannotWrite> {
         let mut overlap = index.conflict(&self.wanted, geometry);
         if overlap.is_none() && self.wants_other_ids {
             overlap = index.volume_conflicts(&self.wanted, geometry).next();
         }
         match overlap {
-            Some(overlap) if self.on_conflict == OnConflict::Refuse => Err(WriteObstacle::Overlap(overlap)),
+            Some(overlap) if self.on_conflict == OnConflict::Refuse => Err(CannotWrite::Overlap(overlap)),
             tolerated => Ok(tolerated),
         }
     }

@@ -190,7 +190,7 @@ fn daemon_sets(cluster: &Snapshot, trials: &Trials) -> Read<Outcome> {
             findings.push(
                 Finding::warning(
                     "daemon-set-under-default",
-                    "the default mode reaches these, and they need the node",
+                    "the default mode reaches pods that need the node",
                 )
                 .on(format_args!("{}/{}", set.namespace(), set.name()))
                 .remedy("label their namespaces nsalloc.dev/pods=off, before a node restarts their pods"),

@@ -9,7 +9,7 @@ use crate::model::{
         decision::{Decision, decide},
         ledger::Ledger,
         problem::Problem,
-        volumes::VolumeHolds,
+        volume_holds::VolumeHolds,
     },
     cluster::{Read, Snapshot, Why},
 };

@@ -1,9 +1,10 @@
 //! Lets serde read a YAML document as people type it, so that every error names its key, its value and its line.
 
-use std::{cell::RefCell, collections::HashSet, fmt, str::FromStr};
+use std::{cell::RefCell, fmt, str::FromStr};
 
 use serde::de::{
-    self, Deserialize, DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor,
+    self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, Error as _, IntoDeserializer,
+    Visitor,
     value::{MapDeserializer, SeqDeserializer},
 };
 use serde_path_to_error::Segment;
@@ -12,83 +13,27 @@ use serde_saphyr::Spanned;
 use super::ConfigError;
 use crate::model::{
     text::{escaped, quoted},
-    values::manifest::yaml,
+    values::tree::{Builder, Content, Part, Syntax, yaml},
 };
 
-/// Scalars stay text, so that `5` and `"5"` are the same.
-#[derive(Debug)]
-enum Node {
-    Null,
-    Text(String),
-    List(Vec<Spanned<Node>>),
-    Map(Vec<(Spanned<String>, Node)>),
-}
-
-impl Node {
-    /// Of a key that is given twice, the last counts. Adds a warning for each that does not.
-    fn drop_overridden(&mut self, warnings: &mut Vec<String>) {
-        match self {
-            Self::Null | Self::Text(_) => {}
-            Self::List(items) => items.iter_mut().for_each(|item| item.value.drop_overridden(warnings)),
-            Self::Map(entries) => {
-                let mut later = HashSet::new();
-                for (key, mut node) in std::mem::take(entries).into_iter().rev() {
-                    if later.insert(key.value.clone()) {
-                        node.drop_overridden(warnings);
-                        entries.push((key, node));
-                    } else {
-                        let (line, key) = (key.referenced.line(), quoted(&key.value));
-                        warnings.push(format!("line {line}: the key {key} is ignored, since it comes again"));
-                    }
-                }
-                entries.reverse();
-            }
-        }
-    }
-}
-
-struct NodeVisitor;
-
-macro_rules! visit_as_text {
-    ($($method:ident($type:ty)),*) => {$(
-        fn $method<E>(self, value: $type) -> Result<Node, E> {
-            Ok(Node::Text(value.to_string()))
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for NodeVisitor {
-    type Value = Node;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a YAML value")
-    }
-
-    visit_as_text!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
-
-    fn visit_unit<E>(self) -> Result<Node, E> {
-        Ok(Node::Null)
-    }
-
-    fn visit_seq<A: de::SeqAccess<'de>>(self, mut items: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(Node::List)
-    }
-
-    fn visit_map<A: de::MapAccess<'de>>(self, mut entries: A) -> Result<Node, A::Error> {
-        std::iter::from_fn(|| entries.next_entry().transpose()).collect::<Result<_, _>>().map(Node::Map)
-    }
-}
-
-impl<'de> Deserialize<'de> for Node {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(NodeVisitor)
-    }
-}
-
+#[derive(Default)]
 pub struct Document {
-    root: Node,
+    root: Part,
+    /// One for each key that a later one overrides.
     pub warnings: Vec<String>,
     unknown_keys: RefCell<Vec<ConfigError>>,
+}
+
+impl<'de> Deserialize<'de> for Document {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let builder = Builder::new(Syntax::Yaml);
+        let root = builder.deserialize(deserializer)?;
+        let ignored = |(line, key): (u64, String)| {
+            format!("line {line}: the key {} is ignored, since it comes again", quoted(&key))
+        };
+        let warnings = builder.overridden.take().into_iter().map(ignored).collect();
+        Ok(Self { root, warnings, ..Self::default() })
+    }
 }
 
 impl Document {
@@ -96,23 +41,21 @@ impl Document {
         // Unlike in a manifest, `010` is 10 and `no` can be a name: stored configurations must keep their meaning.
         let mut options = yaml::options();
         options.strict_booleans = true;
-        let documents: Vec<Spanned<Node>> = serde_saphyr::from_str_multiple_with_options(text, options)
+        let documents: Vec<Spanned<Self>> = serde_saphyr::from_str_multiple_with_options(text, options)
             .map_err(|error| ConfigError::Syntax(escaped(&yaml::explain(&error))))?;
         let mut documents = documents.into_iter();
-        let mut root = documents.next().map_or(Node::Null, |first| first.value);
+        let first = documents.next().map(|first| first.value).unwrap_or_default();
         if let Some(second) = documents.next() {
             let line = second.referenced.line();
             return Err(ConfigError::Syntax(format!(
                 "line {line}: a second document begins; remove the --- before it"
             )));
         }
-        let mut warnings = Vec::new();
-        root.drop_overridden(&mut warnings);
-        Ok(Self { root, warnings, unknown_keys: RefCell::default() })
+        Ok(first)
     }
 
-    pub fn root(&self) -> Entry<'_> {
-        Entry { document: self, node: &self.root, path: String::new(), line: 1 }
+    pub fn root(&self) -> Setting<'_> {
+        Setting { document: self, part: &self.root, path: String::new() }
     }
 
     pub fn into_unknown_keys(self) -> Vec<ConfigError> {
@@ -120,16 +63,15 @@ impl Document {
     }
 }
 
-/// A value and where it stands.
+/// A value of the configuration, and where it stands.
 #[derive(Clone)]
-pub struct Entry<'a> {
+pub struct Setting<'a> {
     document: &'a Document,
-    node: &'a Node,
+    part: &'a Part,
     path: String,
-    line: u64,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> Setting<'a> {
     pub fn read<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
         serde_path_to_error::deserialize(self.clone()).map_err(|error| {
             let step = |entry: Self, segment: &Segment| match segment {
@@ -143,11 +85,11 @@ impl<'a> Entry<'a> {
 
     pub fn error(&self, cause: impl fmt::Display) -> ConfigError {
         let key = if self.path.is_empty() { "the configuration" } else { &self.path };
-        let subject = match self.node {
-            Node::Text(text) => format!("{key} {}", quoted(text)),
-            _ => key.to_owned(),
+        let subject = match self.part.spelling() {
+            Some(text) => format!("{key} {}", quoted(&text)),
+            None => key.to_owned(),
         };
-        ConfigError::Invalid { line: self.line, subject, cause: cause.to_string() }
+        ConfigError::Invalid { line: self.part.line.max(1), subject, cause: cause.to_string() }
     }
 
     pub fn get(&self, name: &str) -> Option<Self> {
@@ -159,7 +101,7 @@ impl<'a> Entry<'a> {
         let unknown = self.entries().filter(|(key, _)| !known.contains(key));
         let nearest = |key: &str| known.iter().min_by_key(|known| strsim::osa_distance(key, known));
         self.document.unknown_keys.borrow_mut().extend(unknown.map(|(key, entry)| ConfigError::UnknownKey {
-            line: entry.line,
+            line: entry.part.line,
             key: quoted(&entry.path),
             nearest: nearest(key).copied().unwrap_or_default().into(),
             known: known.join(", "),
@@ -167,37 +109,27 @@ impl<'a> Entry<'a> {
     }
 
     fn entries(&self) -> impl Iterator<Item = (&'a str, Self)> {
-        let entries = if let Node::Map(entries) = self.node { entries.as_slice() } else { &[] };
-        entries.iter().map(|(key, node)| {
-            (
-                key.value.as_str(),
-                Self { node, path: self.path_to(&key.value), line: key.referenced.line(), ..*self },
-            )
-        })
+        let mut entries: Vec<_> = self.part.entries().collect();
+        // The first error in the file is the one to tell.
+        entries.sort_by_key(|(_, part)| part.line);
+        entries.into_iter().map(|(key, part)| (key, Self { part, path: self.path_to(key), ..*self }))
     }
 
     fn items(&self) -> impl Iterator<Item = Self> + use<'a> {
-        let (list, items) =
-            (self.clone(), if let Node::List(items) = self.node { items.as_slice() } else { &[] });
-        items.iter().enumerate().map(move |(index, item)| Self {
-            node: &item.value,
-            path: format!("{}[{index}]", list.path),
-            line: item.referenced.line(),
-            ..list
-        })
+        let list = self.clone();
+        let item = move |(index, part)| Self { part, path: format!("{}[{index}]", list.path), ..list };
+        self.part.items().iter().enumerate().map(item)
     }
 
-    fn text(&self) -> Result<&'a str, Cause> {
-        match self.node {
-            Node::Text(text) => Ok(text.trim()),
-            Node::Null => Err(Cause::custom("it has no value")),
-            _ => Err(Cause::custom("expected a single value")),
-        }
+    /// A single value as text, so that `5` and `"5"` are the same.
+    fn text(&self) -> Result<String, Cause> {
+        let cause = if self.part.is_null() { "it has no value" } else { "expected a single value" };
+        self.part.spelling().map(|text| text.trim().into()).ok_or_else(|| Cause::custom(cause))
     }
 
     fn one_of(&self, names: &[&'static str]) -> Result<&'static str, Cause> {
         let text = self.text()?;
-        let chosen = names.iter().copied().find(|name| name.eq_ignore_ascii_case(text));
+        let chosen = names.iter().copied().find(|name| name.eq_ignore_ascii_case(&text));
         chosen.ok_or_else(|| Cause(format!("expected {}", names.join(" or "))))
     }
 
@@ -206,7 +138,7 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// What is wrong with a value. `Entry::read` adds where it stands.
+/// What is wrong with a value. `Setting::read` adds where it stands.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Cause(String);
@@ -221,11 +153,11 @@ impl de::Error for Cause {
     }
 }
 
-impl<'de> Deserializer<'de> for Entry<'de> {
+impl<'de> Deserializer<'de> for Setting<'de> {
     type Error = Cause;
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Cause> {
-        visitor.visit_str(self.text()?)
+        visitor.visit_string(self.text()?)
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Cause> {
@@ -237,15 +169,15 @@ impl<'de> Deserializer<'de> for Entry<'de> {
     }
 
     fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Cause> {
-        visitor.visit_u32(whole_number(self.text()?, 0).map_err(Cause)?)
+        visitor.visit_u32(whole_number(&self.text()?, 0).map_err(Cause)?)
     }
 
     fn deserialize_u64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Cause> {
-        visitor.visit_u64(whole_number(self.text()?, 0).map_err(Cause)?)
+        visitor.visit_u64(whole_number(&self.text()?, 0).map_err(Cause)?)
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Cause> {
-        if matches!(self.node, Node::Null) { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.part.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
     }
 
     fn deserialize_enum<V: Visitor<'de>>(
@@ -258,7 +190,7 @@ impl<'de> Deserializer<'de> for Entry<'de> {
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Cause> {
-        let Node::List(_) = self.node else { return Err(Cause::custom("expected a list")) };
+        let Content::List(_) = self.part.content else { return Err(Cause::custom("expected a list")) };
         visitor.visit_seq(SeqDeserializer::new(self.items()))
     }
 
@@ -268,9 +200,9 @@ impl<'de> Deserializer<'de> for Entry<'de> {
         keys: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Cause> {
-        let Node::Map(_) = self.node else {
+        if !self.part.is_map() {
             return Err(Cause(format!("expected a map with the keys {}", keys.join(", "))));
-        };
+        }
         self.expect_keys(keys);
         visitor.visit_map(MapDeserializer::new(self.entries().filter(|(key, _)| keys.contains(key))))
     }
@@ -281,7 +213,7 @@ impl<'de> Deserializer<'de> for Entry<'de> {
     }
 }
 
-impl<'de> IntoDeserializer<'de, Cause> for Entry<'de> {
+impl<'de> IntoDeserializer<'de, Cause> for Setting<'de> {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {

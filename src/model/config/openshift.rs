@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 
 use super::{
     ConfigError,
-    document::{Entry, whole_number},
+    document::{Setting, whole_number},
     file::{DEFAULT_UID_RANGE, Levels},
 };
 use crate::model::values::{
@@ -64,7 +64,7 @@ fn unless_default<'de, D: Deserializer<'de>, T: FromStr<Err: Display>>(
 }
 
 /// Nothing if the document is in nsalloc's form.
-pub fn read(root: &Entry<'_>) -> Result<Option<Geometry>, ConfigError> {
+pub fn read(root: &Setting<'_>) -> Result<Option<Geometry>, ConfigError> {
     let kind = root.get("kind").map(|kind| kind.read::<FileKind>()).transpose()?;
     let entry = root.get(ALLOCATOR);
     if kind != Some(FileKind::OpenShiftControllerManagerConfig) {
@@ -73,7 +73,7 @@ pub fn read(root: &Entry<'_>) -> Result<Option<Geometry>, ConfigError> {
         }
         root.expect_keys(&[ALLOCATOR]);
     }
-    let allocator = entry.as_ref().map_or(Ok(None), Entry::read::<Option<SecurityAllocator>>)?;
+    let allocator = entry.as_ref().map_or(Ok(None), Setting::read::<Option<SecurityAllocator>>)?;
     let SecurityAllocator { uids, levels, labels } = allocator.unwrap_or_default();
     let entry = entry.as_ref().unwrap_or(root);
 

@@ -227,7 +227,7 @@ impl Plan {
         if self.claims.iter().any(|claim| claim.facts.is_for_one_pod && claim.facts.node.is_some()) {
             return None;
         }
-        let resources = room_beside(limits, &Vec::from_iter(view.contents.running_pods())).ok()?;
+        let resources = room_beside(limits, &view.contents.running_pods().collect::<Vec<_>>()).ok()?;
         Some(InPlace { claims_to_read: self.claims.clone(), resources })
     }
 

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Rule, Violation};
-use crate::model::{config::PodSettings, text::quoted, values::manifest::Part};
+use crate::model::{config::PodSettings, text::quoted, values::tree::Part};
 
 /// It outranks the field, on a claim and on a volume.
 const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::Volume;
 use super::{Claim, Pod};
 use crate::model::{
     text::shortened,
-    values::manifest::{BadValue, Content, Part},
+    values::tree::{BadValue, Content, Part},
 };
 
 /// They describe or report pods, and make none.

@@ -4,10 +4,10 @@ mod annotations;
 pub mod geometry;
 pub mod ids;
 pub mod level;
-pub mod manifest;
 pub mod mcs;
 pub mod namespace;
 pub mod pod_mode;
 pub mod pool;
+pub mod tree;
 
 pub use annotations::{Key, Malformed, Values, Written};

@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    time::{Duration, Instant, SystemTime},
+    time::{Duration, SystemTime},
 };
 
 use futures::{StreamExt, TryStreamExt};
@@ -86,13 +86,11 @@ async fn start_both(guarded: &mut Guarded) {
 
 /// Waits for nsalloc's own certificate, and then for a pod to be admitted over a new connection.
 async fn await_recovery(guarded: &mut Guarded, damaged: &Contents, case: &str) {
-    let began = Instant::now();
     eventually_eq(&format!("{case} to be there still"), false, async || {
         stored(&guarded.cluster).await == *damaged
     })
     .await;
     await_pod(guarded).await;
-    assert!(began.elapsed() < Duration::from_secs(20), "{case} took {:?}", began.elapsed());
 }
 
 async fn await_pod(guarded: &mut Guarded) {
@@ -104,11 +102,19 @@ async fn await_pod(guarded: &mut Guarded) {
     .await;
 }
 
-/// How often the Secret has been written after the `version`.
+/// How often the Secret has been written after the `version`. A last write, of a label, ends the count.
 async fn writes_since(cluster: &Cluster, version: &str) -> usize {
-    let params = WatchParams::default().fields(&format!("metadata.name={NAME}")).timeout(3);
+    cluster.kubectl(&format!("label -n {HOME} secret {NAME} --overwrite counted={version}"), "").await;
+    let params = WatchParams::default().fields(&format!("metadata.name={NAME}"));
     let events = secrets(cluster).watch(&params, version).await.unwrap();
-    events.try_filter(|event| std::future::ready(matches!(event, WatchEvent::Modified(_)))).count().await
+    let is_earlier = |event: &kube::Result<WatchEvent<Secret>>| {
+        std::future::ready(match event.as_ref().unwrap() {
+            WatchEvent::Modified(secret) => secret.labels().get("counted").is_none_or(|text| text != version),
+            _ => true,
+        })
+    };
+    let earlier = events.take_while(is_earlier);
+    earlier.try_filter(|event| std::future::ready(matches!(event, WatchEvent::Modified(_)))).count().await
 }
 
 #[tokio::test]

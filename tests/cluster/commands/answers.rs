@@ -97,7 +97,13 @@ async fn audit_predicts_no_fs_group_on_a_shared_volume() {
     let audit = json_in(&run(cluster, "audit --pods -o json").await);
     let gets_one = |pod: &Value| pod["fills"].as_array().unwrap().contains(&json!("securityContext.fsGroup"));
     assert_eq!(
-        audit["pods"].as_array().unwrap().iter().map(gets_one).collect::<Vec<_>>(),
+        audit["pods"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|pod| pod["namespace"] != HOME)
+            .map(gets_one)
+            .collect::<Vec<_>>(),
         [false, false, true]
     );
 }

@@ -1,34 +1,12 @@
-//! Large and hostile files end soon, and cost no more than their size.
+//! Large and hostile files cost no more memory and output than their size. `make bench` has their time.
 
-use std::{fs, io::Read, process::Command};
+use std::io::Read;
 
 use serde_json::{Value, json};
-use testbed::{Measured, programs};
-
-/// The limit is for a release build. Without optimization, the same inputs take about 20 times as long.
-const MOST_CPU_SECONDS: f64 = if cfg!(debug_assertions) { 60.0 } else { 10.0 };
-
-/// Runs `command` on a file with these contents.
-fn run(command: &str, name: &str, contents: impl AsRef<[u8]>) -> Measured {
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join(name), contents).unwrap();
-    Measured::run(Command::new(programs::nsalloc()).args(command.split(' ')).arg(name).current_dir(&folder))
-}
-
-fn custom(spec: &Value) -> String {
-    json!({"apiVersion": "example.test/v1", "kind": "Thing", "metadata": {"name": "it"}, "spec": spec})
-        .to_string()
-}
-
-fn crowded_pod(containers: usize, groups: u32) -> String {
-    let containers: Value = (0..containers).map(|index| json!({"name": format!("c{index}")})).collect();
-    let context = json!({"supplementalGroups": (1..=groups).collect::<Value>()});
-    json!({"kind": "Pod", "spec": {"containers": containers, "securityContext": context}}).to_string()
-}
-
-fn contexts_under_a_long_key(scale: usize) -> String {
-    custom(&json!({"k".repeat(13_000 * scale): vec![json!({"runAsUser": 0}); 800 * scale]}))
-}
+use testbed::{
+    Measured,
+    large::{SHAPES, contexts_under_a_long_key, crowded_pod, custom, run},
+};
 
 #[test]
 fn each_ends_with_a_result_or_names_its_limit() {
@@ -58,30 +36,17 @@ fn each_ends_with_a_result_or_names_its_limit() {
         (run(config, "a.yaml", "- 0\n".repeat(5 << 20)), "limit of 1 MiB"),
     ];
     for (index, (measured, words)) in cases.into_iter().enumerate() {
-        let Measured { cpu_seconds, peak_mebibytes, output, .. } = measured;
+        let Measured { peak_mebibytes, output, .. } = measured;
         assert!(output.contains(words), "{index}: no {words:?} in {output:.1000}");
-        assert!(
-            cpu_seconds < MOST_CPU_SECONDS && peak_mebibytes < 256.0,
-            "{index}: {cpu_seconds} s, {peak_mebibytes} MiB"
-        );
+        assert!(peak_mebibytes < 256.0, "{index}: {peak_mebibytes} MiB");
     }
 }
 
-/// A cost that grew with the square would be a hundred times as much.
+/// Output that grew with the square would be a hundred times as much.
 #[test]
-fn ten_times_the_input_costs_about_ten_times_as_much() {
-    let pods = |scale: usize| format!("{}\n---\n", crowded_pod(2, 0)).repeat(300 * scale);
-    let crowded = |scale: usize| crowded_pod(100 * scale, u32::try_from(1900 * scale).unwrap());
-    let inputs: [&dyn Fn(usize) -> String; 3] = [&pods, &crowded, &contexts_under_a_long_key];
-    for (index, input) in inputs.into_iter().enumerate() {
-        let [small, large] = [1, 10].map(|scale| run("check -f", "a.yaml", input(scale)));
-        // The kernel counts in steps of 10 ms.
-        assert!(
-            large.cpu_seconds < 25.0 * (small.cpu_seconds + 0.02),
-            "{index}: {} s, then {}",
-            small.cpu_seconds,
-            large.cpu_seconds
-        );
-        assert!(large.output.len() < 11 * small.output.len(), "{index}");
+fn ten_times_the_input_gives_about_ten_times_the_output() {
+    for (name, shape) in SHAPES {
+        let [small, large] = [1, 10].map(|scale| run("check -f", "a.yaml", shape(scale)));
+        assert!(large.output.len() < 11 * small.output.len(), "{name}");
     }
 }

@@ -10,7 +10,7 @@ mod kubeconfigs;
 mod large;
 mod manifests;
 mod reassign;
-mod spellings;
+pub mod spellings;
 mod start;
 mod tenants;
 

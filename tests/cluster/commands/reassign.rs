@@ -37,7 +37,7 @@ async fn a_conflict_is_found_explained_and_ended() {
 
     assert_prints(&run("status", "").await, 0, &["2 namespaces with a conflict", "nsalloc audit"]);
     assert_prints(&run("audit", "").await, 1, &["overlap copy, shop", "nsalloc reassign NAME"]);
-    assert_prints(&run("doctor", "").await, 1, &["failed conflicts: ", "copy, shop", "`nsalloc audit`"]);
+    assert_prints(&run("doctor", "").await, 1, &["failed conflicts: copy, shop", "nsalloc reassign NAME"]);
     let words = [
         "old 1000000000/10000",
         "new 1000060000/10000 1000060000/10000,6000/1 s0:c8,c2",

@@ -1,7 +1,7 @@
 //! kubectl is the reference: `check` makes of a file what kubectl and the API server make of it.
 
 use serde_json::{Value, json};
-use testbed::{Cluster, Options};
+use testbed::Cluster;
 
 use super::{assert_error, json_in, offline};
 
@@ -58,9 +58,6 @@ fn spellings() -> Vec<String> {
         "{\"runAsUser\": 0, supplementalGroups: [null, 010]}",
         "{? runAsUser : 0,}",
         "{runasuser: 0}",
-        "{runAsUser: 0, '<<': {runAsUser: 1}}",
-        "# a comment\u{2028}    runAsUser: 0",
-        "# a comment\u{85}    runAsUser: 0",
     ];
     let labels = ["12e4567", "2026-01-01", "1.2.3", "0x", "!!str 5", "'5'"];
     let whole_files = [
@@ -98,22 +95,21 @@ fn spellings() -> Vec<String> {
 }
 
 /// What the rules say of each pod, which shows the values that they were given.
-async fn verdicts(manifests: &str) -> Vec<Value> {
+async fn judgements(manifests: &str) -> Vec<Value> {
     let finished = offline("check -o json -f -", manifests).await;
     assert!(matches!(finished.code, Some(0 | 1)), "{manifests}: {finished:?}");
-    let verdict = |pod: &Value| json!([pod["faults"], pod["replaced"], pod["fills"]]);
-    json_in(&finished)["objects"].as_array().unwrap().iter().map(verdict).collect()
+    let judgement = |pod: &Value| json!([pod["faults"], pod["replaced"], pod["fills"]]);
+    json_in(&finished)["objects"].as_array().unwrap().iter().map(judgement).collect()
 }
 
-#[tokio::test]
-async fn each_spelling_means_to_check_what_it_means_to_the_api_server() {
-    let cluster = Cluster::start(Options::default()).await;
+/// `pods::dry_runs` runs it.
+pub async fn each_spelling_means_to_check_what_it_means_to_the_api_server(cluster: &Cluster) {
     let create = ["create", "--dry-run=server", "--validate=false", "-o=json", "-f", "-"];
     let submit = async |text: &str| cluster.kubeconfig().kubectl(&create, text).await;
     for text in spellings() {
         let stored = submit(&text).await;
         assert_eq!(stored.code, Some(0), "{text}: {stored:?}");
-        assert_eq!(verdicts(&text).await, verdicts(&stored.stdout).await, "{text}");
+        assert_eq!(judgements(&text).await, judgements(&stored.stdout).await, "{text}");
     }
 
     for (text, words) in [
@@ -140,6 +136,12 @@ async fn each_spelling_means_to_check_what_it_means_to_the_api_server() {
     for (text, words) in [
         (run_as("1__0"), "line 7: runAsUser is \"1__0\"; expected a whole number in plain digits"),
         (pod_with("volumes: []#none"), "line 6: it is not valid YAML or JSON; check the spaces"),
+        (
+            pod_with("securityContext: {runAsUser: 0, '<<': {runAsUser: 1}}"),
+            "line 6: the key << is in quotes",
+        ),
+        (pod_with("# a comment\u{2028}  hostPID: true"), "U+2028"),
+        (pod_with("# a comment\u{85}  hostPID: true"), "U+0085"),
         (run_as("0X10"), "line 7: runAsUser is \"0X10\"; expected a whole number in plain digits"),
         (
             pod_with("volumes: [{name: 12e4567}]"),

@@ -1,13 +1,10 @@
-//! Promise 13: `tenants` answers from pods and volumes, and never from a label alone.
+//! Promise 13: `tenants` answers from pods and volumes, and never from a label alone. `model::assess` has more cases.
 
 use serde_json::{Value, json};
 use testbed::{Cluster, DEFAULT_CONFIG, GROUPS, USERS, Values, eventually};
 
 use super::{assert_error, assert_prints, json_in, nsalloc};
-use crate::{
-    admission::Guarded,
-    volumes::{bind, bind_source},
-};
+use crate::{admission::Guarded, volumes::bind_source};
 
 const PODS: &str = "pods:
   exemptions: [{image: proxy, uids: [2102]}]
@@ -16,10 +13,6 @@ const PODS: &str = "pods:
 
 async fn start() -> Guarded {
     Guarded::with(&format!("{DEFAULT_CONFIG}{PODS}"), &[], &[], 1).await
-}
-
-async fn open(cluster: &Cluster, name: &str, mode: &str) {
-    cluster.create_from(json!({"name": name, "labels": {"nsalloc.dev/pods": mode}})).await;
 }
 
 async fn label(cluster: &Cluster, name: &str, mode: &str) {
@@ -141,42 +134,7 @@ async fn it_names_the_pods_that_fall_short_and_every_exception() {
         .await;
     expect(cluster, "shop", "unknown", &["cannot tell which namespaces the webhooks cover"]).await;
     cluster.kubectl("delete validatingwebhookconfiguration nsalloc", "").await;
-    expect(cluster, "shop", "unprotected", &["no webhook checks its new pods"]).await;
-}
-
-#[tokio::test]
-async fn a_tenant_is_exposed_to_a_neighbour_that_can_be_anyone_on_its_files() {
-    let guarded = start().await;
-    let cluster = &guarded.cluster;
-    for (name, mode, path) in
-        [("shop", "isolate", "/share/shop"), ("blog", "off", "/share"), ("wiki", "isolate", "/other")]
-    {
-        open(cluster, name, mode).await;
-        bind(cluster, name, name, path).await;
-    }
-    run_pod(cluster, "blog", "root", json!({"securityContext": {"runAsUser": 0}})).await;
-    expect(cluster, "shop", "exposed", &["shop isolate exposed exposed to blog"]).await;
-    expect(cluster, "wiki", "protected", &[]).await;
-    expect(cluster, "blog", "not-moved", &["not for contain: Namespace/shop", "not for isolate: Pod/root"])
-        .await;
-
-    // The neighbour's label proves as little as a tenant's own.
-    label(cluster, "blog", "isolate").await;
-    expect(cluster, "shop", "exposed", &["exposed to blog"]).await;
-    cluster.kubectl("delete pods -n blog --all", "").await;
-    expect(cluster, "shop", "protected", &[]).await;
-    for name in ["shop", "blog"] {
-        label(cluster, name, "contain").await;
-    }
-    expect(cluster, "blog", "exposed", &["exposed to shop"]).await;
-    for (name, mode) in [("shop", "enforce"), ("blog", "off")] {
-        label(cluster, name, mode).await;
-    }
-    expect(cluster, "shop", "exposed", &["exposed to blog"]).await;
-
-    cluster.kubectl("delete validatingwebhookconfiguration,mutatingwebhookconfiguration nsalloc", "").await;
-    cluster.create_with("twin", &cluster.values("wiki").await).await;
-    expect(cluster, "wiki", "exposed", &["exposed to twin", "nsalloc audit"]).await;
+    expect(cluster, "shop", "unprotected", &["isolate needs webhooks that are missing"]).await;
 }
 
 #[tokio::test]
@@ -197,6 +155,14 @@ async fn it_says_which_mode_a_tenant_fits_by_its_templates_and_claims() {
         if has_root {
             cluster.kubectl(&format!("create -n {name} -f -"), &nightly.to_string()).await;
         }
+    }
+    // With so many, the pods of all are read in one list. Its order is not that of the names alone.
+    for name in ["disk-a", "disk0", "a", "a-b", "a-b-c", "ab"] {
+        cluster.create(name).await;
+        run_pod(cluster, name, name, json!({"securityContext": {"runAsUser": 0}})).await;
+    }
+    for name in ["disk-a", "a", "a-b", "ab"] {
+        expect(cluster, name, "not-moved", &[&format!("not for isolate: Pod/{name}: ")]).await;
     }
     let refused = "not for isolate: CronJob/nightly: container \"job\": runAsUser is 0";
     let many = "not for contain: PersistentVolumeClaim/data: a claim is ReadWriteMany";

@@ -139,12 +139,15 @@ async fn adopt_changes_nothing_while_something_is_in_its_way() {
     assert_says(&plan, &["Deployment/web", "shop-data", "argocd app set", "the autoscaler \"web\" leaves"]);
 
     let exempt = cluster.kubeconfig().nsalloc(&["adopt", "kube-system", "--dry-run"]).await;
-    assert_says(&exempt.stdout, &["obstacle: nsalloc's pod webhooks do not cover"]);
+    assert_says(&exempt.stdout, &["obstacle: it is exempt from the webhooks"]);
     // As after a `reassign` that ended a conflict: the other namespace still has the IDs on these files.
     let mark = |range: &str| format!("annotate --overwrite pv shop-data nsalloc.dev/uid-range={range}");
     cluster.kubectl(&mark("1000010000/10000"), "").await;
     let conflict = cluster.kubeconfig().nsalloc(&["adopt", "shop", "--dry-run"]).await;
-    assert_says(&conflict.stdout, &["obstacle: claim data may have files of 1000010000/10000"]);
+    assert_says(
+        &conflict.stdout,
+        &["obstacle: PersistentVolumeClaim/data: it may have files of 1000010000/10000"],
+    );
     cluster.kubectl(&mark(""), "").await;
 
     let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
@@ -159,7 +162,10 @@ async fn adopt_changes_nothing_while_something_is_in_its_way() {
     })
     .await;
     assert_eq!(refused.code, Some(1));
-    assert_says(&refused.stdout, &["Pod/bare would be refused", "Pod/bare uses claim data", "PodSecurity"]);
+    assert_says(
+        &refused.stdout,
+        &["Pod/bare: pod: runAsUser is 0", "Pod/bare: it uses claim data", "PodSecurity"],
+    );
     assert_eq!(cluster.kubectl("get -n shop deployment web -o jsonpath={.spec.replicas}", "").await, "3");
 }
 
@@ -173,10 +179,10 @@ async fn adopt_stops_nothing_that_it_could_not_start_again() {
 
     cluster.kubectl("create -n shop deployment web --image=web", "").await;
     cluster.kubectl("patch -n shop deployment/web -p {\"spec\":{\"template\":{\"spec\":{\"priorityClassName\":\"gone\"}}}}", "").await;
-    assert_says(&plan().await, &["obstacle: a dry run of the next pod of Deployment/web was refused"]);
+    assert_says(&plan().await, &["obstacle: Deployment/web: a dry run of its next pod was refused"]);
 
     cluster.kubectl("create -n shop quota none --hard=requests.memory=1Mi", "").await;
-    assert_says(&plan().await, &["obstacle: the quota none leaves too little requests.memory"]);
+    assert_says(&plan().await, &["obstacle: ResourceQuota/none: it leaves too little requests.memory"]);
 }
 
 #[tokio::test]
@@ -215,7 +221,8 @@ async fn an_unfinished_rollout_is_an_obstacle_until_it_is_taken_back() {
 
     for (kind, name, _) in &workloads {
         cluster.kubectl(&format!("set image -n shop {kind}/{name} app=new"), "").await;
-        says(cluster, &plan, 1, &[&format!("obstacle: {kind}/{name} has pods from an older template")]).await;
+        says(cluster, &plan, 1, &[&format!("obstacle: {kind}/{name}: it has pods from an older template")])
+            .await;
         cluster.kubectl(&format!("rollout undo -n shop {kind}/{name}"), "").await;
         says(cluster, &plan, 0, &["is not changed yet"]).await;
     }
@@ -256,19 +263,4 @@ async fn a_workload_that_never_gets_ready_is_moved_back_unless_that_is_declined(
     let (outcome, said) = fails(&["--no-rollback"]).await;
     assert_eq!(outcome, json!(["unfinished", false, "isolate"]));
     assert_says(&said, &["`nsalloc adopt shop --no-rollback`", "`nsalloc adopt shop --undo`"]);
-}
-
-#[tokio::test]
-async fn the_settings_that_keep_the_ids_after_an_uninstall_pass_pod_securitys_restricted() {
-    let guarded = Guarded::start(1).await;
-    let cluster = &guarded.cluster;
-    cluster
-        .create_from(json!({"name": "shop", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}))
-        .await;
-    let page = testbed::repository::read("docs/tasks/uninstall.md");
-    let block = page.split("```yaml\n").nth(1).unwrap().split("```").next().unwrap();
-    let mut spec: Value = serde_saphyr::from_str(block).unwrap();
-    spec["containers"][0]["image"] = "app".into();
-    guarded.kubectl(CREATE, &pod("kept", &spec)).await.success();
-    assert_refused(&guarded.kubectl(CREATE, &pod("plain", &json!({}))).await, &["PodSecurity"]);
 }

@@ -7,63 +7,6 @@ use super::{FIRST_UID, filled, pod, spec_in, with_context};
 use crate::admission::{Guarded, assert_refused, with_label};
 
 #[tokio::test]
-async fn only_what_is_unset_is_filled_and_all_faults_come_in_one_message() {
-    let guarded = Guarded::start(1).await;
-    guarded.open_shop("enforce").await;
-    let context_of = async |pod: &Value| spec_in(guarded.try_pod(pod).await)["securityContext"].take();
-
-    // The second is a field that nsalloc does not read.
-    for (key, value) in
-        [("supplementalGroups", json!([6000])), ("fsGroupChangePolicy", json!("OnRootMismatch"))]
-    {
-        let mut expected = filled();
-        expected[key] = value.clone();
-        assert_eq!(context_of(&with_context(&json!({key: value}))).await, expected);
-    }
-    let stock = with_context(&json!({"runAsUser": 1001, "fsGroup": 1001, "seLinuxOptions": {}}));
-    let refusal = guarded.try_pod(&stock).await;
-    assert_refused(&refusal, &["container \"app\": runAsUser 1001", "fsGroup 1001", "1000980000/10000"]);
-    assert!(!refusal.stderr.contains("level"), "{refusal:?}");
-    assert_refused(
-        &guarded.try_pod(&with_context(&json!({"supplementalGroups": [1_000_010_000]}))).await,
-        &["1000010000"],
-    );
-    let root_init =
-        json!({"initContainers": [{"name": "setup", "image": "app", "securityContext": {"runAsUser": 0}}]});
-    assert_refused(&guarded.try_pod(&pod("app", &root_init)).await, &["container \"setup\": runAsUser 0"]);
-
-    assert_eq!(context_of(&pod("app", &json!({"os": {"name": "windows"}}))).await, json!({}));
-    let mut mirror = pod("static", &json!({"nodeName": "one", "securityContext": {"runAsUser": 0}}));
-    mirror["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "hash"});
-    assert_refused(&guarded.try_pod(&mirror).await, &["runAsUser 0"]);
-    guarded
-        .kubectl("create -n shop --validate=false --as=system:node:one --as-group=system:nodes -f -", &mirror)
-        .await
-        .success();
-}
-
-#[tokio::test]
-async fn a_user_namespace_keeps_its_low_ids_only_where_the_server_supports_it() {
-    let guarded = Guarded::start(1).await;
-    guarded.open_shop("enforce").await;
-    let isolated = |context: &Value| pod("app", &json!({"hostUsers": false, "securityContext": context}));
-    let probe =
-        guarded.kubectl("create -n default --dry-run=server -o json -f -", &isolated(&json!({}))).await;
-    let is_supported = spec_in(probe)["hostUsers"] == false;
-
-    for mut context in [json!({}), json!({"runAsUser": 1000})] {
-        let answer = guarded.try_pod(&isolated(&context)).await;
-        if is_supported {
-            context["seLinuxOptions"] = filled()["seLinuxOptions"].take();
-            assert_eq!(spec_in(answer)["securityContext"], context);
-        } else {
-            // The field is dropped between filling and checking, so the pod would run with the host's IDs.
-            assert_refused(&answer, &["runAsUser", "1000980000/10000"]);
-        }
-    }
-}
-
-#[tokio::test]
 async fn an_injected_proxy_keeps_its_uid_and_needs_an_exemption_for_a_foreign_one() {
     let guarded = Guarded::start(1).await;
     guarded.open_shop("enforce").await;

@@ -3,6 +3,7 @@
 mod adopt;
 mod cases;
 mod contain;
+mod dry_runs;
 mod isolate;
 mod modes;
 mod ways_round;
@@ -27,6 +28,14 @@ fn pod(name: &str, spec: &Value) -> Value {
 
 fn with_context(context: &Value) -> Value {
     pod("app", &json!({"securityContext": context}))
+}
+
+fn with_volume(kind: &str, settings: &Value) -> Value {
+    json!({"volumes": [{"name": "data", kind: settings}]})
+}
+
+fn with_container_field(field: &str, value: &Value) -> Value {
+    json!({"containers": [{"name": "app", "image": "app", field: value}]})
 }
 
 /// What a pod in the namespace `shop` gets.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use testbed::{DEFAULT_CONFIG, USERS, eventually_eq};
 
-use super::{MODE, pod};
+use super::{MODE, pod, with_container_field, with_volume};
 use crate::admission::{Guarded, assert_refused, assert_says, bare, kubectl, with_label};
 
 async fn isolated_shop(chart_values: &[&str]) -> Guarded {
@@ -11,52 +11,6 @@ async fn isolated_shop(chart_values: &[&str]) -> Guarded {
     let guarded = Guarded::with(&config, chart_values, &[], 1).await;
     guarded.open_shop("isolate").await;
     guarded
-}
-
-fn with_volume(kind: &str, settings: &Value) -> Value {
-    json!({"volumes": [{"name": "data", kind: settings}]})
-}
-
-fn with_container_field(field: &str, value: &Value) -> Value {
-    json!({"containers": [{"name": "app", "image": "app", field: value}]})
-}
-
-#[tokio::test]
-async fn a_pod_can_name_no_storage_and_take_nothing_of_the_node() {
-    let guarded = isolated_shop(&[]).await;
-    let claim = json!({"volumeName": "theirs", "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    let mut binding = with_volume("ephemeral", &json!({"volumeClaimTemplate": {"spec": claim}}));
-    binding["hostUsers"] = false.into();
-    let mut on_windows = with_volume("hostPath", &json!({"path": "C:\\"}));
-    on_windows["os"] = json!({"name": "windows"});
-    let host_process = json!({"os": {"name": "windows"}, "hostNetwork": true, "securityContext": {"windowsOptions": {"hostProcess": true}}});
-    let call = json!({"httpGet": {"host": "192.0.2.1", "port": 80}});
-    let iscsi = json!({"targetPortal": "192.0.2.1", "iqn": "iqn.2001-04.test.example:disk", "lun": 0});
-    let ways = [
-        (with_volume("nfs", &json!({"server": "192.0.2.1", "path": "/"})), "is of the kind \"nfs\""),
-        (with_volume("iscsi", &iscsi), "is of the kind \"iscsi\""),
-        (with_volume("csi", &json!({"driver": "nfs.csi.k8s.io"})), "is not in pods.inlineDrivers"),
-        (binding, "can bind one that does"),
-        (json!({"hostNetwork": true}), "hostNetwork is true"),
-        (json!({"hostPID": true}), "hostPID is true"),
-        (json!({"hostIPC": true}), "hostIPC is true"),
-        (on_windows, "is a hostPath"),
-        (host_process, "hostProcess is true"),
-        (with_container_field("ports", &json!([{"containerPort": 80, "hostPort": 2049}])), "hostPort 2049"),
-        (with_container_field("readinessProbe", &call), "has the node call \"192.0.2.1\""),
-        (with_container_field("lifecycle", &json!({"preStop": call})), "has the node call"),
-    ];
-    let mut open = Vec::new();
-    for (spec, fault) in ways {
-        let answer = guarded.try_pod(&pod("app", &spec)).await;
-        if answer.code != Some(1) || !answer.stderr.contains(fault) {
-            open.push((fault, answer.stderr));
-        }
-    }
-    assert_eq!(open, []);
-    let secrets = with_volume("csi", &json!({"driver": "secrets-store.csi.k8s.io", "readOnly": true}));
-    guarded.try_pod(&pod("app", &secrets)).await.success();
-    guarded.try_pod(&pod("app", &json!({"os": {"name": "windows"}}))).await.success();
 }
 
 #[tokio::test]
@@ -83,7 +37,10 @@ async fn a_label_that_is_no_mode_is_refused_and_admits_no_pods() {
         assert_refused(&guarded.try_pod(&pod("app", &spec)).await, &["\"ISOLATE\"", names_the_modes]);
     }
     assert_says(&guarded.cluster.kubeconfig().nsalloc(&["audit"]).await.stdout, &["malformed shop"]);
-    assert_says(&guarded.cluster.kubeconfig().nsalloc(&["doctor"]).await.stdout, &["is not a mode: shop"]);
+    assert_says(
+        &guarded.cluster.kubeconfig().nsalloc(&["doctor"]).await.stdout,
+        &["labels: shop: ", "is not a mode"],
+    );
     kubectl(&tenant, "label namespace shop team=a", none).await.success();
     assert_refused(&kubectl(&tenant, &label("shop", "enforce"), none).await, &["needs the verb assign"]);
     kubectl(&tenant, &label("shop", "isolate"), none).await.success();

@@ -6,7 +6,7 @@ use kube::{Api, api::PostParams};
 use serde_json::{Value, json};
 use testbed::{Caller, DEFAULT_CONFIG, RANGE, USERS, Values, eventually_eq};
 
-use super::{SMALL_POOL, assert_served_promptly};
+use super::SMALL_POOL;
 use crate::{
     SHORT_WINDOW,
     admission::{Guarded, assert_refused, assert_says, manifest, shared},
@@ -25,7 +25,7 @@ async fn a_claim_posted_to_the_port_takes_half_the_pool_at_most_and_not_for_long
         async |name, range| caller.pretend_to_create("/namespaces/claim", shared_claim(name, range)).await.1;
 
     let whole = claim("all", "1000000000/250000").await;
-    assert_served_promptly(cluster, "first").await;
+    cluster.allocate("first").await;
     assert_says(&whole, &["\"allowed\":false", "it takes 20 blocks", "nsalloc reassign all --to"]);
     replica.await_metric("nsalloc_limit_reached_total{limit=claim_width}", 1).await;
     let wide = shared(manifest("wide", &Values::new("1000000000/250000", "", "")));
@@ -33,7 +33,7 @@ async fn a_claim_posted_to_the_port_takes_half_the_pool_at_most_and_not_for_long
 
     replica.await_metric("nsalloc_unconfirmed_blocks", 0).await;
     assert_says(&claim("half", "1000150000/100000").await, &["\"allowed\":true"]);
-    assert_served_promptly(cluster, "second").await;
+    cluster.allocate("second").await;
     replica.await_blocks("free", 18).await;
     replica.await_blocks("resting", 0).await;
 }
@@ -62,7 +62,7 @@ async fn creates_that_are_refused_later_do_not_empty_a_small_pool() {
         }
         let free = replica.metric("nsalloc_blocks{state=free}").await;
         assert!(free >= Some(8.0), "the flood has left {free:?} blocks");
-        assert_served_promptly(cluster, &format!("real-{round}")).await;
+        cluster.allocate(&format!("real-{round}")).await;
     }
     replica.await_metric_above("nsalloc_sweeps_total", 0.0).await;
     replica.await_blocks("free", 17).await;
@@ -79,8 +79,9 @@ async fn pending_births_crowd_out_neither_the_reconciler_nor_a_restore() {
     };
     stream::iter(0..2200).for_each_concurrent(50, birth).await;
 
-    assert_served_promptly(cluster, "real").await;
+    cluster.allocate("real").await;
     cluster.create_with("restored", &Values::block(9000)).await;
+    // Both were served before a sweep had made room.
     replica.await_metric("nsalloc_pending_entries{share=births}", 512).await;
     replica.await_metric_above("nsalloc_limit_reached_total{limit=pending_births}", 1000.0).await;
 }

@@ -6,7 +6,6 @@ use serde_json::json;
 use testbed::{Caller, Cluster, DEFAULT_CONFIG, HOME, Options, Proxy, Replica, Service};
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 
-use super::assert_served_promptly;
 use crate::admission::{assert_says, bare, kubectl, values_in};
 
 /// One replica that listens on the Service's address itself, so that no balancer holds connections for it.
@@ -47,7 +46,7 @@ async fn large_reviews_are_refused_or_answered_in_bounded_memory() {
     let peak = replica.peak_mebibytes();
     assert!(peak < 256.0, "{peak} MiB");
     replica.await_metric_above("nsalloc_limit_reached_total{limit=review_size}", 60.0).await;
-    assert_served_promptly(&cluster, "real").await;
+    cluster.allocate("real").await;
 }
 
 #[tokio::test]
@@ -71,7 +70,7 @@ async fn idle_and_slow_connections_keep_no_namespace_from_being_born_with_its_va
         for index in 0..count {
             connections.push(open(index).await);
         }
-        let values = assert_served_promptly(&cluster, name).await;
+        let values = cluster.allocate(name).await;
         let managers = cluster.get(name).await.metadata.managed_fields.unwrap();
         assert!(
             managers.iter().all(|entry| entry.manager.as_deref() != Some("nsalloc")),

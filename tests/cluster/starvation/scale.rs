@@ -4,7 +4,6 @@ use futures::{StreamExt, stream};
 use serde_json::json;
 use testbed::{DEFAULT_CONFIG, Request, Values};
 
-use super::assert_served_promptly;
 use crate::{admission::Guarded, running};
 
 #[tokio::test]
@@ -47,7 +46,7 @@ async fn a_crowd_with_one_range_is_reported_and_marked_shared_while_others_are_s
     for index in 1..CROWD {
         cluster.patch(&format!("n-{index}"), json!({"annotations": {"nsalloc.dev/shared": "true"}})).await;
         if index % 250 == 0 {
-            assert_served_promptly(&cluster, &format!("other-{index}")).await;
+            cluster.allocate(&format!("other-{index}")).await;
         }
     }
     replica.await_metric("nsalloc_conflicts", 0).await;

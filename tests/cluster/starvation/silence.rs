@@ -2,7 +2,7 @@
 
 use std::{
     sync::atomic::{AtomicUsize, Ordering},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use k8s_openapi::api::core::v1::Pod;
@@ -37,7 +37,7 @@ async fn when_the_connections_go_silent_no_pod_gets_a_deleted_tenants_uid_and_th
         .await;
 
     proxy.silence_connections();
-    let silent_since = Instant::now();
+    proxy.hook(|_| std::future::pending());
     cluster.delete("shop").await;
     // Past the claim webhook, which could not reach the ledger now.
     let as_nsalloc =
@@ -51,20 +51,18 @@ async fn when_the_connections_go_silent_no_pod_gets_a_deleted_tenants_uid_and_th
         )
         .await;
 
-    eventually("a pod to get the new tenant's UID", async || {
-        let asked_after = silent_since.elapsed();
-        let range = range_of_a_pod(cluster).await.ok();
-        assert!(
-            range != Some(old.range.clone()) || asked_after < Duration::from_secs(5),
-            "stale after {asked_after:?}"
-        );
-        if range == Some(new.range.clone()) { Ok(()) } else { Err(range) }
+    // It can learn of the new tenant in no way, so it must stop trusting what it knows.
+    eventually("a pod to be refused", async || match range_of_a_pod(cluster).await {
+        Err(error) if error.to_string().contains("nsalloc cannot decide") => Ok(()),
+        other => Err(other),
     })
     .await;
+    proxy.hook(async |_| Action::Pass);
+    let next = eventually("a pod to be admitted", async || range_of_a_pod(cluster).await).await;
+    assert_eq!(next, new.range);
     // The reconciler takes this block when the watch shows it.
     guarded.replicas[0].await_blocks("taken", 7).await;
     cluster.allocate("next").await;
-    assert!(silent_since.elapsed() < Duration::from_secs(30), "recovered after {:?}", silent_since.elapsed());
     guarded.replicas[0].await_log("so nsalloc reconnects").await;
 }
 

@@ -18,17 +18,17 @@ pub enum Share {
     /// New blocks that a webhook has promised.
     Births = 1,
     /// Values that requests to a webhook have brought.
-    Claims = 2,
+    Registrations = 2,
 }
 
 impl Share {
-    pub const ALL: [Self; 3] = [Self::Reconciler, Self::Births, Self::Claims];
+    pub const ALL: [Self; 3] = [Self::Reconciler, Self::Births, Self::Registrations];
 
     /// Together they keep the ledger within a ConfigMap.
     pub fn most_entries(self) -> usize {
         match self {
             Self::Reconciler => 1024,
-            Self::Births | Self::Claims => 512,
+            Self::Births | Self::Registrations => 512,
         }
     }
 
@@ -36,12 +36,12 @@ impl Share {
         match self {
             Self::Reconciler => "reconciler",
             Self::Births => "births",
-            Self::Claims => "claims",
+            Self::Registrations => "claims",
         }
     }
 }
 
-/// Names one reservation or claim. Its top two bits are its share, so the ledger's format needs no field for that.
+/// Names one reservation or registration. Its top two bits are its share, so the ledger's format needs no field for that.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Ticket(pub u64);
 
@@ -56,7 +56,7 @@ impl Ticket {
         match self.0 >> Self::SHARE_SHIFT {
             0 => Share::Reconciler,
             1 => Share::Births,
-            _ => Share::Claims,
+            _ => Share::Registrations,
         }
     }
 }

@@ -23,7 +23,7 @@ const UNCONFIRMED: &str = "unconfirmed";
 /// The count of writes is kept among the cursors, under a name that no pool can have. Release 0.1.0 drops any other
 /// key that it does not know, so during an upgrade each of its writes would look like a restore.
 const WRITES: &str = "#writes";
-/// Likewise.
+/// Kept among the cursors for the same reason as `WRITES`.
 const LINEAGE: &str = "#lineage";
 
 /// A pending entry with more runs than this is stored as one that covers them all, to bound its size.

@@ -3,21 +3,21 @@
 //! ```text
 //!            reserve                  sweep: unheld                 sweep: rested
 //!   free ───────────────▶ taken ─────────────────────▶ resting ─────────────────────▶ free
-//!        ◀── roll back, ──      ◀── held or claimed ──
+//!        ◀── roll back, ──      ◀── held or registered ──
 //!            or never held
 //! ```
 //!
 //! Invariant: while a write may still give a block to a namespace, the block is taken and a pending
 //! entry names it. So a taken block with no such entry is either held, which a consistent list shows,
-//! or safe to claim.
+//! or safe to register.
 
 mod budget;
-mod claim;
 mod codec;
 mod never_held;
 #[cfg(test)]
 mod protocol;
 mod reconfigure;
+mod register;
 mod reserve;
 mod sweep;
 #[cfg(test)]
@@ -26,13 +26,13 @@ mod tests;
 use std::{collections::BTreeMap, sync::Arc, time::SystemTime};
 
 pub use budget::{Share, Ticket};
-pub use claim::Claimed;
 pub use codec::{DecodeError, Encoded};
 pub use never_held::NeverHeld;
 pub use reconfigure::UnsafeChange;
+pub use register::Registration;
 pub use sweep::{Leftovers, SweepMark};
 
-use super::volumes::VolumeHolds;
+use super::volume_holds::VolumeHolds;
 use crate::model::{
     config::Config,
     text::joined,
@@ -101,7 +101,7 @@ struct Pending {
 pub struct Ledger {
     config: Arc<Config>,
     taken: Blocks,
-    /// Taken when the current sweep began, and not reserved or claimed since.
+    /// Taken when the current sweep began, and not reserved or registered since.
     suspect: Blocks,
     /// Taken from the free blocks for a request to a webhook, and not seen on a namespace since.
     unconfirmed: Blocks,

@@ -30,11 +30,11 @@ fn reserve(ledger: &mut Ledger, ticket: u64) -> Result<u32, Refusal> {
     Ok(block.uids.first())
 }
 
-fn claim(ledger: &mut Ledger, ticket: u64, name: &str, range: &str) -> Result<bool, Refusal> {
+fn register(ledger: &mut Ledger, ticket: u64, name: &str, range: &str) -> Result<bool, Refusal> {
     let wanted = values([range, "", ""]);
-    let claimed =
-        ledger.claim(Ticket(ticket), &name.into(), &Values::default(), &wanted, &Holdings::default())?;
-    Ok(claimed.contested)
+    let registration =
+        ledger.register(Ticket(ticket), &name.into(), &Values::default(), &wanted, &Holdings::default())?;
+    Ok(registration.contested)
 }
 
 fn sweep(ledger: &mut Ledger, held: &[u32], now: u64) {
@@ -89,7 +89,7 @@ fn a_block_that_is_held_or_claimed_is_not_rolled_back() {
     reserve(&mut ledger, 2).unwrap();
     let landed = Holdings::from_iter([namespace("n2", ["110/10", "", ""])]);
     let wanted = values(["110/10", "", ""]);
-    ledger.claim(Ticket(3), &"other".into(), &Values::default(), &wanted, &landed).unwrap();
+    ledger.register(Ticket(3), &"other".into(), &Values::default(), &wanted, &landed).unwrap();
     ledger.roll_back(Ticket(2), &Holdings::default());
     assert_eq!(counts(&ledger), (2, 0, 1));
 }
@@ -115,17 +115,17 @@ fn a_sweep_spares_what_was_claimed_after_its_mark() {
     let mut ledger = ledger(THREE_BLOCKS);
     ledger.take(&Blocks::from([0, 1]));
     let mark = ledger.mark(1, at(100));
-    assert_eq!(claim(&mut ledger, 1, "a", "100/10"), Ok(true));
+    assert_eq!(register(&mut ledger, 1, "a", "100/10"), Ok(true));
     assert_eq!(ledger.release(mark, &Blocks::new(), &Blocks::new(), at(100)), Some(1));
-    assert_eq!(claim(&mut ledger, 2, "b", "100/10"), Err(Refusal::Contended));
+    assert_eq!(register(&mut ledger, 2, "b", "100/10"), Err(Refusal::Contended));
 }
 
 #[test]
-fn a_claim_on_a_resting_block_is_contested() {
+fn a_registration_on_a_resting_block_is_contested() {
     let mut ledger = ledger(THREE_BLOCKS);
     ledger.take(&Blocks::from([0]));
     sweep(&mut ledger, &[], 100);
-    assert_eq!(claim(&mut ledger, 1, "a", "100/10"), Ok(true));
+    assert_eq!(register(&mut ledger, 1, "a", "100/10"), Ok(true));
 }
 
 #[test]
@@ -138,21 +138,23 @@ fn a_sweep_that_was_overtaken_releases_nothing() {
 }
 
 #[test]
-fn a_pending_claim_keeps_out_every_name_but_its_own() {
+fn a_pending_registration_keeps_out_every_name_but_its_own() {
     let mut ledger = ledger(THREE_BLOCKS);
-    assert_eq!(claim(&mut ledger, 1, "a", "105/10"), Ok(false));
-    assert_eq!(claim(&mut ledger, 2, "b", "110/10"), Err(Refusal::Contended));
-    assert_eq!(claim(&mut ledger, 3, "a", "105/10"), Ok(true));
-    assert_eq!(claim(&mut ledger, 4, "", "120/10"), Ok(false));
-    assert_eq!(claim(&mut ledger, 5, "", "120/10"), Err(Refusal::Contended));
+    assert_eq!(register(&mut ledger, 1, "a", "105/10"), Ok(false));
+    assert_eq!(register(&mut ledger, 2, "b", "110/10"), Err(Refusal::Contended));
+    assert_eq!(register(&mut ledger, 3, "a", "105/10"), Ok(true));
+    assert_eq!(register(&mut ledger, 4, "", "120/10"), Ok(false));
+    assert_eq!(register(&mut ledger, 5, "", "120/10"), Err(Refusal::Contended));
 }
 
 #[test]
-fn a_scattered_claim_that_is_stored_and_retried_takes_only_its_own_blocks() {
+fn a_scattered_registration_that_is_stored_and_retried_takes_only_its_own_blocks() {
     let mut ledger = ledger("pools: [{name: p, uidRange: 100-1099/10}]");
     let wanted = values(["", "100/1,300/1,500/1,700/1,1090/1", ""]);
     for ticket in 0..2 {
-        ledger.claim(Ticket(ticket), &"a".into(), &Values::default(), &wanted, &Holdings::default()).unwrap();
+        ledger
+            .register(Ticket(ticket), &"a".into(), &Values::default(), &wanted, &Holdings::default())
+            .unwrap();
         ledger = Ledger::decode(&ledger.encode().unwrap(), None).unwrap();
     }
     assert_eq!(counts(&ledger), (5, 0, 95));
@@ -164,41 +166,41 @@ fn birth(ledger: &mut Ledger, serial: u64) -> Result<u32, Refusal> {
     Ok(block.uids.first())
 }
 
-fn webhook_claim(ledger: &mut Ledger, serial: u64, range: &str) -> Result<(), Refusal> {
-    let (ticket, name) = (Ticket::new(Share::Claims, serial), format!("c{serial}").into());
-    ledger.claim(ticket, &name, &Values::default(), &values([range, "", ""]), &Holdings::default())?;
+fn webhook_registration(ledger: &mut Ledger, serial: u64, range: &str) -> Result<(), Refusal> {
+    let (ticket, name) = (Ticket::new(Share::Registrations, serial), format!("c{serial}").into());
+    ledger.register(ticket, &name, &Values::default(), &values([range, "", ""]), &Holdings::default())?;
     Ok(())
 }
 
 #[test]
-fn births_and_claims_together_take_half_of_the_free_blocks_and_the_reconciler_the_rest() {
+fn births_and_registrations_together_take_half_of_the_free_blocks_and_the_reconciler_the_rest() {
     let mut ledger = ledger("pools: [{name: p, uidRange: 100-169/10}]");
     let over_budget = Refusal::OverBudget { pool: "p".into() };
-    assert_eq!(webhook_claim(&mut ledger, 1, "100/70"), Err(Refusal::TooWide { needed: 7, most: 4 }));
-    webhook_claim(&mut ledger, 1, "150/20").unwrap();
+    assert_eq!(webhook_registration(&mut ledger, 1, "100/70"), Err(Refusal::TooWide { needed: 7, most: 4 }));
+    webhook_registration(&mut ledger, 1, "150/20").unwrap();
     assert_eq!([1, 2].map(|serial| birth(&mut ledger, serial)), [Ok(100), Ok(110)]);
 
     // The budget is in what is stored, so it holds over all replicas.
     let mut ledger = Ledger::decode(&ledger.encode().unwrap(), None).unwrap();
     let before = ledger.clone();
     assert_eq!(birth(&mut ledger, 3), Err(over_budget.clone()));
-    assert_eq!(webhook_claim(&mut ledger, 2, "140/10"), Err(over_budget.clone()));
+    assert_eq!(webhook_registration(&mut ledger, 2, "140/10"), Err(over_budget.clone()));
     assert_eq!(ledger, before);
 
     // Claiming its own blocks again gives a request no room for more.
-    webhook_claim(&mut ledger, 1, "150/20").unwrap();
+    webhook_registration(&mut ledger, 1, "150/20").unwrap();
     assert_eq!(birth(&mut ledger, 3), Err(over_budget));
     assert_eq!([1, 2, 3].map(|ticket| reserve(&mut ledger, ticket)), [Ok(120), Ok(130), Ok(140)]);
 }
 
 #[test]
-fn a_confirmed_birth_and_a_claim_on_a_block_in_use_spend_no_budget() {
+fn a_confirmed_birth_and_a_registration_on_a_block_in_use_spend_no_budget() {
     let mut ledger = ledger("pools: [{name: p, uidRange: 100-139/10}]");
     ledger.take(&Blocks::from([0, 1]));
     sweep(&mut ledger, &[0], 100);
     assert_eq!(birth(&mut ledger, 1), Ok(120));
     assert!(matches!(birth(&mut ledger, 2), Err(Refusal::OverBudget { .. })));
-    webhook_claim(&mut ledger, 1, "100/20").unwrap();
+    webhook_registration(&mut ledger, 1, "100/20").unwrap();
     ledger.confirm(Ticket::new(Share::Births, 1));
     assert_eq!(birth(&mut ledger, 2), Ok(130));
 }
@@ -208,10 +210,13 @@ fn each_kind_of_writer_has_pending_entries_of_its_own() {
     let mut ledger = ledger("mcs: null\npools: [{name: p, uidRange: 1-100000/1}]");
     for serial in 0..512 {
         birth(&mut ledger, serial).unwrap();
-        webhook_claim(&mut ledger, serial, &format!("{}/1", 50_000 + serial)).unwrap();
+        webhook_registration(&mut ledger, serial, &format!("{}/1", 50_000 + serial)).unwrap();
     }
     assert_eq!(birth(&mut ledger, 512), Err(Refusal::Crowded(Share::Births)));
-    assert_eq!(webhook_claim(&mut ledger, 512, "60000/1"), Err(Refusal::Crowded(Share::Claims)));
+    assert_eq!(
+        webhook_registration(&mut ledger, 512, "60000/1"),
+        Err(Refusal::Crowded(Share::Registrations))
+    );
     assert_eq!(reserve(&mut ledger, 1), Ok(513));
 }
 
@@ -234,7 +239,7 @@ fn only_a_block_that_was_seen_free_and_never_on_a_namespace_skips_its_rest() {
 fn a_rebuilt_ledger_waits_for_a_sweep_and_then_picks_past_the_highest_held_block() {
     let mut rebuilt = ledger("pools: [{name: p, uidRange: 100-149/10}]").rebuilt(&Blocks::from([0]));
     assert_eq!(reserve(&mut rebuilt, 1), Err(Refusal::Rebuilding));
-    assert_eq!(claim(&mut rebuilt, 1, "a", "100/10"), Err(Refusal::Rebuilding));
+    assert_eq!(register(&mut rebuilt, 1, "a", "100/10"), Err(Refusal::Rebuilding));
     sweep(&mut rebuilt, &[3], 100);
     assert_eq!(counts(&rebuilt), (1, 1, 3), "block 0 lost its namespace during the wait");
     assert_eq!(reserve(&mut rebuilt, 1), Ok(140));
@@ -371,7 +376,7 @@ proptest! {
 ledger.count_write();
  match step {
                 0 | 1 => drop(reserve(&mut ledger, n.into())),
-                2 => drop(claim(&mut ledger, now + 100, &format!("n{n}"), &format!("{}/15", 100 + n * 10))),
+                2 => drop(register(&mut ledger, now + 100, &format!("n{n}"), &format!("{}/15", 100 + n * 10))),
                 3 => ledger.roll_back(Ticket(n.into()), &Holdings::default()),
                 4 => drop(ledger.mark(now, at(now))),
                 5 => drop(birth(&mut ledger, n.into())),

@@ -142,5 +142,5 @@ fn a_daemon_set_that_the_default_mode_would_break_gets_a_warning() {
 fn without_an_installation_there_is_one_line() {
     let objects = Objects::bare([tenant("shop", 1, "")]);
     let lines = lines(&objects, &objects.snapshot());
-    assert_eq!(Vec::from_iter(lines.iter().map(|line| line.findings[0].id)), ["not-installed"]);
+    assert_eq!(lines.iter().map(|line| line.findings[0].id).collect::<Vec<_>>(), ["not-installed"]);
 }

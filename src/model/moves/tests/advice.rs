@@ -183,7 +183,9 @@ fn on_any_cluster_a_printed_command_has_no_obstacle_and_a_protected_tenant_has_n
                 ("with a command", command.is_some()),
                 ("without one", command.is_none()),
             ];
-            cases.into_iter().for_each(|(case, is_it)| *seen.entry(case).or_default() += u32::from(is_it));
+            for (case, is_it) in cases {
+                *seen.entry(case).or_default() += u32::from(is_it);
+            }
         }
     }
     assert!(seen.values().all(|&count| count > 100), "too few of a kind to show anything: {seen:?}");

@@ -126,7 +126,7 @@ async fn a_chown_that_is_killed_is_rolled_back_or_finished(node: &Node) {
 }
 
 /// It was killed either while it changed the files, or once it had labelled the namespace.
-async fn a_move_that_release_0_1_0_began_is_finished(node: &Node, has_labelled: bool) {
+async fn a_move_with_no_record_is_finished(node: &Node, has_labelled: bool) {
     let tenant = Tenant::start(node, &format!("begun-{has_labelled}"), &app()).await;
     let own = node.own_uid(&tenant.name).await;
     let stop =
@@ -135,15 +135,10 @@ async fn a_move_that_release_0_1_0_began_is_finished(node: &Node, has_labelled: 
     write_as(&tenant.folder.join("changed"), own);
     if has_labelled {
         write_as(&tenant.folder.join("secret"), own);
-        let progress = json!({"nsalloc.dev/adopted-range": format!("{own}/10000")});
-        node.patch(&tenant.name, json!({"labels": {"nsalloc.dev/pods": "isolate"}, "annotations": progress}))
-            .await;
+        node.patch(&tenant.name, json!({"labels": {"nsalloc.dev/pods": "isolate"}})).await;
     }
     tenant.adopt(&[]).await.success();
     tenant.assert_is_isolated().await;
-    assert!(
-        !tenant.kubectl(&format!("get namespace {} -o yaml", tenant.name)).await.contains("adopted-range")
-    );
     tenant.remove().await;
 }
 
@@ -152,7 +147,7 @@ async fn half_changed_files_are_never_run_on() {
     let node = &Node::shared().await;
     tokio::join!(
         a_chown_that_is_killed_is_rolled_back_or_finished(node),
-        a_move_that_release_0_1_0_began_is_finished(node, false),
-        a_move_that_release_0_1_0_began_is_finished(node, true),
+        a_move_with_no_record_is_finished(node, false),
+        a_move_with_no_record_is_finished(node, true),
     );
 }

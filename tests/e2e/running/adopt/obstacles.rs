@@ -35,7 +35,7 @@ async fn files_with_another_namespaces_group_for_their_owner_are_an_obstacle(nod
     write_as(&tenant.folder.join("old"), 31000);
     let blocked = tenant.adopt(&["--merge-owners=data"]).await;
     assert_eq!(blocked.code, Some(1), "{blocked:?}");
-    assert_says(&blocked.stdout, &["obstacle: claim data may have files of 31000/1"]);
+    assert_says(&blocked.stdout, &["obstacle: PersistentVolumeClaim/data: it may have files of 31000/1"]);
     tenant.assert_is_as_it_began().await;
     tenant.remove().await;
 }

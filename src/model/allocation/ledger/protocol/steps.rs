@@ -13,7 +13,7 @@ use crate::model::{
     allocation::{
         decision::{Decision, decide},
         holdings::Holdings,
-        ledger::{Ledger, Ticket, claim::Claimed},
+        ledger::{Ledger, Ticket, register::Registration},
         transaction::{self, Intent, Progress, Settlement, WriteOutcome},
     },
     config::OnConflict,
@@ -36,7 +36,7 @@ pub enum Move {
         offset: u32,
         index: Freshness,
     },
-    /// The barrier of a contested claim, or the request's arrival.
+    /// The barrier of a contested registration, or the request's arrival.
     Proceed(usize),
     /// Confirm what has landed, or roll back what was refused.
     Settle(usize, Freshness),
@@ -83,7 +83,8 @@ impl World {
             }
             for (at, writer) in self.writers.iter().enumerate() {
                 offer(matches!(writer.stage, Stage::Landed | Stage::Refused), Move::Settle(at, index));
-                let is_in_doubt = !writer.is_claim && matches!(writer.stage, Stage::Sent | Stage::Lapsed);
+                let is_in_doubt =
+                    !writer.is_registration && matches!(writer.stage, Stage::Sent | Stage::Lapsed);
                 offer(budget.retries > 0 && is_in_doubt, Move::Retry(at, index));
             }
             for at in 0..2 {
@@ -96,7 +97,10 @@ impl World {
         }
         for (at, writer) in self.writers.iter().enumerate() {
             offer(writer.may_land(), Move::Proceed(at));
-            offer(budget.retries > 0 && !writer.is_claim && writer.stage == Stage::Sent, Move::Lapse(at));
+            offer(
+                budget.retries > 0 && !writer.is_registration && writer.stage == Stage::Sent,
+                Move::Lapse(at),
+            );
             offer(true, Move::Crash(at));
         }
         for name in (0..NAMES.len()).filter(|&name| self.namespaces[name].is_some()) {
@@ -260,18 +264,18 @@ impl World {
         let mut progress = Progress::Begun;
         let (uids, stage) = loop {
             match (intent.next_step(&progress, &holdings, &config.geometry).ok()?, &progress) {
-                (transaction::Step::Claim, _) => {
-                    let claimed = self.edit().claim(
+                (transaction::Step::Register, _) => {
+                    let registration = self.edit().register(
                         ticket,
                         &wanted.namespace.name,
                         &intent.present,
                         &wanted.values,
                         &holdings,
                     );
-                    progress = Progress::Claimed(claimed.ok()?);
+                    progress = Progress::Registered(registration.ok()?);
                 }
-                (transaction::Step::CatchUp, Progress::Claimed(claimed)) => {
-                    let rivals = NAMES.map(|name| claimed.rivals.iter().any(|rival| **rival == *name));
+                (transaction::Step::CatchUp, Progress::Registered(registration)) => {
+                    let rivals = NAMES.map(|name| registration.rivals.iter().any(|rival| **rival == *name));
                     break (wanted.values.range?, Stage::CatchingUp { rivals });
                 }
                 (transaction::Step::CatchUp, _) => unreachable!("only a claim is caught up with"),
@@ -288,14 +292,14 @@ impl World {
                 }
             }
         };
-        let is_claim = wanted.values.range.is_some();
+        let is_registration = wanted.values.range.is_some();
         let is_sole = stage == Stage::Sent;
         self.writers.push(Writer {
             name,
             ticket,
             uids,
             expects,
-            is_claim,
+            is_registration,
             is_sole,
             stage,
             is_awaited: [false; 2],
@@ -346,7 +350,7 @@ impl World {
             }
             self.writers.retain(|other| other.stage != Stage::Lapsed || other.uids != writer.uids);
         }
-        let is_patch_of_pick = writer.expects.is_some() && !writer.is_claim;
+        let is_patch_of_pick = writer.expects.is_some() && !writer.is_registration;
         (writer.stage, writer.is_awaited) = (if lands { Stage::Landed } else { Stage::Refused }, [false; 2]);
         let may_settle = if lands {
             writer.is_sole || is_patch_of_pick
@@ -363,7 +367,7 @@ impl World {
     fn is_clear(&self, writer: &Writer, rivals: [bool; NAMES.len()]) -> bool {
         let (list, geometry) = (listed(self.namespaces), self.ledger.0.geometry());
         let intent = creation(writer.name, Some(writer.uids));
-        let claimed = Claimed {
+        let registration = Registration {
             blocks: geometry.held_by([&intent.wanted.values]),
             contested: true,
             took_over: false,
@@ -375,7 +379,7 @@ impl World {
                 .collect(),
         };
         matches!(
-            intent.next_step(&Progress::CaughtUp(claimed), &list, geometry),
+            intent.next_step(&Progress::CaughtUp(registration), &list, geometry),
             Ok(transaction::Step::Write(_))
         )
     }

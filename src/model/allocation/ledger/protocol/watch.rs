@@ -1,8 +1,8 @@
-//! Checks what rests on the watch: the barrier, the confirmed claim, and the block that does not rest.
+//! Checks what rests on the watch: the barrier, the confirmed registration, and the block that does not rest.
 //!
 //! Two names want a pool's only block. The leader's watch delivers one event at a time, as late as it likes, and may
 //! list again, which loses the events in between. A second replica, whose watch is never late, admits requests too.
-//! The ledger, the transaction, `Claimed::proof_of_landing` and `NeverHeld` are the real ones.
+//! The ledger, the transaction, `Registration::proof_of_landing` and `NeverHeld` are the real ones.
 //!
 //! One thing is assumed besides the window: the watch lags by less than that window.
 
@@ -17,7 +17,7 @@ use super::world::{NAMES, StoredLedger, at, namespace, spend};
 use crate::model::{
     allocation::{
         holdings::Holdings,
-        ledger::{Claimed, Ledger, NeverHeld, Share, SweepMark, Ticket},
+        ledger::{Ledger, NeverHeld, Registration, Share, SweepMark, Ticket},
         transaction::{self, Intent, Progress},
     },
     config::{Config, OnConflict},
@@ -75,7 +75,7 @@ enum Replica {
 struct Request {
     ticket: Ticket,
     name: usize,
-    /// Whether a contested claim has taken over an entry, and whether the other name had one. None once admitted.
+    /// Whether a contested registration has taken over an entry, and whether the other name had one. None once admitted.
     catching_up: Option<(bool, bool)>,
     /// It began before the sweep's mark, so the sweep waits for it.
     is_awaited: bool,
@@ -139,7 +139,7 @@ enum Step {
         brings_values: bool,
         replica: Replica,
     },
-    /// A contested claim goes on after its barrier, or an admitted request reaches storage.
+    /// A contested registration goes on after its barrier, or an admitted request reaches storage.
     Proceed(usize),
     /// Something else refuses the request, or it times out.
     Fail(usize),
@@ -182,10 +182,10 @@ impl Watch {
             return None;
         }
         let (intent, serial) = (creation(name, brings_values), world.budget.requests.into());
-        let ticket = Ticket::new(if brings_values { Share::Claims } else { Share::Births }, serial);
+        let ticket = Ticket::new(if brings_values { Share::Registrations } else { Share::Births }, serial);
         let mut request = Request { ticket, name, catching_up: None, is_awaited: false };
         let wanted = &intent.wanted;
-        if intent.next_step(&Progress::Begun, &index, &CONFIG.geometry).ok()? != transaction::Step::Claim {
+        if intent.next_step(&Progress::Begun, &index, &CONFIG.geometry).ok()? != transaction::Step::Register {
             world.edit().reserve(ticket, &wanted.namespace.name, "p", None, &index).ok()?;
             world.found.early_reuse |= world.was_held_lately;
             world.unconfirmed[replica as usize] = Some((ticket, name, false));
@@ -193,23 +193,24 @@ impl Watch {
             return Some(());
         }
 
-        let claimed = world
+        let registration = world
             .edit()
-            .claim(ticket, &wanted.namespace.name, &intent.present, &wanted.values, &index)
+            .register(ticket, &wanted.namespace.name, &intent.present, &wanted.values, &index)
             .ok()?;
-        let step = intent.next_step(&Progress::Claimed(claimed.clone()), &index, &CONFIG.geometry).ok()?;
+        let step =
+            intent.next_step(&Progress::Registered(registration.clone()), &index, &CONFIG.geometry).ok()?;
         if step != transaction::Step::CatchUp
             || replica == Replica::Other
             || self.has(Flaw::ClaimPassesNoBarrier)
         {
-            self.finish_claim(world, request, &claimed, &index, replica);
+            self.finish_registration(world, request, &registration, &index, replica);
             return Some(());
         }
-        request.catching_up = Some((claimed.took_over, !claimed.rivals.is_empty()));
+        request.catching_up = Some((registration.took_over, !registration.rivals.is_empty()));
         if self.has(Flaw::ConfirmsBeforeTheBarrier) {
-            self.await_landing(world, request, &claimed, &index, replica);
+            self.await_landing(world, request, &registration, &index, replica);
         }
-        // A barrier from before the claim comes before what has happened since.
+        // A barrier from before the registration comes before what has happened since.
         let earlier = usize::from(self.has(Flaw::ClaimPassesAnEarlierBarrier));
         world
             .undelivered
@@ -218,21 +219,21 @@ impl Watch {
         Some(())
     }
 
-    fn finish_claim(
+    fn finish_registration(
         &self,
         world: &mut World,
         request: Request,
-        claimed: &Claimed,
+        registration: &Registration,
         index: &Holdings,
         replica: Replica,
     ) {
         let step = creation(request.name, true).next_step(
-            &Progress::CaughtUp(claimed.clone()),
+            &Progress::CaughtUp(registration.clone()),
             index,
             &CONFIG.geometry,
         );
         if let Ok(transaction::Step::Write(_)) = step {
-            self.await_landing(world, request, claimed, index, replica);
+            self.await_landing(world, request, registration, index, replica);
             world.requests.push(Request { catching_up: None, ..request });
         }
     }
@@ -241,17 +242,18 @@ impl Watch {
         &self,
         world: &mut World,
         request: Request,
-        claimed: &Claimed,
+        registration: &Registration,
         index: &Holdings,
         replica: Replica,
     ) {
-        let claimed = Claimed {
-            took_over: claimed.took_over && !self.has(Flaw::ConfirmsAfterTakingOver),
-            ..claimed.clone()
+        let registration = Registration {
+            took_over: registration.took_over && !self.has(Flaw::ConfirmsAfterTakingOver),
+            ..registration.clone()
         };
         let index = if self.has(Flaw::ConfirmsWhileTheNameHoldsIt) { &Holdings::default() } else { index };
-        if claimed.proof_of_landing(NAMES[request.name], index, &CONFIG.geometry).is_some() {
-            world.unconfirmed[replica as usize] = Some((request.ticket, request.name, claimed.contested));
+        if registration.proof_of_landing(NAMES[request.name], index, &CONFIG.geometry).is_some() {
+            world.unconfirmed[replica as usize] =
+                Some((request.ticket, request.name, registration.contested));
         }
     }
 
@@ -261,9 +263,9 @@ impl Watch {
                 return None;
             }
             let rivals = if has_rival { vec![NAMES[1 - request.name].into()] } else { Vec::new() };
-            let claimed = Claimed { blocks: Blocks::from([0]), contested: true, took_over, rivals };
+            let registration = Registration { blocks: Blocks::from([0]), contested: true, took_over, rivals };
             let index = holdings(world.index);
-            self.finish_claim(world, request, &claimed, &index, Replica::Leader);
+            self.finish_registration(world, request, &registration, &index, Replica::Leader);
         } else if !world.stored[request.name] {
             world.store(request.name);
         }

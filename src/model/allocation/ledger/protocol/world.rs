@@ -67,7 +67,7 @@ pub type StoredNamespaces = [Option<Stored>; NAMES.len()];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Stage {
-    /// A contested claim, with the set of its rivals' names.
+    /// A contested registration, with the set of its rivals' names.
     CatchingUp {
         rivals: [bool; NAMES.len()],
     },
@@ -85,7 +85,7 @@ pub struct Writer {
     pub uids: IdRange,
     /// What a patch expects to find. None for a create.
     pub expects: Option<Stored>,
-    pub is_claim: bool,
+    pub is_registration: bool,
     /// No other request has been made under its ticket, or under one that it took over.
     pub is_sole: bool,
     pub stage: Stage,

@@ -7,19 +7,19 @@ use serde::Serialize;
 const MOST_KEPT: usize = 100;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct FileFinding {
+pub struct FileNote {
     /// With control characters and bytes that are not UTF-8 escaped.
     pub path: String,
     pub detail: String,
 }
 
 #[derive(Debug, Default, Serialize)]
-pub struct Findings {
+pub struct FileNotes {
     pub count: u64,
-    pub examples: Vec<FileFinding>,
+    pub examples: Vec<FileNote>,
 }
 
-impl Findings {
+impl FileNotes {
     pub(super) fn add(&mut self, describe: impl FnOnce() -> (PathBuf, String)) {
         self.count += 1;
         if self.examples.len() < MOST_KEPT {
@@ -29,7 +29,7 @@ impl Findings {
                 reason = "it escapes, where `display` would lose bytes"
             )]
             let quoted = format!("{path:?}");
-            self.examples.push(FileFinding { path: quoted[1..quoted.len() - 1].into(), detail });
+            self.examples.push(FileNote { path: quoted[1..quoted.len() - 1].into(), detail });
         }
     }
 

@@ -10,12 +10,12 @@ use crate::model::{
     },
 };
 
-/// A claim that the ledger has recorded. No other namespace can be given its blocks from now on.
+/// The ledger has recorded the blocks that a namespace brings. No other can be given them from now on.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Claimed {
+pub struct Registration {
     pub blocks: Blocks,
     /// A block was taken or resting, so the watch may have yet to show a holder: a present one, which is a conflict,
-    /// or a former one, which could pass for this claim's write. The claim stands only once the index has caught up.
+    /// or a former one, which could pass for this registration's write. The registration stands only once the index has caught up.
     pub contested: bool,
     /// It replaced an earlier entry of the same name, and so guards that entry's write too.
     pub(super) took_over: bool,
@@ -23,15 +23,15 @@ pub struct Claimed {
     pub(super) rivals: Vec<Name>,
 }
 
-impl Claimed {
+impl Registration {
     /// A rival's write is harmless only if it has landed, where the check for conflicts can see it.
     pub fn check_rivals(&self, holdings: &Holdings, geometry: &Geometry) -> Result<(), Refusal> {
         let has_landed = |rival: &Name| holdings.holds_any(rival, &self.blocks, geometry);
         if self.rivals.iter().all(has_landed) { Ok(()) } else { Err(Refusal::Contended) }
     }
 
-    /// The block whose appearance on `name` will prove that this claim's write has landed, so that its pending entry
-    /// can end. Nothing if only a sweep can end it. For a contested claim, `holdings` must have caught up.
+    /// The block whose appearance on `name` will prove that this registration's write has landed, so that its pending entry
+    /// can end. Nothing if only a sweep can end it. For a contested registration, `holdings` must have caught up.
     pub fn proof_of_landing(&self, name: &str, holdings: &Holdings, geometry: &Geometry) -> Option<u32> {
         if self.took_over {
             // The write that is seen may be the earlier one.
@@ -54,14 +54,14 @@ impl Claimed {
 impl Ledger {
     /// Takes the blocks that `name` gains. Its own earlier entries do not stand in the way, so that a retry,
     /// or a restore straight after a delete, works at once.
-    pub fn claim(
+    pub fn register(
         &mut self,
         ticket: Ticket,
         name: &Name,
         present: &Values,
         wanted: &Values,
         holdings: &Holdings,
-    ) -> Result<Claimed, Refusal> {
+    ) -> Result<Registration, Refusal> {
         if self.rebuilding {
             return Err(Refusal::Rebuilding);
         }
@@ -72,14 +72,14 @@ impl Ledger {
             .filter(|(_, pending)| !pending.blocks.is_disjoint(&blocks))
             .partition(|(_, pending)| !name.is_empty() && pending.name == *name);
         let was_in_use = [&self.taken, &self.young, &self.old].iter().any(|used| !used.is_disjoint(&blocks));
-        let claimed = Claimed {
+        let registration = Registration {
             contested: was_in_use || !others.is_empty(),
             took_over: !own.is_empty(),
             rivals: others.iter().map(|(_, pending)| pending.name.clone()).collect(),
             blocks,
         };
-        claimed.check_rivals(holdings, self.geometry())?;
-        self.check_blocks(ticket.share(), &claimed.blocks)?;
+        registration.check_rivals(holdings, self.geometry())?;
+        self.check_blocks(ticket.share(), &registration.blocks)?;
         if !own.iter().any(|(earlier, _)| earlier.share() == ticket.share()) {
             self.check_entries(ticket.share())?;
         }
@@ -90,7 +90,7 @@ impl Ledger {
             self.pending.remove(&ticket);
         }
         // Guarded, but not taken: a stored entry may be wider than what it was written for.
-        self.begin_write(ticket, name, claimed.blocks.clone()).blocks |= inherited;
-        Ok(claimed)
+        self.begin_write(ticket, name, registration.blocks.clone()).blocks |= inherited;
+        Ok(registration)
     }
 }

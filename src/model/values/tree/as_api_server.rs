@@ -38,7 +38,7 @@ impl Part {
 struct Keyed<'a> {
     key: &'a str,
     part: &'a Part,
-    /// Then `key` is that of its list.
+    /// An item of a list has no key of its own, so `key` is the list's.
     is_item: bool,
 }
 

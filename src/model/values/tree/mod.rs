@@ -1,12 +1,14 @@
-//! A manifest as kubectl reads it, with the line of each value.
+//! A JSON or YAML document with the line of each value: a manifest, or the configuration.
 
-mod typed;
+mod as_api_server;
+mod builder;
 pub mod yaml;
 
 use std::{collections::BTreeMap, ops::Index};
 
+pub use as_api_server::BadValue;
+pub use builder::{Builder, MERGE_KEY, Syntax, TooManyValues};
 use serde::{Deserialize, Serialize};
-pub use typed::BadValue;
 
 /// An object, or a value within one.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
