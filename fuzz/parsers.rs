@@ -11,18 +11,9 @@ use std::{
 };
 
 use nsalloc::model::{
-    allocation::{
-        holdings::Holdings,
-        ledger::{Encoded, Ledger, Ticket},
-    },
+    allocation::{Encoded, Holdings, Ledger, Ticket},
     config::Config,
-    values::{
-        geometry::Blocks,
-        ids::{Groups, IdRange},
-        level::Level,
-        mcs::McsRange,
-        pool::UidRange,
-    },
+    values::{Blocks, Groups, IdRange, Level, McsRange, UidRange},
 };
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

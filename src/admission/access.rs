@@ -13,13 +13,10 @@ use super::{
     review::Request,
 };
 use crate::{
-    k8s::{
-        API_GROUP,
-        api::{ApiError, call_with_retries},
-    },
+    k8s::{API_GROUP, ApiError, call_with_retries},
     model::{
-        allocation::edit::Edit,
-        values::{namespace::Name, pod_mode::PodMode},
+        allocation::Edit,
+        values::{Name, PodMode},
     },
 };
 

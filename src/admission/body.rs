@@ -9,7 +9,7 @@ use axum::body::{Body, HttpBody};
 use futures::StreamExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::telemetry::metrics::Limit;
+use crate::telemetry::Limit;
 
 /// etcd stores objects of 1.5 MiB, a review has two, and JSON can be twice their size.
 const LARGEST_BODY: usize = 8 << 20;

@@ -6,7 +6,7 @@ use super::{
     namespaces::NamespaceAdmission,
     review::{Admission, Request, ReviewedNamespace, Verdict},
 };
-use crate::model::{allocation::edit::Edit, values::namespace::Namespace};
+use crate::model::{allocation::Edit, values::Namespace};
 
 pub async fn review(admission: &NamespaceAdmission, request: &Request) -> Verdict {
     let new = ReviewedNamespace::new_in(request)?;

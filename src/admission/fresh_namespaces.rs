@@ -13,8 +13,8 @@ use tokio::{
 
 use crate::{
     allocator::Allocator,
-    k8s::{api::ApiError, namespaces::Namespaces},
-    model::values::namespace::{Name, Namespace, is_newer},
+    k8s::{ApiError, Namespaces},
+    model::values::{Name, Namespace, is_newer},
 };
 
 /// How long a read vouches for the index. Deleting a namespace takes Kubernetes longer than this.

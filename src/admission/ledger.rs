@@ -11,7 +11,7 @@ use super::{
 use crate::{
     allocator::{Allocator, StoreError},
     k8s::LEDGER_NAME,
-    model::{text::joined, values::namespace::Name},
+    model::{text::joined, values::Name},
 };
 
 const MOST_NAMED: usize = 5;

@@ -37,9 +37,9 @@ pub use routes::routes;
 
 use crate::{
     allocator::Allocator,
-    k8s::{claims::Claims, events::Events, namespaces::Namespaces, reader::Reader, storage::KnownStorage},
-    model::values::pod_mode::PodMode,
-    telemetry::metrics::Metrics,
+    k8s::{Claims, Events, KnownStorage, Namespaces, Reader},
+    model::values::PodMode,
+    telemetry::Metrics,
 };
 
 #[derive(Debug, Clone, Copy)]

@@ -7,8 +7,8 @@ use super::{
     review::{Admission, Request, ReviewedNamespace, Verdict},
 };
 use crate::model::{
-    allocation::edit::Edit,
-    values::{namespace::Namespace, pod_mode::PodMode},
+    allocation::Edit,
+    values::{Namespace, PodMode},
 };
 
 pub fn review(request: &Request, default_mode: PodMode) -> Verdict {

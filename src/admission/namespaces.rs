@@ -12,18 +12,12 @@ use super::{
 };
 use crate::{
     allocator::{AgreeError, Allocator, Grant},
-    k8s::events::Events,
+    k8s::Events,
     model::{
-        allocation::{
-            edit::Edit, holdings::Overlap, ledger::Refusal, problem::Problem, transaction::Intent,
-            volume_holds::NameCameBack,
-        },
-        values::{
-            Written,
-            namespace::{Name, Namespace, could_be_name},
-        },
+        allocation::{Edit, Intent, NameCameBack, Overlap, Problem, Refusal},
+        values::{Name, Namespace, Written, could_be_name},
     },
-    telemetry::metrics::Metrics,
+    telemetry::Metrics,
 };
 
 pub struct NamespaceAdmission {

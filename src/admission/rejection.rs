@@ -7,22 +7,14 @@ use axum::http::StatusCode;
 use super::body::BodyError;
 use crate::{
     allocator::{NoLedger, StoreError},
-    k8s::{CONFIG_NAME, LEDGER_NAME, api::ApiError, config_map::ConfigMapError},
+    k8s::{ApiError, CONFIG_NAME, LEDGER_NAME, config_map::ConfigMapError},
     model::{
-        allocation::{
-            holdings::Overlap,
-            ledger::{Refusal, UnsafeChange},
-            problem::Problem,
-        },
+        allocation::{Overlap, Problem, Refusal, UnsafeChange},
         cluster::{ADOPT_POD_PREFIX, Unread},
         moves::NotAdoptPod,
         pods::PodTooLarge,
         text::{counted, joined, quoted},
-        values::{
-            Values,
-            namespace::{Name, SHARED_ANNOTATION},
-            pod_mode::NoSuchMode,
-        },
+        values::{Name, NoSuchMode, SHARED_ANNOTATION, Values},
     },
 };
 

@@ -2,8 +2,8 @@
 
 use super::review::{Admission, Request, ReviewedNamespace, Verdict};
 use crate::model::{
-    allocation::edit::Edit,
-    values::namespace::{GROUP_ANNOTATION, SHARED_ANNOTATION},
+    allocation::Edit,
+    values::{GROUP_ANNOTATION, SHARED_ANNOTATION},
 };
 
 pub fn review(request: &Request) -> Verdict {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json, value::RawValue};
 
 use super::rejection::{Denial, MalformedReview, Rejection};
-use crate::{k8s::API_GROUP, model::values::namespace::Namespace};
+use crate::{k8s::API_GROUP, model::values::Namespace};
 
 const API_VERSION: &str = "admission.k8s.io/v1";
 const KIND: &str = "AdmissionReview";

@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     model::text::escaped,
-    telemetry::metrics::{Category, Metrics},
+    telemetry::{Category, Metrics},
 };
 
 /// Under the 10 seconds that the chart gives each webhook, so that the requester learns the cause.

@@ -4,7 +4,7 @@ use super::{
     namespaces::NamespaceAdmission,
     review::{Admission, Request, ReviewedNamespace, Verdict},
 };
-use crate::model::allocation::edit::Edit;
+use crate::model::allocation::Edit;
 
 pub async fn review(admission: &NamespaceAdmission, request: &Request) -> Verdict {
     let (new, old) = (ReviewedNamespace::new_in(request)?, ReviewedNamespace::old_in(request)?);

@@ -11,7 +11,7 @@ use tokio::{
 };
 
 use super::{StoreError, index::Index};
-use crate::k8s::namespaces::Namespaces;
+use crate::k8s::Namespaces;
 
 /// Short enough for a webhook to wait, and still say why it gave up.
 const PATIENCE: Duration = Duration::from_secs(3);

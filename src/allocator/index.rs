@@ -15,20 +15,13 @@ use tokio::{
 use super::unconfirmed::UnconfirmedWrites;
 use crate::{
     k8s::{
+        VolumeEvent,
         namespace_watch::{Event, LONGEST_GAP},
-        volumes::VolumeEvent,
         watch::Change,
     },
     model::{
-        allocation::{
-            holdings::{Holder, Holdings},
-            ledger::{NeverHeld, Ticket},
-            volumes::Volume,
-        },
-        values::{
-            geometry::Geometry,
-            namespace::{Name, Namespace, is_newer},
-        },
+        allocation::{Holder, Holdings, NeverHeld, Ticket, Volume},
+        values::{Geometry, Name, Namespace, is_newer},
     },
 };
 

@@ -34,17 +34,15 @@ pub use upkeep::ReconfigureError;
 
 use crate::{
     k8s::{
+        Namespaces, Transport, Volumes,
         namespace_watch::{Event, NamespaceWatch},
-        namespaces::Namespaces,
-        transport::Transport,
-        volumes::Volumes,
     },
     model::{
-        allocation::{holdings::Holdings, ledger::Ledger, volume_holds::VolumeHolds},
+        allocation::{Holdings, Ledger, VolumeHolds},
         config::Config,
-        values::namespace::Namespace,
+        values::Namespace,
     },
-    telemetry::metrics::Metrics,
+    telemetry::Metrics,
 };
 
 /// How long after its entry in the ledger a write of a namespace may still land. A sweep waits this long.

@@ -9,20 +9,15 @@ use tokio::time::{Instant, sleep};
 
 use super::{Allocator, StoreError, index::Known, unconfirmed::Recipient};
 use crate::{
-    k8s::api::ApiError,
+    k8s::ApiError,
     model::{
         allocation::{
-            holdings::Overlap,
-            ledger::{Ledger, Refusal, Registration, Share, Ticket},
-            transaction::{CannotWrite, Intent, Progress, Settlement, Step, WriteOutcome, WritePlan},
+            CannotWrite, Intent, Ledger, Overlap, Progress, Refusal, Registration, Settlement, Share, Step,
+            Ticket, WriteOutcome, WritePlan,
         },
-        values::{
-            Written,
-            geometry::{Block, NoPool},
-            namespace::Namespace,
-        },
+        values::{Block, Namespace, NoPool, Written},
     },
-    telemetry::metrics::Limit,
+    telemetry::Limit,
 };
 
 /// A rival's write usually lands or is confirmed within this, and then there is a real answer to give.
@@ -266,12 +261,14 @@ impl Allocator {
     }
 
     fn count_refusal(&self, refusal: &Refusal) {
-        match refusal {
-            Refusal::Crowded(share) => self.metrics.limit_reached(Limit::PendingEntries(*share)),
-            Refusal::OverBudget { .. } => self.metrics.limit_reached(Limit::UnconfirmedBlocks),
-            Refusal::TooWide { .. } => self.metrics.limit_reached(Limit::RegistrationWidth),
-            Refusal::NoPool(_) | Refusal::Full { .. } | Refusal::Rebuilding | Refusal::Contended => {}
-        }
+        self.metrics.limit_reached(match refusal {
+            Refusal::Crowded(Share::Reconciler) => Limit::PendingReconciler,
+            Refusal::Crowded(Share::Births) => Limit::PendingBirths,
+            Refusal::Crowded(Share::Registrations) => Limit::PendingRegistrations,
+            Refusal::OverBudget { .. } => Limit::UnconfirmedBlocks,
+            Refusal::TooWide { .. } => Limit::RegistrationWidth,
+            Refusal::NoPool(_) | Refusal::Full { .. } | Refusal::Rebuilding | Refusal::Contended => return,
+        });
     }
 
     /// Nothing if the plan needs no block.

@@ -6,12 +6,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use crate::model::{
-    allocation::ledger::Ticket,
-    values::{
-        geometry::Geometry,
-        ids::IdRange,
-        namespace::{Name, Namespace},
-    },
+    allocation::Ticket,
+    values::{Geometry, IdRange, Name, Namespace},
 };
 
 /// Past this the oldest half is forgotten, which costs each of them one more block at most.

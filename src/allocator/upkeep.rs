@@ -5,12 +5,9 @@ use std::{sync::Arc, time::SystemTime};
 
 use super::{Allocator, StoreError, index::Known};
 use crate::model::{
-    allocation::ledger::{Ledger, SweepMark, UnsafeChange},
+    allocation::{Ledger, SweepMark, UnsafeChange},
     config::Config,
-    values::{
-        Values,
-        geometry::{Blocks, Geometry},
-    },
+    values::{Blocks, Geometry, Values},
 };
 
 const BARRIER_ATTEMPTS: u32 = 3;

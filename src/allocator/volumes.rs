@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use super::{Allocator, StoreError};
 use crate::model::{
-    allocation::{holdings::VolumeIndex, ledger::Refusal, volume_holds::VolumeHolds},
-    values::geometry::{Blocks, Geometry},
+    allocation::{Refusal, VolumeHolds, VolumeIndex},
+    values::{Blocks, Geometry},
 };
 
 const SHELF_LIFE: Duration = Duration::from_secs(1);

@@ -16,7 +16,7 @@ use super::{
     pods,
 };
 use crate::{
-    k8s::reader::{Depth, Part, Reader},
+    k8s::{Depth, Part, Reader},
     model::{
         assess::{
             Finding,
@@ -25,7 +25,7 @@ use crate::{
         },
         cluster::Snapshot,
         text::{counted, escaped, joined},
-        values::pod_mode::PodMode,
+        values::PodMode,
     },
 };
 
@@ -77,12 +77,13 @@ struct Audit {
 }
 
 fn with_sources<S: Serializer>(findings: &[Finding], serializer: S) -> std::result::Result<S::Ok, S::Error> {
-    serializer
-        .collect_seq(findings.iter().map(|Finding { id, namespaces, sources, message, remedy, .. }| {
-        let namespaces =
-            namespaces.iter().zip(sources).map(|(name, source)| json!({"name": name, "source": source}));
-        json!({"kind": id, "namespaces": namespaces.collect::<Value>(), "message": message, "wayOut": remedy})
-    }))
+    let entry = |Finding { id, namespaces, sources, message, remedy, .. }: &Finding| {
+        let subjects = namespaces.iter().zip(sources);
+        let subjects: Value =
+            subjects.map(|(name, source)| json!({"name": name, "source": source})).collect();
+        json!({"kind": id, "namespaces": subjects, "message": message, "wayOut": remedy})
+    };
+    serializer.collect_seq(findings.iter().map(entry))
 }
 
 impl Audit {
@@ -127,16 +128,11 @@ impl Report for Audit {
         }
         self.pods.iter().flatten().try_for_each(|pod| pods::write(pod, None, out))?;
         for SafeOffset { pool, first_offset } in &self.safe_offsets {
-            match first_offset {
-                Some(offset) => writeln!(
-                    out,
-                    "Pool {pool}: firstOffset: {offset} keeps new namespaces clear of all of these."
-                )?,
-                None => writeln!(
-                    out,
-                    "Pool {pool}: its last block is held, so no firstOffset is safe; extend it."
-                )?,
-            }
+            let advice = match first_offset {
+                Some(offset) => format!("firstOffset: {offset} keeps new namespaces clear of all of these"),
+                None => "its last block is held, so no firstOffset is safe; extend it".into(),
+            };
+            writeln!(out, "Pool {pool}: {advice}.")?;
         }
         if let Some(input) = &self.input {
             input.write_text(out)?;

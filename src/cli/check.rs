@@ -19,7 +19,7 @@ use crate::model::{
     assess::pods::{PodReport, PodTrial, SharedClaims},
     pods::{Claim, FoundPod, Pod, Stage, Submission, find_pods, template_pointer},
     text::{counted, escaped, quoted, shortened},
-    values::{Written, ids::IdRange, level::Level, namespace::Namespace, pod_mode::PodMode, tree::Part},
+    values::{IdRange, Level, Namespace, PodMode, Written, tree::Part},
 };
 
 const LONGEST_NAMESPACE: usize = 63;

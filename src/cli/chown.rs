@@ -19,11 +19,11 @@ use super::{
 use crate::{
     files::{self, FileNotes, FirstPass, Gaps},
     model::{
-        allocation::holdings::Holdings,
+        allocation::Holdings,
         pods::Tenant,
         storage::files::{Handover, TopFolder, TopRule, several_owners},
         text::{counted, quoted},
-        values::ids::{IdError, IdRange, Ids},
+        values::{IdError, IdRange, Ids},
     },
 };
 

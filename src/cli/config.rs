@@ -16,16 +16,16 @@ use super::{
     table,
 };
 use crate::{
-    k8s::reader::Part,
+    k8s::Part,
     model::{
-        allocation::{holdings::Holdings, ledger::Ledger},
+        allocation::{Holdings, Ledger},
         assess::{
             forecast::{PoolForecast, forecast},
             slices::meetings,
         },
         cluster::Why,
         config::Config,
-        values::{Key, geometry::Section},
+        values::{Key, Section},
     },
 };
 

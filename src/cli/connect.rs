@@ -6,10 +6,7 @@ use kube::Client;
 
 use super::{Result, input, output::note};
 use crate::{
-    k8s::{
-        client::Cluster,
-        reader::{Part, Reader},
-    },
+    k8s::{Cluster, Part, Reader},
     model::{
         cluster::{Snapshot, Why},
         config::Config,

@@ -10,12 +10,12 @@ use super::{
     output::{BAD, ODD, Output, Report},
 };
 use crate::{
-    k8s::{namespaces::Namespaces, reader::Depth, workloads::Workloads},
+    k8s::{Depth, Namespaces, Workloads},
     model::{
         cluster::{Workload, WorkloadKind},
         pods::{ContainerAccount, PodAccount},
         text::{escaped, joined, quoted},
-        values::{ids::IdRange, namespace::could_be_name, pod_mode::name_of},
+        values::{IdRange, could_be_name, name_of},
     },
 };
 
@@ -35,7 +35,7 @@ pub struct Args {
 
 fn parse_subject(text: &str) -> std::result::Result<(WorkloadKind, String), String> {
     let (kind, name) = text.split_once('/').unwrap_or(("pod", text));
-    let kinds = || joined(WorkloadKind::ALL.map(WorkloadKind::name), ", ");
+    let kinds = || joined(WorkloadKind::ALL.iter().map(|kind| kind.name()), ", ");
     let kind = WorkloadKind::named(kind)
         .ok_or_else(|| format!("expected one of {}; or name one of its pods", kinds()))?;
     Ok((kind, name.into()))

@@ -10,7 +10,7 @@ use super::{
     output::{Report, SheetOutput},
     table,
 };
-use crate::model::values::{Key, Values, geometry::Geometry, namespace::Namespace};
+use crate::model::values::{Geometry, Key, Namespace, Values};
 
 #[derive(clap::Args)]
 pub struct Args {

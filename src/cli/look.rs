@@ -14,7 +14,7 @@ use rustix::process::{getegid, geteuid, getgroups};
 use super::{Outcome, Result, output};
 use crate::model::{
     assess::probe::{IMAGE_GROUP, Observation, VolumeObservation},
-    values::ids::Ids,
+    values::Ids,
 };
 
 const OF_THE_FILE_SYSTEM: [&str; 3] = ["lost+found", ".snapshot", ".zfs"];

@@ -8,7 +8,7 @@ use super::output::{BAD, GOOD, ODD};
 use crate::model::{
     assess::pods::PodReport,
     text::{escaped, joined},
-    values::pod_mode::PodMode,
+    values::PodMode,
 };
 
 pub fn mode_parser() -> impl TypedValueParser<Value = PodMode> {

@@ -17,24 +17,14 @@ use super::{
 };
 use crate::{
     allocator::{AgreeError, Allocator, Permit, STANDARD_WINDOW, TransactionError, WriteError},
-    k8s::{
-        FIELD_MANAGER,
-        namespaces::Namespaces,
-        reader::{Depth, Reader},
-        volumes::Volumes,
-    },
+    k8s::{Depth, FIELD_MANAGER, Namespaces, Reader, Volumes},
     model::{
-        allocation::{
-            holdings::Holdings,
-            reassignment::{FormerLevel, Reassignment, Target},
-            transaction::WriteOutcome,
-            volumes::RANGES_ANNOTATION,
-        },
+        allocation::{FormerLevel, Holdings, RANGES_ANNOTATION, Reassignment, Target, WriteOutcome},
         moves::TenantIds,
         text::{counted, quoted},
-        values::{ids::IdRange, namespace::Namespace},
+        values::{IdRange, Namespace},
     },
-    telemetry::metrics::Metrics,
+    telemetry::Metrics,
 };
 
 /// None of these applies a manifest again.

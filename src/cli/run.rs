@@ -11,7 +11,7 @@ use super::{Outcome, Result, connect::Connection};
 use crate::{
     allocator::STANDARD_WINDOW,
     daemon::{self, Settings, WebhookSettings},
-    model::values::pod_mode::PodMode,
+    model::values::PodMode,
     telemetry::logs::{self, LogFormat},
 };
 

@@ -16,9 +16,9 @@ use super::{
 };
 use crate::{
     files::{self, FileNotes, Gaps},
-    k8s::reader::Part,
+    k8s::Part,
     model::{
-        allocation::history::FormerHolders,
+        allocation::FormerHolders,
         storage::files::{Owners, Tally},
         text::counted,
     },

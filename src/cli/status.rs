@@ -9,7 +9,7 @@ use super::{
     table,
 };
 use crate::{
-    k8s::reader::Part,
+    k8s::Part,
     model::{
         assess::status::{PoolStatus, Status, status},
         text::{counted, escaped},
@@ -36,15 +36,8 @@ impl PoolStatus {
         let usable = (self.taken + self.resting + self.free).max(1);
         let [taken, used] =
             [self.taken, self.taken + self.resting].map(|count| (count * BAR_WIDTH).div_ceil(usable));
-        let cells = (0..BAR_WIDTH).map(|cell| {
-            if cell < taken {
-                '#'
-            } else if cell < used {
-                '~'
-            } else {
-                '.'
-            }
-        });
+        let cells =
+            (0..taken).map(|_| '#').chain((taken..used).map(|_| '~')).chain((used..BAR_WIDTH).map(|_| '.'));
         format!("[{}] {:>3}%", cells.collect::<String>(), (self.taken + self.resting) * 100 / usable)
     }
 }

@@ -14,7 +14,7 @@ use super::{
     table,
 };
 use crate::{
-    k8s::reader::{Depth, Part},
+    k8s::{Depth, Part},
     model::{
         assess::{
             Finding, sharing,
@@ -23,10 +23,7 @@ use crate::{
         cluster::{Contents, Read, Snapshot},
         moves::{Advice, advise},
         text::{counted, first_few, joined},
-        values::{
-            namespace::{Name, Namespace},
-            pod_mode::PodMode,
-        },
+        values::{Name, Namespace, PodMode},
     },
 };
 
@@ -61,7 +58,7 @@ struct Row {
     causes: Vec<String>,
     exceptions: Vec<String>,
     /// The causes and the exceptions, with their IDs.
-    findings: Vec<serde_json::Value>,
+    findings: Vec<Finding>,
     fits: Vec<PodMode>,
     /// What speaks against the other modes, or what its own mode will refuse once it starts.
     obstacles: Vec<Obstacle>,
@@ -119,10 +116,7 @@ impl Row {
             exposed_to,
             causes: texts(true).collect(),
             exceptions: texts(false).collect(),
-            findings: findings
-                .iter()
-                .map(|finding| serde_json::json!({"id": finding.id, "severity": finding.severity, "message": finding.message, "remedy": finding.remedy}))
-                .collect(),
+            findings: findings.clone(),
             fits_neither: advice.fits.is_empty() && !advice.obstacles.is_empty(),
             fits: advice.fits,
             obstacles: inspection.obstacles.iter().chain(&advice.obstacles).map(obstacle).collect(),

@@ -15,17 +15,11 @@ use super::{
     list::Row,
     output::{Output, Report, note},
 };
-use crate::k8s::reader::Part;
+use crate::k8s::Part;
 use crate::model::{
-    allocation::{history::Release, holdings::Holdings, volumes::Volume},
+    allocation::{Holdings, Release, Volume},
     text::{escaped, quoted},
-    values::{
-        Values,
-        geometry::{Block, Geometry},
-        ids::IdRange,
-        level::Level,
-        namespace::{Name, could_be_name},
-    },
+    values::{Block, Geometry, IdRange, Level, Name, Values, could_be_name},
 };
 
 #[derive(clap::Args)]

@@ -2,7 +2,7 @@
 
 use crate::{
     allocator::{Allocator, IndexChange},
-    k8s::events::Events,
+    k8s::Events,
 };
 
 pub async fn run(allocator: &Allocator, events: &Events) {

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::reports::REMINDER;
-use crate::model::values::namespace::Name;
+use crate::model::values::Name;
 
 const LONGEST_PAUSE: Duration = Duration::from_mins(1);
 /// A namespace that has needed no patch for this long after its pause starts afresh.

@@ -10,12 +10,12 @@ use tokio::{
 use super::reports::REMINDER;
 use crate::{
     allocator::{Allocator, NoLedger, ReconfigureError, StoreError, StoredLedger},
-    k8s::{CONFIG_NAME, LEDGER_NAME, config_map::DesiredConfig, events::Events, watch::RETRY_PAUSE},
+    k8s::{CONFIG_NAME, Events, LEDGER_NAME, config_map::DesiredConfig, watch::RETRY_PAUSE},
     model::{
-        allocation::ledger::{DecodeError, Ledger},
-        values::geometry::Blocks,
+        allocation::{DecodeError, Ledger},
+        values::Blocks,
     },
-    telemetry::metrics::{Category, Metrics},
+    telemetry::{Category, Metrics},
 };
 
 /// Something that only an administrator can mend.

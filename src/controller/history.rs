@@ -8,9 +8,9 @@ use tokio::time::sleep;
 
 use crate::{
     allocator::{Allocator, IndexChange},
-    k8s::history::HistoryStore,
-    model::allocation::history::Release,
-    telemetry::metrics::{Category, Metrics},
+    k8s::HistoryStore,
+    model::allocation::Release,
+    telemetry::{Category, Metrics},
 };
 
 /// Each write is of the whole history, so releases that come close together share one.

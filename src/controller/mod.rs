@@ -22,11 +22,8 @@ use tokio::sync::watch;
 
 use crate::{
     allocator::Allocator,
-    k8s::{
-        config_map::DesiredConfig, events::Events, history::HistoryStore, lease::Role,
-        namespaces::Namespaces, volumes::Volumes,
-    },
-    telemetry::metrics::Metrics,
+    k8s::{Events, HistoryStore, Namespaces, Role, Volumes, config_map::DesiredConfig},
+    telemetry::Metrics,
 };
 
 pub struct Controller {

@@ -34,18 +34,12 @@ use crate::{
     allocator::{
         AgreeError, Allocator, IndexChange, Permit, ReserveError, StoreError, TransactionError, WriteError,
     },
-    k8s::{events::Events, namespaces::Namespaces, watch::RETRY_PAUSE},
+    k8s::{Events, Namespaces, watch::RETRY_PAUSE},
     model::{
-        allocation::{
-            decision::{Decision, Fill, decide},
-            holdings::Holder,
-            problem::Problem,
-            transaction::{Intent, WriteOutcome},
-            volume_holds::NameCameBack,
-        },
-        values::namespace::{Name, Namespace},
+        allocation::{Decision, Fill, Holder, Intent, NameCameBack, Problem, WriteOutcome, decide},
+        values::{Name, Namespace},
     },
-    telemetry::metrics::{Category, Metrics},
+    telemetry::{Category, Metrics},
 };
 
 /// Enough that one write of the ledger serves many. A scan hands over no more, so no change waits behind a backlog.

@@ -10,10 +10,10 @@ use tokio::time::Instant;
 
 use crate::{
     model::{
-        allocation::{holdings::Holdings, problem::Problem},
-        values::namespace::Name,
+        allocation::{Holdings, Problem},
+        values::Name,
     },
-    telemetry::metrics::NamespaceCounts,
+    telemetry::NamespaceCounts,
 };
 
 /// Events expire after an hour, so a problem that lasts is reported again.

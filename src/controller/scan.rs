@@ -8,7 +8,7 @@ use std::time::Duration;
 use futures::{Stream, StreamExt, stream};
 use tokio::{task::yield_now, time::sleep};
 
-use crate::{allocator::Allocator, model::values::namespace::Name};
+use crate::{allocator::Allocator, model::values::Name};
 
 /// The webhooks get their turn after this many namespaces.
 const SLICE: usize = 200;

@@ -10,8 +10,8 @@ use tokio::time::sleep;
 use crate::{
     allocator::{Allocator, StoreError},
     k8s::watch::RETRY_PAUSE,
-    model::allocation::ledger::Leftovers,
-    telemetry::metrics::{Category, Metrics},
+    model::allocation::Leftovers,
+    telemetry::{Category, Metrics},
 };
 
 const LOOKS_PER_WINDOW: u32 = 12;

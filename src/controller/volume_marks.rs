@@ -7,9 +7,9 @@ use tokio::time::sleep;
 
 use crate::{
     allocator::Allocator,
-    k8s::volumes::Volumes,
-    model::allocation::volumes::Volume,
-    telemetry::metrics::{Category, Metrics},
+    k8s::Volumes,
+    model::allocation::Volume,
+    telemetry::{Category, Metrics},
 };
 
 const CONCURRENT_PATCHES: usize = 8;

@@ -14,7 +14,7 @@ use kube::{
     },
 };
 
-use crate::model::values::namespace::Name;
+use crate::model::values::Name;
 
 /// A namespace that has nothing but its name.
 pub type NamespaceKey = PartialObjectMeta<Namespace>;

@@ -13,8 +13,8 @@ use crate::{
     allocator::Allocator,
     controller::ProblemReports,
     k8s::{config_map::DesiredConfig, webhook_configurations::Configurations},
-    model::{allocation::volume_holds::VolumeHolds, values::pod_mode::PodMode},
-    telemetry::{metrics::Scrape, server::Replica},
+    model::{allocation::VolumeHolds, values::PodMode},
+    telemetry::{Scrape, server::Replica},
 };
 
 /// The parts that the probes read, once they have started.

@@ -23,20 +23,11 @@ use crate::{
     allocator::Allocator,
     controller::{Controller, ProblemReports},
     k8s::{
-        client::{Cluster, ConnectError},
-        config_map,
-        events::Events,
-        history::HistoryStore,
-        installation::InstallationError,
-        lease::Elector,
-        namespaces::Namespaces,
-        permissions::PermissionError,
-        storage::KnownStorage,
-        volumes::Volumes,
-        webhook_configurations,
+        Cluster, ConnectError, Elector, Events, HistoryStore, KnownStorage, Namespaces, Volumes, config_map,
+        installation::InstallationError, permissions::PermissionError, webhook_configurations,
     },
-    model::values::{namespace::Name, pod_mode::PodMode},
-    telemetry::metrics::Metrics,
+    model::values::{Name, PodMode},
+    telemetry::Metrics,
 };
 
 const LAST_FLUSH: Duration = Duration::from_secs(2);

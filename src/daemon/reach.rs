@@ -7,8 +7,8 @@ use kube::{Api, api::PostParams};
 use tokio::time::sleep;
 
 use crate::{
-    k8s::{CONFIG_NAME, api::call},
-    telemetry::metrics::Metrics,
+    k8s::{CONFIG_NAME, call},
+    telemetry::Metrics,
 };
 
 const PAUSE: Duration = Duration::from_secs(15);

@@ -10,12 +10,10 @@ use backon::{ExponentialBuilder, Retryable};
 use super::{DaemonError, Settings, lifecycle::Lifecycle, listen};
 use crate::{
     k8s::{
-        client::ConnectError,
-        installation,
+        ConnectError, Transport, installation,
         permissions::{self, PermissionError},
-        transport::Transport,
     },
-    telemetry::{self, metrics::Metrics},
+    telemetry::{self, Metrics},
 };
 
 /// Each is up to twice as long by chance, so that two installations that withdrew together do not meet again.

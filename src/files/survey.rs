@@ -13,7 +13,7 @@ use super::{
 };
 use crate::model::{
     storage::files::{Survey, VolumeError},
-    values::ids::Ids,
+    values::Ids,
 };
 
 /// Always the same, so that one which a killed run has left is removed by the next.

@@ -1,16 +1,16 @@
 //! A deadline on every call, and errors that say what was being done.
 
-use std::time::Duration;
+use std::{fmt::Debug, time::Duration};
 
 use backon::{ExponentialBuilder, Retryable};
 use kube::{
-    Api,
-    api::{ListParams, ObjectMeta},
+    Api, Resource, ResourceExt,
+    api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams},
 };
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
-use super::API_GROUP;
+use super::{API_GROUP, FIELD_MANAGER};
 use crate::model::{
     cluster::Unread,
     text::{escaped, joined},
@@ -114,7 +114,7 @@ pub fn check_annotations(action: &'static str, sent: &Value, stored: &ObjectMeta
     Err(ApiError { action, cause, code: Some(200), is_from_nsalloc: false })
 }
 
-/// For a delete: what is gone already needs nothing.
+/// What is gone already needs nothing.
 pub fn unless_gone<T>(outcome: Result<T, ApiError>) -> Result<(), ApiError> {
     match outcome {
         Err(error) if error.code() != Some(404) => Err(error),
@@ -147,14 +147,50 @@ pub async fn call_with_retries<T, F: Future<Output = kube::Result<T>>>(
     attempt.retry(pauses).when(|error| error.is_transient() && !error.is_unanswered()).await
 }
 
-/// A consistent list, page by page: it shows every write that finished before it began. Returns its version.
-pub async fn for_each_listed<K: Clone + DeserializeOwned + std::fmt::Debug>(
+/// What an `Api` needs of its type of object.
+pub trait Object: Resource + Clone + DeserializeOwned + Debug + Send + 'static {}
+
+impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Object for K {}
+
+pub async fn create<K: Object + Serialize>(
     action: &'static str,
     api: &Api<K>,
-    params: ListParams,
+    new: &K,
+) -> Result<K, ApiError> {
+    call(action, api.create(&PostParams::default(), new)).await
+}
+
+/// It fails unless the object is still at the version that `new` has.
+pub async fn replace<K: Object + Serialize>(
+    action: &'static str,
+    api: &Api<K>,
+    new: &K,
+) -> Result<K, ApiError> {
+    call(action, api.replace(&new.name_any(), &PostParams::default(), new)).await
+}
+
+pub async fn merge<K: Object>(
+    action: &'static str,
+    api: &Api<K>,
+    name: &str,
+    patch: &Value,
+) -> Result<K, ApiError> {
+    let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
+    call(action, api.patch(name, &params, &Patch::Merge(patch))).await
+}
+
+pub async fn delete<K: Object>(action: &'static str, api: &Api<K>, name: &str) -> Result<(), ApiError> {
+    let params = DeleteParams::default();
+    unless_gone(call_with_retries(action, || api.delete(name, &params)).await)
+}
+
+/// A consistent list, page by page: it shows every write that finished before it began. Returns its version.
+pub async fn for_each_listed<K: Object>(
+    action: &'static str,
+    api: &Api<K>,
     mut visit: impl FnMut(&K),
 ) -> Result<String, ApiError> {
-    let mut params = params.limit(PAGE_SIZE);
+    let mut params = ListParams::default().limit(PAGE_SIZE);
     loop {
         let page = call_with_retries(action, || api.list(&params)).await?;
         page.items.iter().for_each(&mut visit);
@@ -165,13 +201,13 @@ pub async fn for_each_listed<K: Clone + DeserializeOwned + std::fmt::Debug>(
     }
 }
 
-/// A consistent list, whole.
-pub async fn list_all<K: Clone + DeserializeOwned + std::fmt::Debug>(
+/// What `keep` makes of each object of a consistent list.
+pub async fn list<K: Object, T, All: Default + Extend<T>>(
     action: &'static str,
     api: &Api<K>,
-    params: ListParams,
-) -> Result<Vec<K>, ApiError> {
-    let mut objects = Vec::new();
-    for_each_listed(action, api, params, |object| objects.push(object.clone())).await?;
-    Ok(objects)
+    keep: impl Fn(&K) -> T,
+) -> Result<All, ApiError> {
+    let mut all = All::default();
+    for_each_listed(action, api, |object| all.extend([keep(object)])).await?;
+    Ok(all)
 }

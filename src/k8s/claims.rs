@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
 use kube::{Api, Client};
 use tokio::sync::Semaphore;
 
-use super::api::{ApiError, call_with_retries};
+use super::api::{ApiError, Object, call_with_retries};
 use crate::model::{
     config::PodSettings,
     pods::{Claim, NotPrivate, class_of},
@@ -40,10 +40,12 @@ impl Claims {
         Ok(claim.check(volume.as_ref().map(class_of), settings).err())
     }
 
-    async fn read<K>(&self, action: &'static str, api: &Api<K>, name: &str) -> Result<Option<K>, ApiError>
-    where
-        K: Clone + serde::de::DeserializeOwned + std::fmt::Debug,
-    {
+    async fn read<K: Object>(
+        &self,
+        action: &'static str,
+        api: &Api<K>,
+        name: &str,
+    ) -> Result<Option<K>, ApiError> {
         if !could_be_name(name) {
             return Ok(None);
         }

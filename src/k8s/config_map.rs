@@ -10,10 +10,10 @@ use tokio::sync::watch;
 use super::CONFIG_NAME;
 use crate::{
     model::{
-        allocation::ledger::Ledger,
+        allocation::Ledger,
         config::{Config, ConfigError},
     },
-    telemetry::metrics::Metrics,
+    telemetry::Metrics,
 };
 
 pub const CONFIG_KEY: &str = "config.yaml";

@@ -7,13 +7,13 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
     jiff::Timestamp,
 };
-use kube::{Api, Client, api::PostParams};
+use kube::{Api, Client, ResourceExt};
 use tokio::sync::mpsc;
 
-use super::api::call;
+use super::api::create;
 use crate::{
-    model::values::namespace::Namespace,
-    telemetry::metrics::{Category, Metrics},
+    model::values::Namespace,
+    telemetry::{Category, Metrics},
 };
 
 /// Events past this backlog are dropped; the log and the metrics still show their problems.
@@ -33,12 +33,8 @@ impl Events {
         let (queue, mut backlog) = mpsc::channel::<Event>(BACKLOG);
         tokio::spawn(async move {
             while let Some(event) = backlog.recv().await {
-                let api = Api::<Event>::namespaced(
-                    client.clone(),
-                    event.metadata.namespace.as_deref().unwrap_or_default(),
-                );
-                if let Err(error) = call("create an Event", api.create(&PostParams::default(), &event)).await
-                {
+                let api = Api::namespaced(client.clone(), &event.namespace().unwrap_or_default());
+                if let Err(error) = create("create an Event", &api, &event).await {
                     metrics.error(Category::Event, error);
                 }
                 tokio::time::sleep(PAUSE).await;

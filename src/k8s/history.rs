@@ -1,13 +1,13 @@
 //! Keeps the history of releases in its ConfigMap.
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use kube::{Api, Client, api::PostParams};
+use kube::{Api, Client};
 
 use super::{
     HISTORY_NAME,
-    api::{ApiError, call},
+    api::{ApiError, call, create, replace},
 };
-use crate::model::allocation::history::{History, Release};
+use crate::model::allocation::{History, Release};
 
 const KEY: &str = "releases.jsonl";
 
@@ -29,11 +29,10 @@ impl HistoryStore {
         let mut history = take_history(&mut stored);
         history.append(releases);
         stored.data.get_or_insert_default().insert(KEY.into(), history.0);
-        let params = PostParams::default();
         if stored.metadata.name.replace(HISTORY_NAME.into()).is_some() {
-            call("write the history", self.0.replace(HISTORY_NAME, &params, &stored)).await?;
+            replace("write the history", &self.0, &stored).await?;
         } else {
-            call("create the history", self.0.create(&params, &stored)).await?;
+            create("create the history", &self.0, &stored).await?;
         }
         Ok(())
     }

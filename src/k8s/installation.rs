@@ -1,14 +1,11 @@
 //! One allocator per cluster. An installation is known by its Lease, which outlives its pods.
 
 use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::ObjectMeta};
-use kube::{
-    Api, Client, ResourceExt,
-    api::{DeleteParams, ListParams, PostParams},
-};
+use kube::{Api, Client, ResourceExt, api::ListParams};
 
 use super::{
     LEASE_NAME,
-    api::{ApiError, call},
+    api::{ApiError, call, create, delete},
 };
 
 const OPENSHIFT_APIS: [&str; 2] = ["security.openshift.io/v1", "security.internal.openshift.io/v1"];
@@ -64,16 +61,13 @@ pub async fn establish(client: &Client, home: &str) -> Result<(), InstallationEr
         if let Some(first) = rival().await? {
             return Err(InstallationError::Installed(first));
         }
-        let lease = Lease {
-            metadata: ObjectMeta { name: Some(LEASE_NAME.into()), ..ObjectMeta::default() },
-            spec: None,
-        };
-        match call("create the Lease", leases.create(&PostParams::default(), &lease)).await {
+        let metadata = ObjectMeta { name: Some(LEASE_NAME.into()), ..ObjectMeta::default() };
+        match create("create the Lease", &leases, &Lease { metadata, spec: None }).await {
             Err(error) if error.code() != Some(409) => return Err(error.into()),
             _ => {}
         }
     }
     let Some(first) = rival().await? else { return Ok(()) };
-    call("withdraw the Lease", leases.delete(LEASE_NAME, &DeleteParams::default())).await?;
+    delete("withdraw the Lease", &leases, LEASE_NAME).await?;
     Err(InstallationError::Installed(first))
 }

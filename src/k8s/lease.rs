@@ -8,7 +8,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
     jiff::Timestamp,
 };
-use kube::{Api, Client, api::PostParams};
+use kube::{Api, Client};
 use tokio::{
     sync::watch,
     time::{Instant, sleep, sleep_until, timeout},
@@ -16,13 +16,13 @@ use tokio::{
 
 use super::{
     LEASE_NAME,
-    api::{ApiError, call},
+    api::{ApiError, call, replace},
     installation::{InstallationError, establish},
     watch::RETRY_PAUSE,
 };
 use crate::{
-    model::values::namespace::is_newer,
-    telemetry::metrics::{Category, Metrics},
+    model::values::is_newer,
+    telemetry::{Category, Metrics},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -99,11 +99,8 @@ impl Elector {
         if self.role.send_if_modified(|current| std::mem::replace(current, role) != role) {
             let leads = role != Role::Follower;
             self.metrics.leader.set(leads.into());
-            tracing::info!(
-                identity = self.identity,
-                "{}",
-                if leads { "leading" } else { "no longer leading" }
-            );
+            let news = if leads { "leading" } else { "no longer leading" };
+            tracing::info!(identity = self.identity, "{news}");
         }
     }
 
@@ -170,8 +167,7 @@ impl Elector {
 
     async fn write(&mut self, spec: LeaseSpec) -> Result<(), ApiError> {
         let lease = Lease { spec: Some(spec), ..self.lease.clone().unwrap_or_default() };
-        let stored =
-            call("write the Lease", self.api().replace(LEASE_NAME, &PostParams::default(), &lease)).await?;
+        let stored = replace("write the Lease", &self.api(), &lease).await?;
         self.observe(Some(stored));
         Ok(())
     }

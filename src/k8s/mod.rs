@@ -2,28 +2,44 @@
 //!
 //! Nothing here knows how blocks are allocated. Every call has a deadline, and its error says what was being done.
 
-pub mod api;
-pub mod claims;
-pub mod client;
+mod api;
+mod claims;
+mod client;
 pub mod config_map;
-pub mod events;
-pub mod history;
+mod events;
+mod history;
 pub mod installation;
-pub mod lease;
-pub mod move_lock;
-pub mod move_record;
+mod lease;
+mod move_lock;
+mod move_record;
 mod namespace_metadata;
 pub mod namespace_watch;
-pub mod namespaces;
+mod namespaces;
 pub mod permissions;
-pub mod probe;
-pub mod reader;
-pub mod storage;
-pub mod transport;
-pub mod volumes;
+mod probe;
+mod reader;
+mod storage;
+mod transport;
+mod volumes;
 pub mod watch;
 pub mod webhook_configurations;
-pub mod workloads;
+mod workloads;
+
+pub use api::{ApiError, Object, call, call_with_retries, create, replace};
+pub use claims::Claims;
+pub use client::{Cluster, ConnectError};
+pub use events::Events;
+pub use history::HistoryStore;
+pub use lease::{Elector, Role};
+pub use move_lock::MoveLock;
+pub use move_record::MoveRecordStore;
+pub use namespaces::Namespaces;
+pub use probe::Probe;
+pub use reader::{Depth, Part, Reader};
+pub use storage::KnownStorage;
+pub use transport::Transport;
+pub use volumes::{VolumeEvent, Volumes};
+pub use workloads::Workloads;
 
 /// That of the verb `assign`. A denial names it in its details, so that a command can tell nsalloc's from others.
 pub const API_GROUP: &str = "nsalloc.dev";

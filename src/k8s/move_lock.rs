@@ -7,17 +7,14 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
     jiff::Timestamp,
 };
-use kube::{
-    Api, Client, ResourceExt,
-    api::{DeleteParams, PostParams},
-};
+use kube::{Api, Client, ResourceExt};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    api::{ApiError, call, call_with_retries, unless_gone},
+    api::{ApiError, call_with_retries, create, delete, replace},
     move_record::metadata_for,
 };
-use crate::model::values::namespace::Namespace;
+use crate::model::values::Namespace;
 
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// By our own clock. Other machines' clocks are not trusted.
@@ -51,11 +48,10 @@ impl MoveLock {
         let lock = Self { api: Api::namespaced(client.clone(), home), name: lease.name_any(), holder };
 
         lease.metadata.resource_version = lock.await_silence().await?;
-        let params = PostParams::default();
         let written = if lease.metadata.resource_version.is_some() {
-            call("take the Lease of the move", lock.api.replace(&lock.name, &params, &lease)).await
+            replace("take the Lease of the move", &lock.api, &lease).await
         } else {
-            call("take the Lease of the move", lock.api.create(&params, &lease)).await
+            create("take the Lease of the move", &lock.api, &lease).await
         };
         match written {
             Ok(_) => Ok(lock),
@@ -96,8 +92,7 @@ impl MoveLock {
             return Err(LockError::TakenOver);
         }
         spec.renew_time = Some(MicroTime(Timestamp::now()));
-        call("renew the Lease of the move", self.api.replace(&self.name, &PostParams::default(), &lease))
-            .await?;
+        replace("renew the Lease of the move", &self.api, &lease).await?;
         Ok(())
     }
 
@@ -106,9 +101,6 @@ impl MoveLock {
     }
 
     pub async fn release(&self) -> Result<(), ApiError> {
-        unless_gone(
-            call("release the Lease of the move", self.api.delete(&self.name, &DeleteParams::default()))
-                .await,
-        )
+        delete("release the Lease of the move", &self.api, &self.name).await
     }
 }

@@ -3,14 +3,14 @@
 use k8s_openapi::{api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::OwnerReference};
 use kube::{
     Api, Client, ResourceExt,
-    api::{DeleteParams, ObjectMeta, Patch, PatchParams},
+    api::{ObjectMeta, Patch, PatchParams},
 };
 
 use super::{
     FIELD_MANAGER,
-    api::{ApiError, call_with_retries, unless_gone},
+    api::{ApiError, call_with_retries, delete},
 };
-use crate::model::{moves::MoveRecord, values::namespace::Namespace};
+use crate::model::{moves::MoveRecord, values::Namespace};
 
 const PREFIX: &str = "nsalloc-move-";
 /// A later format gets another key.
@@ -34,10 +34,8 @@ pub(super) fn metadata_for(namespace: &Namespace) -> ObjectMeta {
 
 /// Its namespace's uid and its JSON, if `stored` is a record. That of an earlier namespace of the same name has another uid.
 pub(super) fn record_in(stored: &ConfigMap) -> Option<(Box<str>, String)> {
-    let owner = stored
-        .owner_references()
-        .first()
-        .filter(|owner| stored.name_any() == format!("{PREFIX}{}", owner.name))?;
+    let is_its_own = |owner: &&OwnerReference| stored.name_any() == format!("{PREFIX}{}", owner.name);
+    let owner = stored.owner_references().first().filter(is_its_own)?;
     let json = stored.data.as_ref().and_then(|data| data.get(KEY)).cloned().unwrap_or_default();
     Some((owner.uid.as_str().into(), json))
 }
@@ -57,10 +55,7 @@ impl MoveRecordStore {
     pub async fn write(&self, record: Option<&MoveRecord>) -> Result<(), ApiError> {
         const ACTION: &str = "write the record of the move";
         let name = self.empty.name_any();
-        let Some(record) = record else {
-            let params = DeleteParams::default();
-            return unless_gone(call_with_retries(ACTION, || self.api.delete(&name, &params)).await);
-        };
+        let Some(record) = record else { return delete(ACTION, &self.api, &name).await };
         let data = [(KEY.into(), format!("{:#}", serde_json::json!(record)))];
         let patch = Patch::Apply(ConfigMap { data: Some(data.into()), ..self.empty.clone() });
         let params = PatchParams::apply(FIELD_MANAGER).force();

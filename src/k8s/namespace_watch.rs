@@ -13,8 +13,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::{api::ApiError, namespaces::Namespaces, transport::Transport, watch::RETRY_PAUSE};
 use crate::{
-    model::values::namespace::Namespace,
-    telemetry::metrics::{Category, Metrics},
+    model::values::Namespace,
+    telemetry::{Category, Metrics},
 };
 
 /// The API server ends each watch request after this many seconds, which is a sign of life on a quiet cluster.

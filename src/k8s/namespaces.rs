@@ -9,13 +9,10 @@ use serde_json::{Value, json};
 
 use super::{
     FIELD_MANAGER,
-    api::{ApiError, call, call_with_retries, check_annotations, for_each_listed, list_all},
+    api::{ApiError, call, call_with_retries, check_annotations, for_each_listed},
     namespace_metadata::NamespaceMetadata,
 };
-use crate::model::values::{
-    Key, Written,
-    namespace::{GROUP_ANNOTATION, Namespace, SHARED_ANNOTATION},
-};
+use crate::model::values::{GROUP_ANNOTATION, Key, Namespace, SHARED_ANNOTATION, Written};
 
 const PROBE_ANNOTATION: &str = "nsalloc.dev/watch-probe";
 
@@ -38,10 +35,7 @@ impl Namespaces {
 
     /// A consistent list: it shows every write that finished before it began. Returns its version.
     pub async fn for_each(&self, mut visit: impl FnMut(Namespace)) -> Result<String, ApiError> {
-        for_each_listed("list namespaces", &self.0, ListParams::default(), |item| {
-            visit(Namespace::from(&item.metadata));
-        })
-        .await
+        for_each_listed("list namespaces", &self.0, |item| visit(Namespace::from(&item.metadata))).await
     }
 
     /// The field managers that have set one of a namespace's values.
@@ -58,7 +52,8 @@ impl Namespaces {
     }
 
     pub async fn names_matching(&self, selector: &str) -> Result<Vec<String>, ApiError> {
-        let matching = list_all("list namespaces", &self.0, ListParams::default().labels(selector)).await?;
+        let params = ListParams::default().labels(selector);
+        let matching = call_with_retries("list namespaces", || self.0.list(&params)).await?;
         Ok(matching.into_iter().filter_map(|item| item.metadata.name).collect())
     }
 

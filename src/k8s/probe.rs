@@ -7,19 +7,19 @@ use k8s_openapi::api::core::v1::{
 };
 use kube::{
     Api, Client, ResourceExt,
-    api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams},
+    api::{ObjectMeta, Patch, PatchParams},
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::{
     FIELD_MANAGER,
-    api::{ApiError, call, list_all, unless_gone},
+    api::{ApiError, call, create, delete, list, merge, unless_gone},
     namespaces::Namespaces,
     workloads::Workloads,
 };
 use crate::model::{
-    allocation::ledger::Ledger,
+    allocation::Ledger,
     assess::probe::{
         Cleanup, LABEL, PREFIX, Seen, cleanup,
         pods::{self, Own, ProbePods},
@@ -29,10 +29,7 @@ use crate::model::{
     config::Config,
     pods::Tenant,
     text::joined,
-    values::{
-        namespace::POOL_LABEL,
-        pod_mode::{PODS_LABEL, PodMode},
-    },
+    values::{PODS_LABEL, POOL_LABEL, PodMode},
 };
 
 const POLL: Duration = Duration::from_millis(300);
@@ -71,11 +68,11 @@ impl Probe {
     }
 
     pub async fn nodes(&self) -> Result<Vec<Node>> {
-        list_all("list nodes", &Api::all(self.client.clone()), ListParams::default()).await
+        list("list nodes", &Api::all(self.client.clone()), Clone::clone).await
     }
 
     pub async fn volumes(&self) -> Result<Vec<PersistentVolume>> {
-        list_all("list volumes", &Api::all(self.client.clone()), ListParams::default()).await
+        list("list volumes", &Api::all(self.client.clone()), Clone::clone).await
     }
 
     pub async fn set_up(&self, home: &str, own: &OwnDeployment, ledger: &Ledger) -> Result<ProbePods> {
@@ -102,9 +99,7 @@ impl Probe {
             .into_iter()
             .chain(pool.map(|pool| (POOL_LABEL, pool)));
         namespace.labels_mut().extend(labels.map(|(key, value)| (key.into(), value.into())));
-        call("create a namespace", Api::all(self.client.clone()).create(&PostParams::default(), &namespace))
-            .await?;
-        Ok(())
+        create("create a namespace", &Api::all(self.client.clone()), &namespace).await.map(drop)
     }
 
     async fn copy_secret(&self, home: &str, name: &str) -> Result<()> {
@@ -113,8 +108,7 @@ impl Probe {
         let copy =
             Secret { metadata: ObjectMeta { name: Some(name.into()), ..ObjectMeta::default() }, ..original };
         for namespace in [&self.tenant, &self.bench] {
-            call("copy nsalloc's pull secret", secrets(namespace).create(&PostParams::default(), &copy))
-                .await?;
+            create("copy nsalloc's pull secret", &secrets(namespace), &copy).await?;
         }
         Ok(())
     }
@@ -148,13 +142,7 @@ impl Probe {
 
     async fn patch(&self, volume: &PersistentVolume, patch: Value) -> Result<()> {
         let api = Api::<PersistentVolume>::all(self.client.clone());
-        unless_gone(
-            call(
-                "change the volume",
-                api.patch(&volume.name_any(), &PatchParams::default(), &Patch::Merge(patch)),
-            )
-            .await,
-        )
+        unless_gone(merge("change the volume", &api, &volume.name_any(), &patch).await)
     }
 
     pub async fn run(&self, namespace: &str, pod: &Value) -> Seen {
@@ -187,15 +175,12 @@ impl Probe {
             Ok(left.is_empty().then_some(()))
         };
         let gone = await_some(self.timeout.max(LEAST_PATIENCE), is_gone).await?;
-        gone.ok_or_else(|| {
-            ApiError::unanswered("clean up", format!("{} did not go in time", left.join(", ")))
-        })
+        gone.ok_or(ApiError::unanswered("clean up", format!("{} did not go in time", left.join(", "))))
     }
 
     /// Names what is still there.
     async fn remove_some(&self, on_kept: &impl Fn(&str)) -> Result<Vec<String>> {
-        let (namespaces, mut left, params) =
-            (Namespaces::new(&self.client), Vec::new(), DeleteParams::default());
+        let (namespaces, mut left) = (Namespaces::new(&self.client), Vec::new());
         // Before their claims go, which is when a provisioner deletes files.
         for volume in self.volumes().await? {
             let (Some(namespace), name) = (probe_of(&volume), volume.name_any()) else { continue };
@@ -205,18 +190,16 @@ impl Probe {
                 }
                 Cleanup::DeleteObject if namespaces.get(namespace).await?.is_none() => {
                     on_kept(&name);
-                    let api = Api::<PersistentVolume>::all(self.client.clone());
-                    unless_gone(call("delete a volume", api.delete(&name, &params)).await)?;
+                    delete("delete a volume", &Api::<PersistentVolume>::all(self.client.clone()), &name)
+                        .await?;
                 }
                 Cleanup::DeleteObject | Cleanup::Wait => {}
             }
             left.push(name);
         }
-        let api = Api::<Namespace>::all(self.client.clone());
-        for name in
-            namespaces.names_matching(LABEL).await?.into_iter().filter(|name| name.starts_with(PREFIX))
-        {
-            unless_gone(call("delete a namespace", api.delete(&name, &params)).await)?;
+        let labelled = namespaces.names_matching(LABEL).await?;
+        for name in labelled.into_iter().filter(|name| name.starts_with(PREFIX)) {
+            delete("delete a namespace", &namespaces.api(), &name).await?;
             left.push(name);
         }
         Ok(left)

@@ -8,9 +8,9 @@ use super::watch::{self, Digest};
 use crate::{
     model::{
         pods::{PodSpec, SharedFiles},
-        storage::{fs_group::DriverPolicies, sharing::VolumeFiles},
+        storage::{DriverPolicies, VolumeFiles},
     },
-    telemetry::metrics::Metrics,
+    telemetry::Metrics,
 };
 
 /// As watches show it, which may lag.

@@ -1,23 +1,18 @@
 //! Lists, follows and marks PersistentVolumes.
 
 use k8s_openapi::api::core::v1::PersistentVolume;
-use kube::{
-    Api, Client,
-    api::{ListParams, Patch, PatchParams},
-};
+use kube::{Api, Client};
 use serde_json::json;
 
 use super::{
-    FIELD_MANAGER,
-    api::{ApiError, call, check_annotations, for_each_listed},
+    api::{ApiError, check_annotations, list, merge},
     watch::{self, Change, Digest},
 };
 use crate::{
     model::allocation::{
-        holdings::VolumeIndex,
-        volumes::{LEVELS_ANNOTATION, NAMESPACE_ANNOTATION, RANGES_ANNOTATION, Volume, VolumeMark},
+        LEVELS_ANNOTATION, NAMESPACE_ANNOTATION, RANGES_ANNOTATION, Volume, VolumeIndex, VolumeMark,
     },
-    telemetry::metrics::Metrics,
+    telemetry::Metrics,
 };
 
 pub type VolumeEvent = Change<PersistentVolume, VolumeIndex>;
@@ -32,10 +27,7 @@ impl Volumes {
 
     /// A consistent list.
     pub async fn list(&self) -> Result<Vec<Volume>, ApiError> {
-        let mut volumes = Vec::new();
-        for_each_listed("list volumes", &self.0, ListParams::default(), |volume| volumes.push(volume.into()))
-            .await?;
-        Ok(volumes)
+        list("list volumes", &self.0, |volume| Volume::from(volume)).await
     }
 
     /// With a `version`, only if the volume is still at it.
@@ -49,9 +41,8 @@ impl Volumes {
         if let Some(version) = version {
             metadata["resourceVersion"] = version.into();
         }
-        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        let (action, patch) = ("mark the volume", Patch::Merge(json!({"metadata": metadata})));
-        let marked = call(action, self.0.patch(name, &params, &patch)).await?;
+        let action = "mark the volume";
+        let marked = merge(action, &self.0, name, &json!({"metadata": metadata})).await?;
         check_annotations(action, &annotations, &marked.metadata)
     }
 

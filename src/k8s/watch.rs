@@ -1,25 +1,25 @@
 //! Watches, which go on through errors.
 
-use std::{fmt::Debug, pin::pin, time::Duration};
+use std::{pin::pin, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
 use kube::{
-    Api, Resource, ResourceExt,
+    Api, ResourceExt,
     runtime::watcher::{self, Event},
 };
-use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-use super::api::root_cause;
-use crate::telemetry::metrics::{Category, Metrics};
+use super::api::{Object, root_cause};
+use crate::telemetry::{Category, Metrics};
 
 pub const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// Each state of one object; `None` while it does not exist.
-pub fn one<K>(api: Api<K>, name: &str, metrics: Metrics) -> impl Stream<Item = Option<K>> + Unpin + use<K>
-where
-    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
-{
+pub fn one<K: Object<DynamicType = ()>>(
+    api: Api<K>,
+    name: &str,
+    metrics: Metrics,
+) -> impl Stream<Item = Option<K>> + Unpin + use<K> {
     let what = format!("{} {name}", K::kind(&()));
     let events = Box::pin(watcher::watch_object(api, name));
     Box::pin(stream::unfold((events, metrics, what), |(mut events, metrics, what)| async move {
@@ -48,10 +48,7 @@ pub enum Change<K, D> {
 }
 
 /// Starts following all objects of a kind. The digest is empty until its first change, which is the whole list.
-pub fn all<K, D: Digest<K>>(api: Api<K>, metrics: Metrics) -> watch::Receiver<D>
-where
-    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
-{
+pub fn all<K: Object<DynamicType = ()>, D: Digest<K>>(api: Api<K>, metrics: Metrics) -> watch::Receiver<D> {
     let (known, receiver) = watch::channel(D::default());
     follow(api, metrics, move |change| {
         known.send_modify(|known| match change {
@@ -64,13 +61,11 @@ where
 }
 
 /// Watches `api`, for a caller that keeps the digest itself.
-pub fn follow<K, D: Digest<K>>(
+pub fn follow<K: Object<DynamicType = ()>, D: Digest<K>>(
     api: Api<K>,
     metrics: Metrics,
     on_change: impl Fn(Change<K, D>) + Send + 'static,
-) where
-    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
-{
+) {
     // A page is parsed whole, and a parsed volume takes kilobytes.
     const PAGE_SIZE: u32 = 100;
     let events = watcher::watcher(api, watcher::Config::default().page_size(PAGE_SIZE));

@@ -1,7 +1,5 @@
 //! Follows whether the installed webhook configurations are as new as this release.
 
-use std::fmt::Debug;
-
 use futures::{Stream, StreamExt};
 use k8s_openapi::api::admissionregistration::v1::{
     MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
@@ -9,10 +7,10 @@ use k8s_openapi::api::admissionregistration::v1::{
 use kube::{Api, Client, Resource, api::PartialObjectMeta};
 use tokio::sync::watch;
 
-use super::WEBHOOKS_NAME;
+use super::{WEBHOOKS_NAME, api::Object};
 use crate::{
     model::cluster::{REVISION, revision_of},
-    telemetry::metrics::Metrics,
+    telemetry::Metrics,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
@@ -32,9 +30,12 @@ fn check_revision(configuration: &impl Resource) -> Result<(), RevisionError> {
     if found < REVISION { Err(RevisionError::TooLow(found)) } else { Ok(()) }
 }
 
-/// The mutating and the validating configuration: the check of each one's revision, or None if it does not exist.
+/// That of a configuration's revision. None if it does not exist.
+type Check = Option<Result<(), RevisionError>>;
+
+/// The mutating and the validating one.
 #[derive(Debug, Clone, Copy)]
-pub struct Configurations([Option<Result<(), RevisionError>>; 2]);
+pub struct Configurations([Check; 2]);
 
 impl Configurations {
     /// One that does not exist passes.
@@ -71,14 +72,10 @@ pub fn follow(client: &Client, metrics: &Metrics) -> watch::Receiver<Configurati
     known
 }
 
-fn checks<K>(
+fn checks<K: Object<DynamicType = ()>>(
     client: &Client,
     metrics: &Metrics,
-) -> impl Stream<Item = Option<Result<(), RevisionError>>> + Unpin + use<K>
-where
-    K: Resource<DynamicType = ()> + Clone + Debug + Send + 'static,
-{
-    let states =
-        super::watch::one(Api::<PartialObjectMeta<K>>::all(client.clone()), WEBHOOKS_NAME, metrics.clone());
-    states.map(|state| state.as_ref().map(check_revision))
+) -> impl Stream<Item = Check> + Unpin + use<K> {
+    let api = Api::<PartialObjectMeta<K>>::all(client.clone());
+    super::watch::one(api, WEBHOOKS_NAME, metrics.clone()).map(|state| state.as_ref().map(check_revision))
 }

@@ -3,18 +3,11 @@
 use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::{
     Api, Client,
-    api::{
-        ApiResource, DeleteParams, GroupVersionKind, ListParams, LogParams, Object, Patch, PatchParams,
-        PostParams,
-    },
+    api::{ApiResource, GroupVersionKind, ListParams, LogParams, Object, PostParams},
 };
-use serde::Serialize;
 use serde_json::{Value, value::RawValue};
 
-use super::{
-    FIELD_MANAGER,
-    api::{ApiError, call, call_with_retries, list_all, unless_gone},
-};
+use super::api::{self, ApiError, call, call_with_retries, delete, merge};
 use crate::model::{
     assess::probe::PREFIX,
     cluster::{Workload, WorkloadKind},
@@ -44,7 +37,7 @@ pub fn read(
 
 /// Those of every namespace.
 pub async fn list(client: &Client, kind: WorkloadKind) -> Result<Vec<Workload>, ApiError> {
-    let stored = list_all("list workloads", &api(client, None, kind), ListParams::default()).await?;
+    let stored: Vec<_> = api::list("list workloads", &api(client, None, kind), Clone::clone).await?;
     stored.into_iter().map(|stored| read(kind, stored)).collect()
 }
 
@@ -68,20 +61,14 @@ impl Workloads {
     }
 
     pub async fn patch(&self, workload: &Workload, patch: &Value) -> Result<(), ApiError> {
-        let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
-        call(
-            "change the workload",
-            self.api(workload.kind).patch(workload.name(), &params, &Patch::Merge(patch)),
-        )
-        .await?;
-        Ok(())
+        merge("change the workload", &self.api(workload.kind), workload.name(), patch).await.map(drop)
     }
 
     /// Gives it as it is admitted.
-    pub async fn create_pod(&self, pod: &impl Serialize, dry_run: bool) -> Result<Workload, ApiError> {
+    pub async fn create_pod(&self, pod: &Value, dry_run: bool) -> Result<Workload, ApiError> {
         let (api, params) = (self.api(WorkloadKind::Pod), PostParams { dry_run, ..PostParams::default() });
         let create = async {
-            let pod = serde_json::to_string(pod).and_then(|json| serde_json::from_str(&json));
+            let pod = serde_json::from_str(&pod.to_string());
             api.create(&params, &pod.map_err(kube::Error::SerdeError)?).await
         };
         read(WorkloadKind::Pod, call("create the pod", create).await?)
@@ -127,14 +114,12 @@ impl Workloads {
     pub async fn last_warning(&self, about: &Workload) -> Result<Option<String>, ApiError> {
         let fields = format!("type=Warning,involvedObject.uid={}", about.uid().unwrap_or_default());
         let api = Api::<Event>::namespaced(self.client.clone(), &self.namespace);
-        let events = list_all("list events", &api, ListParams::default().fields(&fields)).await?;
-        Ok(events
-            .into_iter()
-            .max_by_key(|event| event.last_timestamp.clone())
-            .and_then(|event| event.message))
+        let params = ListParams::default().fields(&fields);
+        let events = call_with_retries("list events", || api.list(&params)).await?.into_iter();
+        Ok(events.max_by_key(|event| event.last_timestamp.clone()).and_then(|event| event.message))
     }
 
     pub async fn delete_pod(&self, name: &str) -> Result<(), ApiError> {
-        unless_gone(call("delete the pod", self.pods().delete(name, &DeleteParams::default())).await)
+        delete("delete the pod", &self.pods(), name).await
     }
 }

@@ -3,9 +3,9 @@
 use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 
 use super::{
-    allocation::volumes::{State, Volume, VolumeMark},
+    allocation::{State, Volume, VolumeMark},
     config::Config,
-    values::{Values, Written, namespace::Namespace},
+    values::{Namespace, Values, Written},
 };
 
 pub fn seeded() -> ProptestConfig {

@@ -6,17 +6,15 @@ use prometheus::{
     Gauge, GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts,
     Registry, TextEncoder, core::Collector,
 };
+use strum::VariantNames;
 
 use crate::model::{
-    allocation::{
-        ledger::{Ledger, Share},
-        problem::Problem,
-        volume_holds::VolumeHolds,
-    },
-    values::pod_mode::PodMode,
+    allocation::{Ledger, Problem, Share, VolumeHolds},
+    values::PodMode,
 };
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "lowercase")]
 pub enum Category {
     Watch,
     Ledger,
@@ -31,61 +29,20 @@ pub enum Category {
     History,
 }
 
-impl Category {
-    const LABELS: [&str; 11] = [
-        "watch",
-        "ledger",
-        "write",
-        "sweep",
-        "lease",
-        "event",
-        "config",
-        "admission",
-        "certificate",
-        "volumes",
-        "history",
-    ];
-
-    fn label(self) -> &'static str {
-        Self::LABELS[self as usize]
-    }
-}
-
 /// A budget or a limit that keeps requests from starving nsalloc.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, strum::IntoStaticStr, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
 pub enum Limit {
-    PendingEntries(Share),
+    PendingReconciler,
+    PendingBirths,
+    #[strum(serialize = "pending_claims")]
+    PendingRegistrations,
     UnconfirmedBlocks,
+    #[strum(serialize = "claim_width")]
     RegistrationWidth,
     ReviewSize,
     ReviewMemory,
     Connections,
-}
-
-impl Limit {
-    fn all() -> impl Iterator<Item = Self> {
-        let others = [
-            Self::UnconfirmedBlocks,
-            Self::RegistrationWidth,
-            Self::ReviewSize,
-            Self::ReviewMemory,
-            Self::Connections,
-        ];
-        Share::ALL.into_iter().map(Self::PendingEntries).chain(others)
-    }
-
-    fn label(self) -> &'static str {
-        match self {
-            Self::PendingEntries(Share::Reconciler) => "pending_reconciler",
-            Self::PendingEntries(Share::Births) => "pending_births",
-            Self::PendingEntries(Share::Registrations) => "pending_claims",
-            Self::UnconfirmedBlocks => "unconfirmed_blocks",
-            Self::RegistrationWidth => "claim_width",
-            Self::ReviewSize => "review_size",
-            Self::ReviewMemory => "review_memory",
-            Self::Connections => "connections",
-        }
-    }
 }
 
 #[derive(Clone)]
@@ -157,17 +114,16 @@ impl Metrics {
         let gauge = |name, help| add(&registry, IntGauge::new(name, help));
         let build = Opts::new("nsalloc_build_info", "Always 1, with the release as a label.");
         add(&registry, IntGauge::with_opts(build.const_label("version", env!("CARGO_PKG_VERSION"))))?.set(1);
-        let errors = Opts::new("nsalloc_errors_total", "Failed operations, by category.");
-        let errors = add(&registry, IntCounterVec::new(errors, &["category"]))?;
+        let counters =
+            |name, help, labels: &[&str]| add(&registry, IntCounterVec::new(Opts::new(name, help), labels));
+        let errors = counters("nsalloc_errors_total", "Failed operations, by category.", &["category"])?;
+        let help = "Times that a budget or a limit turned something away.";
+        let limits = counters("nsalloc_limit_reached_total", help, &["limit"])?;
         // A series that starts at zero lets `increase` see the first error.
-        for label in Category::LABELS {
-            errors.with_label_values(&[label]);
-        }
-        let limits =
-            Opts::new("nsalloc_limit_reached_total", "Times that a budget or a limit turned something away.");
-        let limits = add(&registry, IntCounterVec::new(limits, &["limit"]))?;
-        for limit in Limit::all() {
-            limits.with_label_values(&[limit.label()]);
+        for (counters, labels) in [(&errors, Category::VARIANTS), (&limits, Limit::VARIANTS)] {
+            for label in labels {
+                counters.with_label_values(&[label]);
+            }
         }
         let duration = HistogramOpts::new(
             "nsalloc_allocation_duration_seconds",
@@ -175,21 +131,19 @@ impl Metrics {
         );
         let duration =
             duration.buckets(vec![0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0, 120.0, 600.0]);
-        let pods = Opts::new(
-            "nsalloc_pods_total",
-            "Pods that were judged, by their namespace's mode and the result.",
-        );
-        let replacements =
-            Opts::new("nsalloc_pod_replacements_total", "Values in pods that isolate replaced, by field.");
-        let reviews =
-            Opts::new("nsalloc_admission_reviews_total", "Admission reviews, by webhook and result.");
+        let help = "Pods that were judged, by their namespace's mode and the result.";
+        let pods = counters("nsalloc_pods_total", help, &["mode", "result"])?;
+        let help = "Values in pods that isolate replaced, by field.";
+        let replacements = counters("nsalloc_pod_replacements_total", help, &["field"])?;
+        let help = "Admission reviews, by webhook and result.";
+        let reviews = counters("nsalloc_admission_reviews_total", help, &["webhook", "result"])?;
         let review_duration =
             HistogramOpts::new("nsalloc_admission_duration_seconds", "Time to answer a review.")
                 .buckets(vec![0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5, 10.0]);
         Ok(Self(Arc::new(Instruments {
-            pods: add(&registry, IntCounterVec::new(pods, &["mode", "result"]))?,
-            replacements: add(&registry, IntCounterVec::new(replacements, &["field"]))?,
-            reviews: add(&registry, IntCounterVec::new(reviews, &["webhook", "result"]))?,
+            pods,
+            replacements,
+            reviews,
             review_duration: add(&registry, HistogramVec::new(review_duration, &["webhook"]))?,
             leader: gauge("nsalloc_leader", "1 while this replica leads.")?,
             webhooks_unreachable: gauge(
@@ -216,16 +170,16 @@ impl Metrics {
     /// Counts and logs a failure.
     pub fn error(&self, category: Category, error: impl Display) {
         self.count_error(category);
-        tracing::warn!(category = category.label(), "{error}");
+        tracing::warn!(category = <&str>::from(category), "{error}");
     }
 
     /// For a failure that is reported as an Event.
     pub fn count_error(&self, category: Category) {
-        self.errors.with_label_values(&[category.label()]).inc();
+        self.errors.with_label_values(&[<&str>::from(category)]).inc();
     }
 
     pub fn limit_reached(&self, limit: Limit) {
-        self.limits.with_label_values(&[limit.label()]).inc();
+        self.limits.with_label_values(&[<&str>::from(limit)]).inc();
     }
 
     pub fn render(&self, scrape: &Scrape) -> prometheus::Result<String> {
@@ -236,76 +190,48 @@ impl Metrics {
         let gauges = |name, help, labels| add(&state, GaugeVec::new(Opts::new(name, help), labels));
         let with = |reason| float(namespaces.problems.get(reason).copied().unwrap_or(0));
 
-        gauge(
-            "nsalloc_config_in_force",
-            "1 while the ConfigMap's configuration is the one in force.",
-            float(*is_config_in_force),
-        )?;
+        let help = "1 while the ConfigMap's configuration is the one in force.";
+        gauge("nsalloc_config_in_force", help, float(*is_config_in_force))?;
         gauge("nsalloc_namespaces_waiting", "Namespaces that wait for values.", float(namespaces.waiting))?;
-        gauge(
-            "nsalloc_longest_wait_seconds",
-            "How long the first of them has waited.",
-            namespaces.longest_wait.as_secs_f64(),
-        )?;
-        gauge(
-            "nsalloc_conflicts",
-            "Namespaces that overlap another and are not marked shared.",
-            with("Conflict"),
-        )?;
+        let help = "How long the first of them has waited.";
+        gauge("nsalloc_longest_wait_seconds", help, namespaces.longest_wait.as_secs_f64())?;
+        let help = "Namespaces that overlap another and are not marked shared.";
+        gauge("nsalloc_conflicts", help, with("Conflict"))?;
         let problems =
             gauges("nsalloc_problems", "Namespaces with a problem, by its Event's reason.", &["reason"])?;
         for reason in Problem::REASONS {
             problems.with_label_values(&[reason]).set(with(reason));
         }
 
-        gauge(
-            "nsalloc_webhook_configurations_missing",
-            "How many of the two webhook configurations are not installed.",
-            float(*missing_configurations),
-        )?;
+        let help = "How many of the two webhook configurations are not installed.";
+        gauge("nsalloc_webhook_configurations_missing", help, float(*missing_configurations))?;
         let by_mode = gauges("nsalloc_namespaces", "Namespaces by their pod mode.", &["mode"])?;
         for &(mode, count) in modes {
             by_mode.with_label_values(&[mode.name()]).set(float(count));
         }
 
         let blocks = gauges("nsalloc_blocks", "Blocks by pool and state.", &["pool", "state"])?;
-        let unconfirmed = gauges(
-            "nsalloc_unconfirmed_blocks",
-            "Taken blocks that a webhook has promised, and no namespace has shown yet.",
-            &["pool"],
-        )?;
-        let pending = gauges(
-            "nsalloc_pending_entries",
-            "Writes that may still land, by whose share of the ledger they use.",
-            &["share"],
-        )?;
-        for (ledger, share) in ledger.iter().flat_map(|ledger| Share::ALL.map(|share| (ledger, share))) {
-            pending.with_label_values(&[share.name()]).set(float(ledger.pending_entries(share)));
-        }
-        let by_volumes = gauges(
-            "nsalloc_blocks_held_by_volumes",
-            "Taken blocks that no namespace has, and a volume holds.",
-            &["pool"],
-        )?;
-        if let Some(geometry) = ledger.as_deref().map(Ledger::geometry) {
-            for pool in geometry.sections().map(|section| &section.pool.name) {
-                by_volumes
-                    .with_label_values(&[pool])
-                    .set(float(volume_holds.in_pool(pool, geometry).count()));
-            }
-        }
+        let help = "Taken blocks that a webhook has promised, and no namespace has shown yet.";
+        let unconfirmed = gauges("nsalloc_unconfirmed_blocks", help, &["pool"])?;
+        let help = "Writes that may still land, by whose share of the ledger they use.";
+        let pending = gauges("nsalloc_pending_entries", help, &["share"])?;
+        let help = "Taken blocks that no namespace has, and a volume holds.";
+        let by_volumes = gauges("nsalloc_blocks_held_by_volumes", help, &["pool"])?;
         let closed = gauges("nsalloc_pool_closed", "1 while the pool gives no new block.", &["pool"])?;
-        for (pool, usage) in ledger.iter().flat_map(|ledger| ledger.usages()) {
-            closed.with_label_values(&[&pool.name]).set(float(pool.is_closed));
-            unconfirmed.with_label_values(&[&pool.name]).set(float(usage.unconfirmed));
-            let states = [
-                ("taken", usage.taken),
-                ("resting", usage.resting),
-                ("free", usage.free),
-                ("set_aside", usage.set_aside),
-            ];
-            for (state, count) in states {
-                blocks.with_label_values(&[pool.name.as_str(), state]).set(float(count));
+        if let Some(ledger) = ledger {
+            for share in Share::ALL {
+                pending.with_label_values(&[share.name()]).set(float(ledger.pending_entries(share)));
+            }
+            for (pool, usage) in ledger.usages() {
+                let name = pool.name.as_str();
+                let held = volume_holds.in_pool(name, ledger.geometry()).count();
+                by_volumes.with_label_values(&[name]).set(float(held));
+                closed.with_label_values(&[name]).set(float(pool.is_closed));
+                unconfirmed.with_label_values(&[name]).set(float(usage.unconfirmed));
+                blocks.with_label_values(&[name, "taken"]).set(float(usage.taken));
+                blocks.with_label_values(&[name, "resting"]).set(float(usage.resting));
+                blocks.with_label_values(&[name, "free"]).set(float(usage.free));
+                blocks.with_label_values(&[name, "set_aside"]).set(float(usage.set_aside));
             }
         }
         TextEncoder::new().encode_to_string(&[state.gather(), self.registry.gather()].concat())

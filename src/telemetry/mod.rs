@@ -1,5 +1,7 @@
 //! Logs, metrics and probes. This module knows nothing of what it reports on, beyond the model.
 
 pub mod logs;
-pub mod metrics;
+mod metrics;
 pub mod server;
+
+pub use metrics::{Category, Limit, Metrics, NamespaceCounts, Scrape};

@@ -12,7 +12,7 @@ use crate::{
         review::{Admission, Object, Request, Verdict},
     },
     allocator::Allocator,
-    k8s::reader::Reader,
+    k8s::Reader,
     model::{cluster::ADOPT_POD_PREFIX, moves::RootPod},
 };
 

@@ -8,7 +8,7 @@ use crate::{
         rejection::{MalformedReview, Rejection},
         review::{Admission, Object, Request, Verdict},
     },
-    model::{pods::Stage, text::joined, values::pod_mode::PodMode},
+    model::{pods::Stage, text::joined, values::PodMode},
 };
 
 /// `is_called_for` tells the modes for which the API server makes this call.

@@ -3,7 +3,7 @@
 use super::{PodAdmission, is_mirror_pod, pod_in};
 use crate::{
     admission::review::{Admission, Object, Request, Verdict},
-    model::{pods::Stage, values::pod_mode::PodMode},
+    model::{pods::Stage, values::PodMode},
 };
 
 pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {

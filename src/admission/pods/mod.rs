@@ -21,15 +21,12 @@ use super::{
 };
 use crate::{
     allocator::Allocator,
-    k8s::{claims::Claims, events::Events, storage::KnownStorage},
+    k8s::{Claims, Events, KnownStorage},
     model::{
         pods::{Judgement, MIRROR_ANNOTATION, NoValues, Pod, PodSpec, Stage, Submission, Tenant},
-        values::{
-            namespace::{Name, Namespace},
-            pod_mode::PodMode,
-        },
+        values::{Name, Namespace, PodMode},
     },
-    telemetry::metrics::Metrics,
+    telemetry::Metrics,
 };
 
 /// The pod in a request, and the same as it runs if containers are added to it.

@@ -9,7 +9,7 @@ use std::{
 use k8s_openapi::api::core::v1::ObjectReference;
 use parking_lot::Mutex;
 
-use crate::k8s::events::Events;
+use crate::k8s::Events;
 
 const PERIOD: Duration = Duration::from_mins(10);
 const MOST_PER_PERIOD: usize = 1000;

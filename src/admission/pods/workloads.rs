@@ -9,7 +9,7 @@ use crate::{
     },
     model::{
         pods::{Claim, Pod, PodSpec, Stage, template_pointer},
-        values::pod_mode::PodMode,
+        values::PodMode,
     },
 };
 

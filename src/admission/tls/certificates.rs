@@ -9,8 +9,8 @@ use std::{
 };
 
 use futures::StreamExt;
-use k8s_openapi::{ByteString, api::core::v1::Secret, apimachinery::pkg::apis::meta::v1::ObjectMeta};
-use kube::{Api, Client, api::PostParams};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::{Api, Client};
 use rustls::ServerConfig;
 use tokio::{
     sync::{oneshot, watch},
@@ -24,13 +24,11 @@ use super::{
 };
 use crate::{
     k8s::{
-        SECRET_NAME,
-        api::{ApiError, call},
-        events::Events,
+        ApiError, Events, SECRET_NAME, create, replace,
         watch::{RETRY_PAUSE, one},
     },
     model::certificate::{Flaw, service_name},
-    telemetry::metrics::{Category, Metrics},
+    telemetry::{Category, Metrics},
 };
 
 /// The monotonic clock may stand still while a machine sleeps, so the date is checked this often.
@@ -172,21 +170,12 @@ impl SecretFollower {
     }
 
     async fn write(&self, secret: Option<&Secret>, contents: Contents) -> Result<(), ApiError> {
-        let params = PostParams::default();
-        if let Some(secret) = secret {
-            let secret = Secret { data: Some(contents), ..secret.clone() };
-            call("update the certificate", self.api.replace(SECRET_NAME, &params, &secret)).await?;
-        } else {
-            let metadata = ObjectMeta { name: Some(SECRET_NAME.into()), ..ObjectMeta::default() };
-            let secret = Secret {
-                metadata,
-                data: Some(contents),
-                type_: Some("kubernetes.io/tls".into()),
-                ..Secret::default()
-            };
-            call("store the certificate", self.api.create(&params, &secret)).await?;
+        let mut new = Secret { data: Some(contents), ..secret.cloned().unwrap_or_default() };
+        if secret.is_some() {
+            return replace("update the certificate", &self.api, &new).await.map(drop);
         }
-        Ok(())
+        (new.metadata.name, new.type_) = (Some(SECRET_NAME.into()), Some("kubernetes.io/tls".into()));
+        create("store the certificate", &self.api, &new).await.map(drop)
     }
 
     fn serve(&mut self, contents: &Contents, now: SystemTime) -> Result<(), CertificateError> {

@@ -22,7 +22,7 @@ use tower::ServiceExt;
 
 use crate::{
     admission::routes::DEADLINE,
-    telemetry::metrics::{Category, Limit, Metrics},
+    telemetry::{Category, Limit, Metrics},
 };
 
 /// The API server opens one for each request that it has under way.

@@ -1,49 +1,40 @@
 //! Keeps the CA bundle in the webhook configurations. The manifests carry none, and some ways of applying
 //! them wipe it.
 
-use std::fmt::Debug;
-
 use futures::StreamExt;
 use k8s_openapi::{
     ByteString,
     api::admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
 };
 use kube::{
-    Api, Client, Resource,
+    Api, Client,
     api::{Patch, PatchParams},
 };
-use serde::{Serialize, de::DeserializeOwned};
+use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
 
 use crate::{
     k8s::{
-        FIELD_MANAGER, WEBHOOKS_NAME,
-        api::call,
+        FIELD_MANAGER, Object, WEBHOOKS_NAME, call,
         watch::{RETRY_PAUSE, one},
     },
-    telemetry::metrics::{Category, Metrics},
+    telemetry::{Category, Metrics},
 };
 
 type Bundles = watch::Receiver<Option<ByteString>>;
 
 pub fn start(client: &Client, bundles: &Bundles, metrics: &Metrics) {
-    tokio::spawn(keep::<MutatingWebhookConfiguration>(
-        Api::all(client.clone()),
-        bundles.clone(),
-        metrics.clone(),
-    ));
-    tokio::spawn(keep::<ValidatingWebhookConfiguration>(
-        Api::all(client.clone()),
-        bundles.clone(),
-        metrics.clone(),
-    ));
+    tokio::spawn(keep::<MutatingWebhookConfiguration>(client.clone(), bundles.clone(), metrics.clone()));
+    tokio::spawn(keep::<ValidatingWebhookConfiguration>(client.clone(), bundles.clone(), metrics.clone()));
 }
 
-async fn keep<K>(api: Api<K>, mut bundles: Bundles, metrics: Metrics)
-where
-    K: Resource<DynamicType = ()> + Clone + Serialize + DeserializeOwned + Debug + Send + Sync + 'static,
-{
+async fn keep<K: Object<DynamicType = ()> + Serialize>(
+    client: Client,
+    mut bundles: Bundles,
+    metrics: Metrics,
+) {
+    let api = Api::<K>::all(client);
     let mut states = one(api.clone(), WEBHOOKS_NAME, metrics.clone());
     let params = PatchParams { field_manager: Some(FIELD_MANAGER.into()), ..PatchParams::default() };
     let (mut configuration, mut has_failed) = (Value::Null, false);

@@ -18,9 +18,9 @@ use writer::LedgerWriter;
 
 use super::index::{Index, Known};
 use crate::{
-    k8s::{LEDGER_NAME, api::ApiError},
-    model::allocation::ledger::{DecodeError, Encoded, Ledger, Ticket},
-    telemetry::metrics::Metrics,
+    k8s::{ApiError, LEDGER_NAME},
+    model::allocation::{DecodeError, Encoded, Ledger, Ticket},
+    telemetry::Metrics,
 };
 
 /// An edit is tried for as long as somebody waits for it. A review stops waiting sooner, at its own deadline.

@@ -19,15 +19,12 @@ use tokio::{
 use super::{Message, NoLedger, PendingEdit, StoreError, StoredLedger, decode, pace::Pace};
 use crate::{
     allocator::index::Index,
-    k8s::{
-        self, LEDGER_NAME,
-        api::{ApiError, call},
-    },
+    k8s::{self, ApiError, LEDGER_NAME, call},
     model::{
-        allocation::ledger::{DecodeError, Encoded, Ledger, Ticket},
-        values::namespace::is_newer,
+        allocation::{DecodeError, Encoded, Ledger, Ticket},
+        values::is_newer,
     },
-    telemetry::metrics::{Category, Metrics},
+    telemetry::{Category, Metrics},
 };
 
 /// How long confirmations wait for a write to ride on, before they get their own.

@@ -20,18 +20,13 @@ use super::{
     output::{Consent, Output, Report, confirm, note},
 };
 use crate::{
-    k8s::{
-        move_lock::MoveLock,
-        namespaces::Namespaces,
-        reader::{Depth, Part, Reader},
-        workloads::Workloads,
-    },
+    k8s::{Depth, MoveLock, Namespaces, Part, Reader, Workloads},
     model::{
         assess::pods::TenantView,
         cluster::{Snapshot, Why},
         moves::{Goal, Move, MoveOptions, Plan, Position, Step},
         text::quoted,
-        values::ids::Ids,
+        values::Ids,
     },
 };
 

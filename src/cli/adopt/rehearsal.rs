@@ -2,13 +2,13 @@
 
 use crate::{
     cli::Result,
-    k8s::{api::ApiError, workloads::Workloads},
+    k8s::{ApiError, Workloads},
     model::{
         assess::{Finding, pods::TenantView},
         cluster::Workload,
         moves::{Move, Plan, Task},
         pods::GROUPS_POLICY,
-        values::pod_mode::PodMode,
+        values::PodMode,
     },
 };
 
@@ -72,10 +72,8 @@ async fn rehearse_probe(workloads: &Workloads, moving: &Move<'_>, plan: &Plan) -
     probe["spec"]["securityContext"][GROUPS_POLICY] = needs_strict.then_some("Strict").into();
 
     let dropped = |field: &str| {
-        Finding::fault(
-            "field-dropped",
-            format!("the API server drops {field}, so every pod would be refused"),
-        )
+        let message = format!("the API server drops {field}, so every pod would be refused");
+        Finding::fault("field-dropped", message)
     };
     Ok(match Trial::of(workloads.try_pod(probe).await)? {
         Trial::Refused(error) => {

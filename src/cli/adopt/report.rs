@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use anstyle::Style;
 use serde::{Serialize, Serializer};
 
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
         assess::Finding,
         moves::{Move, Plan},
         text::escaped,
-        values::pod_mode::PodMode,
+        values::PodMode,
     },
 };
 
@@ -96,27 +97,15 @@ impl TenantMove {
             writeln!(out, "{BAD}obstacle:{BAD:#} {}", escaped(&obstacle.to_string()))?;
         }
         let ids = if mode.gives_own_uid() { format!(", with {range}") } else { String::new() };
-        match result {
-            MoveResult::Planned => writeln!(out, "Namespace {namespace:?} is not changed yet."),
-            MoveResult::Blocked => {
-                writeln!(out, "Namespace {namespace:?} has an obstacle, and is not changed.")
-            }
-            MoveResult::NothingToDo => {
-                writeln!(
-                    out,
-                    "{GOOD}Namespace {namespace:?} runs under {mode} already: nothing to do.{GOOD:#}"
-                )
-            }
-            MoveResult::Moved => {
-                writeln!(out, "{GOOD}Namespace {namespace:?} runs under {mode}{ids}.{GOOD:#}")
-            }
-            MoveResult::RolledBack => {
-                writeln!(out, "{BAD}Namespace {namespace:?} is not moved.{BAD:#}")
-            }
-            MoveResult::Unfinished => {
-                writeln!(out, "{BAD}The move of namespace {namespace:?} is unfinished.{BAD:#}")
-            }
-        }
+        let (style, words) = match result {
+            MoveResult::Planned => (Style::new(), "is not changed yet".into()),
+            MoveResult::Blocked => (Style::new(), "has an obstacle, and is not changed".into()),
+            MoveResult::NothingToDo => (GOOD, format!("runs under {mode} already: nothing to do")),
+            MoveResult::Moved => (GOOD, format!("runs under {mode}{ids}")),
+            MoveResult::RolledBack => (BAD, "is not moved".into()),
+            MoveResult::Unfinished => (BAD, "has a move that is unfinished".into()),
+        };
+        writeln!(out, "{style}Namespace {namespace:?} {words}.{style:#}")
     }
 }
 

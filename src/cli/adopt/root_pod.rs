@@ -2,13 +2,13 @@
 
 use backon::{ConstantBuilder, Retryable};
 use indicatif::ProgressBar;
-use k8s_openapi::api::core::v1::Pod;
+use serde_json::Value;
 use tokio::time::sleep;
 
 use super::tenant::{POLL, TenantApi};
 use crate::{
     cli::Result,
-    k8s::api::ApiError,
+    k8s::ApiError,
     model::{
         cluster::Workload,
         moves::{Chown, ClaimPlan, Move, Plan, Task},
@@ -50,13 +50,8 @@ impl RootPods<'_> {
         self.api.announce(format_args!("Re-owning claim {}", claim.name));
         let survey = surveyed.found.as_ref().map_err(|cause| format!("claim {} {cause}", claim.name))?;
         let task = Task::Chown { chown: chown.clone(), identity: survey.identity.clone() };
-        let pod = self.plan.root_pod(
-            self.moving,
-            claim,
-            task,
-            &claim.placement(false).on(surveyed.node.as_deref()),
-            false,
-        )?;
+        let placement = claim.placement(false).on(surveyed.node.as_deref());
+        let pod = self.plan.root_pod(self.moving, claim, task, &placement, false)?;
         let (_, log) = self.run(&pod, &format!("re-own claim {}", claim.name)).await?;
         log.unwrap_or_else(|error| error.to_string())
             .lines()
@@ -67,7 +62,7 @@ impl RootPods<'_> {
     /// Gives the pod as it has ended well, and its log. The pod is gone afterwards.
     async fn run(
         &self,
-        pod: &Pod,
+        pod: &Value,
         purpose: &str,
     ) -> Result<(Workload, std::result::Result<String, ApiError>)> {
         let (workloads, pauses) =

@@ -10,11 +10,9 @@ use super::{
 };
 use crate::{
     cli::Result,
-    k8s::{
-        FIELD_MANAGER, move_record::MoveRecordStore, namespaces::Namespaces, reader::Depth, volumes::Volumes,
-    },
+    k8s::{Depth, FIELD_MANAGER, MoveRecordStore, Namespaces, Volumes},
     model::{
-        allocation::{holdings::Holdings, volumes::VolumeMark},
+        allocation::{Holdings, VolumeMark},
         assess::{Finding, pods::TenantView},
         cluster::Workload,
         moves::{
@@ -22,7 +20,7 @@ use crate::{
             pods_to_outwait,
         },
         text::{escaped, joined},
-        values::pod_mode::{PODS_LABEL, PodMode},
+        values::{PODS_LABEL, PodMode},
     },
 };
 

@@ -12,10 +12,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     cli::{Result, explain::PERMISSION_DENIED},
-    k8s::{
-        reader::{Depth, Reader},
-        workloads::Workloads,
-    },
+    k8s::{Depth, Reader, Workloads},
     model::{
         cluster::{Contents, Workload},
         text::escaped,

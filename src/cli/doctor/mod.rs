@@ -13,7 +13,7 @@ use super::{
     output::{BAD, GOOD, ODD, Output, Report},
 };
 use crate::{
-    k8s::reader::Part,
+    k8s::Part,
     model::{
         assess::doctor::{Line, SELINUX, Status, examine},
         text::{counted, escaped},

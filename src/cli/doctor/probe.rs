@@ -13,7 +13,7 @@ use crate::{
         output::{Report, confirm, note},
     },
     daemon::stop_signal,
-    k8s::{probe::Probe, reader::Reader},
+    k8s::{Probe, Reader},
     model::{
         assess::{
             Outcome,
@@ -25,7 +25,7 @@ use crate::{
             },
         },
         cluster::{Read, Snapshot, Unread},
-        storage::sharing::VolumeFiles,
+        storage::VolumeFiles,
         text::{escaped, quoted},
     },
 };
@@ -90,7 +90,7 @@ async fn probe_node(probe: &Probe, pods: &ProbePods, node: &str) -> Vec<Line> {
         ("IDs", results::own_ids(&tenant, &pods.tenant)),
         ("image groups", results::image_groups(&intruder)),
         ("level", results::level(&tenant, &intruder, &pods.tenant)),
-        ("user namespace", Ok(results::user_namespace(&contained))),
+        ("user namespace", results::user_namespace(&contained)),
     ];
     lines_on(&format!("node {node}"), outcomes)
 }

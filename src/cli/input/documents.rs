@@ -4,7 +4,7 @@ use std::{
     cell::Cell,
     collections::BTreeMap,
     fmt,
-    io::{self, BufReader, Read},
+    io::{self, BufRead, BufReader, Cursor, Read},
     marker::PhantomData,
 };
 
@@ -72,8 +72,8 @@ impl<R: Read> Read for CountingLines<'_, R> {
 }
 
 /// kubectl reads YAML 1.1, in which `yes` is true and `010` is 8.
-fn read_yaml<T: FromObject>(text: impl Read) -> Result<Found<T>, String> {
-    let mut text = WithoutOldLineBreaks { text, last_bytes: [0; 3] };
+fn read_yaml<T: FromObject>(text: impl BufRead) -> Result<Found<T>, String> {
+    let mut text = CheckedLines { text, line: Cursor::default() };
     let (mut options, mut found) = (yaml::options(), Found::default());
     options.strict_booleans = false;
     options.legacy_octal_numbers = true;
@@ -85,24 +85,26 @@ fn read_yaml<T: FromObject>(text: impl Read) -> Result<Found<T>, String> {
     Ok(found)
 }
 
-/// Refuses the three more line breaks that kubectl knows. To the library they are text, so a comment could hide a key.
-struct WithoutOldLineBreaks<R> {
+/// Refuses three more line breaks that kubectl knows. To the library they are text, so a comment could hide a key.
+struct CheckedLines<R> {
     text: R,
-    last_bytes: [u8; 3],
+    line: Cursor<String>,
 }
 
-impl<R: Read> Read for WithoutOldLineBreaks<R> {
+impl<R: BufRead> Read for CheckedLines<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.text.read(buffer)?;
-        for &byte in &buffer[..count] {
-            self.last_bytes = [self.last_bytes[1], self.last_bytes[2], byte];
-            if let [_, 0xc2, 0x85] | [0xe2, 0x80, 0xa8 | 0xa9] = self.last_bytes {
+        if self.line.fill_buf()?.is_empty() {
+            let mut line = String::new();
+            self.text.read_line(&mut line)?;
+            if line.contains(['\u{85}', '\u{2028}', '\u{2029}']) {
                 return Err(io::Error::other(
                     "it has U+0085, U+2028 or U+2029; write an ordinary line break",
                 ));
             }
+            // `cat` leaves each file's byte-order mark.
+            self.line = Cursor::new(line.trim_start_matches('\u{feff}').into());
         }
-        Ok(count)
+        self.line.read(buffer)
     }
 }
 

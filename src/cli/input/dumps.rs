@@ -9,7 +9,7 @@ use crate::{
     cli::Result,
     model::{
         text::quoted,
-        values::{namespace::Namespace, tree::Part},
+        values::{Namespace, tree::Part},
     },
 };
 

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::model::{
     storage::files::{Handover, TopFolder},
-    values::ids::Ids,
+    values::Ids,
 };
 
 const SET_ID_BITS: u32 = 0o6000;

@@ -9,7 +9,7 @@ use std::{
 use tempfile::TempDir;
 
 use super::*;
-use crate::model::values::ids::IdRange;
+use crate::model::values::IdRange;
 
 /// What is left to show that the link was removed.
 #[derive(Clone, Copy)]

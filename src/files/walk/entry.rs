@@ -12,7 +12,7 @@ use rustix::fs::{AtFlags, FileType, StatxFlags, StatxTimestamp, statx};
 
 use crate::model::{
     storage::files::{File, FileKind},
-    values::ids::Ids,
+    values::Ids,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

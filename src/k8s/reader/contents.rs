@@ -3,10 +3,7 @@
 //! The API server lists objects in the order of their keys, which begin with the namespace. So one list of each kind,
 //! read side by side, gives each namespace's contents in turn.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    fmt::Debug,
-};
+use std::collections::{BTreeMap, VecDeque};
 
 use k8s_openapi::{
     NamespaceResourceScope,
@@ -16,18 +13,17 @@ use k8s_openapi::{
         policy::v1::PodDisruptionBudget,
     },
 };
-use kube::{Api, Client, Resource, api::ListParams};
-use serde::de::DeserializeOwned;
+use kube::{Api, Client, api::ListParams};
 
-use super::{Listable, Reader};
+use super::Reader;
 use crate::{
     k8s::{
-        api::{ApiError, PAGE_SIZE, call_with_retries},
+        api::{ApiError, Object, PAGE_SIZE, call_with_retries},
         workloads::{self, StoredWorkload},
     },
     model::{
         cluster::{Contents, Limits, Read, WorkloadKind},
-        values::namespace::Namespace,
+        values::Namespace,
     },
 };
 
@@ -100,7 +96,7 @@ impl Lists {
             (kind, list)
         };
         Self {
-            workloads: WorkloadKind::ALL.map(of_kind).into(),
+            workloads: WorkloadKind::ALL.iter().copied().map(of_kind).collect(),
             claims: List::typed("list volume claims", client, namespace),
             ranges: List::typed("list limit ranges", client, namespace),
             quotas: List::typed("list quotas", client, namespace),
@@ -151,27 +147,17 @@ struct List<K> {
     is_in_order: bool,
 }
 
-impl<K: Listable<Scope = NamespaceResourceScope>> List<K> {
+impl<K: Object<DynamicType = (), Scope = NamespaceResourceScope>> List<K> {
     fn typed(action: &'static str, client: &Client, namespace: Option<&str>) -> Self {
-        Self::new(
-            action,
-            namespace.map_or_else(|| Api::all(client.clone()), |name| Api::namespaced(client.clone(), name)),
-        )
+        let in_one = namespace.map(|name| Api::namespaced(client.clone(), name));
+        Self::new(action, in_one.unwrap_or_else(|| Api::all(client.clone())))
     }
 }
 
-impl<K: Resource + Clone + DeserializeOwned + Debug> List<K> {
+impl<K: Object> List<K> {
     fn new(action: &'static str, api: Api<K>) -> Self {
-        let params = ListParams::default().limit(PAGE_SIZE);
-        Self {
-            action,
-            api,
-            params,
-            page: VecDeque::new(),
-            end: None,
-            last_key: String::new(),
-            is_in_order: true,
-        }
+        let (params, (page, last_key)) = (ListParams::default().limit(PAGE_SIZE), Default::default());
+        Self { action, api, params, page, end: None, last_key, is_in_order: true }
     }
 
     /// The objects of `namespace`. Those of the namespaces before it are passed over.

@@ -5,7 +5,6 @@ mod trials;
 
 use std::{
     collections::{BTreeMap, HashMap},
-    fmt::Debug,
     sync::Arc,
 };
 
@@ -21,13 +20,13 @@ use k8s_openapi::{
     },
     jiff::Timestamp,
 };
-use kube::{Api, Client, Resource, ResourceExt, api::ListParams};
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use kube::{Api, Client, ResourceExt, api::ListParams};
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
     CONFIG_NAME, DEPLOYMENT_NAME, LEASE_NAME, LEDGER_NAME, WEBHOOKS_NAME,
-    api::{call_with_retries, for_each_listed},
+    api::{Object, call_with_retries, for_each_listed, list},
     config_map::text_of,
     history::HistoryStore,
     installation::homes,
@@ -35,18 +34,14 @@ use super::{
     namespaces::Namespaces,
 };
 use crate::model::{
-    allocation::{
-        history::History,
-        holdings::Holdings,
-        ledger::{Encoded, Ledger},
-    },
+    allocation::{Encoded, History, Holdings, Ledger},
     cluster::{
         Installation, Labels, Node, OwnDeployment, Read, Snapshot, Unread, Volumes, Webhooks, Why, leader_of,
         revision_of,
     },
     config::Config,
-    storage::fs_group::DriverPolicies,
-    values::namespace::{Name, Namespace},
+    storage::DriverPolicies,
+    values::{Name, Namespace},
 };
 
 /// What a command may ask for. The ledger and the namespaces are always read.
@@ -89,18 +84,16 @@ impl Reader {
             holdings = namespaces.iter().flat_map(BTreeMap::values).cloned().collect();
         }
         let in_force = ledger.as_ref().ok().map(|ledger| ledger.config().clone());
+        let node = |node: &core::Node| (node.name_any(), Node::from(node));
+        let class = |class: &StorageClass| (class.name_any(), class.provisioner.clone());
         Snapshot {
             home: self.home.clone(),
             config: config.map(Arc::new).or(in_force).unwrap_or_else(|| Config::openshift_defaults().into()),
             installation: self.installation(has(Part::Installation), &ledger).await,
             volumes: read_if(has(Part::Volumes), self.volumes(&mut holdings)).await,
             drivers: read_if(has(Part::Drivers), self.drivers()).await,
-            nodes: read_if(
-                has(Part::Nodes),
-                self.by_name("list nodes", |node: &core::Node| Node::from(node)),
-            )
-            .await,
-            classes: read_if(has(Part::Classes), self.classes()).await,
+            nodes: read_if(has(Part::Nodes), self.list("list nodes", node)).await,
+            classes: read_if(has(Part::Classes), self.list("list storage classes", class)).await,
             move_records: read_if(has(Part::MoveRecords), self.move_records()).await,
             ledger,
             namespaces,
@@ -124,7 +117,7 @@ impl Reader {
         mut labels: Option<&mut HashMap<Name, Labels>>,
     ) -> Read<BTreeMap<Name, Namespace>> {
         let (api, mut all) = (Namespaces::new(&self.client).api(), BTreeMap::new());
-        for_each_listed("list namespaces", &api, ListParams::default(), |listed| {
+        for_each_listed("list namespaces", &api, |listed| {
             let namespace = Namespace::from(&listed.metadata);
             if let Some(labels) = &mut labels {
                 labels.insert(namespace.name.clone(), listed.labels().clone());
@@ -138,7 +131,7 @@ impl Reader {
     /// It also adds their marks to `holdings`.
     pub async fn volumes(&self, holdings: &mut Holdings) -> Read<Volumes> {
         let mut volumes = Volumes::default();
-        for_each_listed("list volumes", &Api::all(self.client.clone()), ListParams::default(), |volume| {
+        for_each_listed("list volumes", &Api::all(self.client.clone()), |volume| {
             volumes.insert(volume);
             holdings.volumes.insert(volume.into());
         })
@@ -148,22 +141,13 @@ impl Reader {
 
     async fn drivers(&self) -> Read<DriverPolicies> {
         let (api, mut drivers) = (Api::all(self.client.clone()), DriverPolicies::default());
-        for_each_listed("list CSI drivers", &api, ListParams::default(), |driver| drivers.insert(driver))
-            .await?;
+        for_each_listed("list CSI drivers", &api, |driver| drivers.insert(driver)).await?;
         Ok(drivers)
     }
 
-    async fn classes(&self) -> Read<BTreeMap<String, String>> {
-        self.by_name("list storage classes", |class: &StorageClass| class.provisioner.clone()).await
-    }
-
     async fn move_records(&self) -> Read<HashMap<Box<str>, String>> {
-        let (api, mut records) = (self.in_home::<ConfigMap>(), HashMap::new());
-        for_each_listed("list the records of moves", &api, ListParams::default(), |stored| {
-            records.extend(record_in(stored));
-        })
-        .await?;
-        Ok(records)
+        let records: Vec<_> = list("list the records of moves", &self.in_home(), record_in).await?;
+        Ok(records.into_iter().flatten().collect())
     }
 
     async fn installation(&self, is_asked: bool, ledger: &Read<Ledger>) -> Installation {
@@ -212,7 +196,10 @@ impl Reader {
         Ok(webhooks)
     }
 
-    async fn add_webhooks<K: Listable + Serialize>(&self, webhooks: &mut Webhooks) -> Read<()> {
+    async fn add_webhooks<K: Object<DynamicType = ()> + Serialize>(
+        &self,
+        webhooks: &mut Webhooks,
+    ) -> Read<()> {
         let api = Api::<K>::all(self.client.clone());
         if let Some(stored) =
             call_with_retries("read nsalloc's webhooks", || api.get_opt(WEBHOOKS_NAME)).await?
@@ -239,12 +226,8 @@ impl Reader {
     pub async fn write_failures(&self) -> BTreeMap<String, String> {
         let failed = ListParams::default().fields("reason=WriteFailed,involvedObject.kind=Namespace");
         let api = Api::<Event>::namespaced(self.client.clone(), "default");
-        let events = call_with_retries("list Events", || api.list(&failed)).await;
-        events
-            .into_iter()
-            .flatten()
-            .filter_map(|event| event.involved_object.uid.zip(event.message))
-            .collect()
+        let events = call_with_retries("list Events", || api.list(&failed)).await.into_iter().flatten();
+        events.filter_map(|event| event.involved_object.uid.zip(event.message)).collect()
     }
 
     async fn config_map(&self, action: &'static str, name: &str) -> Read<ConfigMap> {
@@ -253,11 +236,11 @@ impl Reader {
         stored.ok_or_else(|| Unread::missing(format!("the ConfigMap {name} does not exist")))
     }
 
-    fn in_home<K: Listable<Scope = NamespaceResourceScope>>(&self) -> Api<K> {
+    fn in_home<K: Object<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.home)
     }
 
-    async fn get_in_home<K: Listable<Scope = NamespaceResourceScope>>(
+    async fn get_in_home<K: Object<DynamicType = (), Scope = NamespaceResourceScope>>(
         &self,
         action: &'static str,
         name: &str,
@@ -266,20 +249,11 @@ impl Reader {
         Ok(call_with_retries(action, || api.get(name)).await?)
     }
 
-    async fn by_name<K: Listable, T>(
+    async fn list<K: Object<DynamicType = ()>, T>(
         &self,
         action: &'static str,
-        keep: impl Fn(&K) -> T,
+        keep: fn(&K) -> (String, T),
     ) -> Read<BTreeMap<String, T>> {
-        let (api, mut all) = (Api::<K>::all(self.client.clone()), BTreeMap::new());
-        for_each_listed(action, &api, ListParams::default(), |object| {
-            all.insert(object.name_any(), keep(object));
-        })
-        .await?;
-        Ok(all)
+        Ok(list(action, &Api::all(self.client.clone()), keep).await?)
     }
 }
-
-trait Listable: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug {}
-
-impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug> Listable for K {}

@@ -15,8 +15,8 @@ use crate::{
     },
     model::{
         assess::probe::pods::plain_pod,
-        cluster::{Feature, Read, Snapshot, Trials, Unread, Workload, WorkloadKind},
-        values::namespace::{Namespace, POOL_LABEL},
+        cluster::{Read, Snapshot, Trials, Unread, Workload, WorkloadKind},
+        values::{Namespace, POOL_LABEL},
     },
 };
 
@@ -36,9 +36,9 @@ impl Reader {
 
     async fn missing_permissions(&self, cluster: &Snapshot) -> Read<Vec<String>> {
         let own = cluster.installation.deployment.as_ref()?;
-        let issues_certificates = own.has(Feature::Webhooks)?.then_some(own.has(Feature::OwnCertificate)?);
-        let needs = permissions::needs(&self.home, issues_certificates, own.has(Feature::HoldVolumes)?);
-        Ok(permissions::lacked_by_account(&self.client, &self.home, &own.account, &needs).await?)
+        let issues_certificates = own.has("webhooks")?.then_some(own.has("own-certificate")?);
+        let needs = permissions::needs(&self.home, issues_certificates, own.has("hold-volumes")?);
+        Ok(permissions::lacking(&self.client, Some((&self.home, &own.account)), &needs).await?)
     }
 
     async fn certificate(&self) -> Read<[Vec<u8>; 2]> {
@@ -54,13 +54,11 @@ impl Reader {
             cluster.ledger.as_ref()?.roomiest_pool().map(|pool| [(POOL_LABEL.into(), pool.into())].into());
         let (api, dry_run) =
             (Api::all(self.client.clone()), PostParams { dry_run: true, ..PostParams::default() });
+        let need = [("create", "namespaces".into(), None)];
+        let may_create = permissions::lacking(&self.client, None, &need).await?.is_empty();
         match call("create a namespace as a dry run", api.create(&dry_run, &probe)).await {
             // A policy may forbid the annotations that a namespace is born with.
-            Err(error)
-                if error.code() == Some(403) && permissions::may_create_namespaces(&self.client).await? =>
-            {
-                Err(Unread::failed(error.to_string()))
-            }
+            Err(error) if error.code() == Some(403) && may_create => Err(Unread::failed(error.to_string())),
             born => Ok(Namespace::from(&born?.metadata)),
         }
     }

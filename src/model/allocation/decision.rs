@@ -5,12 +5,7 @@ use super::{
     own_group::check_for_isolate,
     problem::Problem,
 };
-use crate::model::values::{
-    Key, Values, Written,
-    geometry::{Block, Geometry, NoPool},
-    namespace::Name,
-    pod_mode::PodMode,
-};
+use crate::model::values::{Block, Geometry, Key, Name, NoPool, PodMode, Values, Written};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Decision {
@@ -130,7 +125,7 @@ mod tests {
     use crate::model::{
         config::Config,
         fixtures::{config, namespace, volume, written},
-        values::namespace::Namespace,
+        values::Namespace,
     };
 
     const BLOCK_1: [&str; 3] = ["1000010000/10000", "1000010000/10000", "s0:c3,c2"];

@@ -3,9 +3,8 @@
 use crate::model::{
     text::quoted,
     values::{
-        Key, Malformed, Written,
-        namespace::{FS_GROUP_LABEL, GROUP_ANNOTATION, Namespace, SHARED_ANNOTATION},
-        pod_mode::{NoSuchMode, PODS_LABEL, PodMode, is_weakening, name_of},
+        FS_GROUP_LABEL, GROUP_ANNOTATION, Key, Malformed, Namespace, NoSuchMode, PODS_LABEL, PodMode,
+        SHARED_ANNOTATION, Written, is_weakening, name_of,
     },
 };
 

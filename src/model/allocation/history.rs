@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{holdings::Holder, volumes::Volume};
 use crate::model::{
     text::joined,
-    values::{Key, Values, Written, ids::IdRange, namespace::Name},
+    values::{IdRange, Key, Name, Values, Written},
 };
 
 /// A ConfigMap takes 1 MiB.

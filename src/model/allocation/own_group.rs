@@ -2,13 +2,7 @@
 
 use crate::model::{
     text::joined,
-    values::{
-        Values,
-        geometry::Geometry,
-        ids::IdRange,
-        namespace::{BadOwnGroup, Namespace},
-        pod_mode::PodMode,
-    },
+    values::{BadOwnGroup, Geometry, IdRange, Namespace, PodMode, Values},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -3,13 +3,7 @@
 use super::{holdings::Overlap, ledger::Refusal, own_group::NoOwnGroup};
 use crate::model::{
     text::joined,
-    values::{
-        Malformed,
-        geometry::NoPool,
-        ids::IdRange,
-        namespace::{BadOwnGroup, SHARED_ANNOTATION},
-        pod_mode::NoSuchMode,
-    },
+    values::{BadOwnGroup, IdRange, Malformed, NoPool, NoSuchMode, SHARED_ANNOTATION},
 };
 
 pub const RE_OWN_OR_REASSIGN: &str = "re-own those files with `nsalloc chown` and then remove the volume's annotation \

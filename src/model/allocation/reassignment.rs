@@ -8,13 +8,7 @@ use super::{
 use crate::model::{
     config::OnConflict,
     text::joined,
-    values::{
-        Key, Malformed, Written,
-        geometry::Geometry,
-        ids::IdRange,
-        level::Level,
-        namespace::{Name, Namespace},
-    },
+    values::{Geometry, IdRange, Key, Level, Malformed, Name, Namespace, Written},
 };
 
 pub enum Target<'a> {

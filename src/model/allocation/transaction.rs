@@ -15,11 +15,7 @@ use super::{
 };
 use crate::model::{
     config::OnConflict,
-    values::{
-        Values, Written,
-        geometry::{Geometry, NoPool},
-        namespace::Namespace,
-    },
+    values::{Geometry, Namespace, NoPool, Values, Written},
 };
 
 /// What to do about keys that the wanted values lack.

@@ -8,12 +8,7 @@ use super::{
 };
 use crate::model::{
     text::joined,
-    values::{
-        Values,
-        geometry::{Geometry, Section},
-        ids::IdRange,
-        namespace::Name,
-    },
+    values::{Geometry, IdRange, Name, Section, Values},
 };
 
 impl Volume {

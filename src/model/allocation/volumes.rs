@@ -6,13 +6,7 @@ use k8s_openapi::api::core::v1::PersistentVolume;
 
 use crate::model::{
     text::joined,
-    values::{
-        Values,
-        geometry::{Blocks, Geometry},
-        ids::IdRange,
-        level::Level,
-        namespace::Name,
-    },
+    values::{Blocks, Geometry, IdRange, Level, Name, Values},
 };
 
 pub const NAMESPACE_ANNOTATION: &str = "nsalloc.dev/namespace";

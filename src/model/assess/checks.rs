@@ -24,13 +24,11 @@ fn host_paths(cluster: &Snapshot) -> Read<Outcome> {
     for (namespace, mode) in cluster.tenants()? {
         let level = cluster.label(namespace, "pod-security.kubernetes.io/enforce");
         if !mode.keeps_tenants_apart() && !matches!(level, Some("baseline" | "restricted")) {
+            let message = "no Pod Security label keeps pods from mounting any file of a node";
             findings.push(
-                Finding::fault(
-                    "host-paths",
-                    "no Pod Security label keeps pods from mounting any file of a node",
-                )
-                .of(&namespace.name)
-                .remedy("add the label pod-security.kubernetes.io/enforce=baseline, or use isolate"),
+                Finding::fault("host-paths", message)
+                    .of(&namespace.name)
+                    .remedy("add the label pod-security.kubernetes.io/enforce=baseline, or use isolate"),
             );
         }
     }

@@ -39,14 +39,8 @@ pub struct Line {
 
 impl Line {
     fn plain(name: &'static str, status: Status, message: &str, way_out: Option<&str>) -> Self {
-        Self {
-            name,
-            on: None,
-            status,
-            message: message.into(),
-            way_out: way_out.map(Into::into),
-            findings: Vec::new(),
-        }
+        let (message, way_out) = (message.into(), way_out.map(Into::into));
+        Self { name, on: None, status, message, way_out, findings: Vec::new() }
     }
 
     pub fn new(name: &'static str, outcome: Read<Outcome>) -> Self {
@@ -55,7 +49,7 @@ impl Line {
             Err(unread) if unread.why == Why::Skipped => {
                 return Self::plain(name, Status::Skipped, &unread.cause, None);
             }
-            Err(unread) => Finding::from(&unread).remedy(health::remedy_for(unread.why)).into(),
+            Err(unread) => Outcome::new([Finding::from(&unread).remedy(health::remedy_for(unread.why))], ""),
         };
         let worst = findings.iter().map(|finding| finding.severity).max();
         let status = match worst {
@@ -99,7 +93,7 @@ pub fn examine(cluster: &Snapshot, trials: &Trials) -> Vec<Line> {
         _ => None,
     };
     if let Some(finding) = installed {
-        return vec![Line::new("installation", Ok(finding.into()))];
+        return vec![Line::new("installation", finding.into())];
     }
     let of_health = health::CHECKS.iter().map(|(name, check)| Line::new(name, check(cluster, trials)));
     let of_namespaces = CHECKS.iter().map(|(name, check)| Line::new(name, check(cluster)));

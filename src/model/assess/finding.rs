@@ -4,7 +4,11 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::model::{cluster::Unread, pods::Violation, values::namespace::Name};
+use crate::model::{
+    cluster::{Read, Unread},
+    pods::Violation,
+    values::Name,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -129,8 +133,9 @@ impl Outcome {
     }
 }
 
-impl From<Finding> for Outcome {
+/// For a check that ends at one finding.
+impl From<Finding> for Read<Outcome> {
     fn from(finding: Finding) -> Self {
-        Self::new([finding], "")
+        Ok(Outcome::new([finding], ""))
     }
 }

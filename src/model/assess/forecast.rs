@@ -5,17 +5,10 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::model::{
-    allocation::{
-        holdings::Holdings,
-        ledger::{Ledger, UnsafeChange},
-    },
+    allocation::{Holdings, Ledger, UnsafeChange},
     config::Config,
     text::{counted, first_few},
-    values::{
-        Values,
-        geometry::{Blocks, Geometry, Section, ranks, roomiest_mcs_offset},
-        namespace::Name,
-    },
+    values::{Blocks, Geometry, Name, Section, Values, ranks, roomiest_mcs_offset},
 };
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize)]

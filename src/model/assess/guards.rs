@@ -4,10 +4,7 @@ use super::{Finding, Outcome};
 use crate::model::{
     cluster::{APPLY_AGAIN, Labels, Read, Snapshot, Unread, Webhooks, selects},
     text::joined,
-    values::{
-        namespace::Namespace,
-        pod_mode::{PODS_LABEL, PodMode},
-    },
+    values::{Namespace, PODS_LABEL, PodMode},
 };
 
 type IsNeeded = fn(PodMode) -> bool;
@@ -125,12 +122,10 @@ pub fn against_default(webhooks: &Webhooks, default: PodMode) -> impl Iterator<I
         |name| webhooks.get(name).is_some_and(|webhook| selects(&webhook.namespaces, &Labels::new()));
     BY_MODE.into_iter().filter(move |&(name, is_needed)| is_selected(name) != is_needed(default)).map(
         move |(name, _)| {
-            Finding::fault(
-                "wrong-default",
-                format!("the selector disagrees with the default mode, {default}"),
-            )
-            .on(format_args!("{name}.nsalloc.dev"))
-            .remedy(APPLY_AGAIN)
+            let message = format!("the selector disagrees with the default mode, {default}");
+            Finding::fault("wrong-default", message)
+                .on(format_args!("{name}.nsalloc.dev"))
+                .remedy(APPLY_AGAIN)
         },
     )
 }

@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use super::{Finding, Outcome, Severity, guards, status::why_not_in_force};
 use crate::model::{
     certificate::{Pair, service_name},
-    cluster::{APPLY_AGAIN, Feature, Read, Snapshot, Trials, Unread, Webhooks, Why},
+    cluster::{APPLY_AGAIN, Read, Snapshot, Trials, Unread, Webhooks, Why},
     pods::{Stage, Submission, Tenant},
-    storage::provisioners::{serves_disks, serves_files},
+    storage::{serves_disks, serves_files},
     text::{first_few, joined},
-    values::pod_mode::PodMode,
+    values::PodMode,
 };
 
 const OLDEST_MINOR: u32 = 30;
@@ -44,7 +44,7 @@ pub fn remedy_for(why: Why) -> &'static str {
 }
 
 fn webhooks(cluster: &Snapshot) -> Read<&Webhooks> {
-    if cluster.installation.deployment.as_ref().is_ok_and(|own| own.has(Feature::Webhooks) == Ok(false)) {
+    if cluster.installation.deployment.as_ref().is_ok_and(|own| own.has("webhooks") == Ok(false)) {
         return Err(Unread::skipped("the webhooks are switched off"));
     }
     Ok(cluster.installation.webhooks.as_ref()?)
@@ -54,17 +54,15 @@ fn replicas(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
     let own = cluster.installation.deployment.as_ref()?;
     let message = format!("{} of {} are ready", own.ready_replicas, own.replicas);
     let is_short = own.ready_replicas < own.replicas.max(1);
-    Ok(Outcome::new(
-        is_short.then(|| Finding::fault("replicas-not-ready", &message).remedy(READ_THE_LOG)),
-        &message,
-    ))
+    let finding = Finding::fault("replicas-not-ready", &message).remedy(READ_THE_LOG);
+    Ok(Outcome::new(is_short.then_some(finding), message))
 }
 
 fn leader(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
-    Ok(match cluster.installation.leader.as_ref()? {
-        Some(leader) => Outcome::passed(leader),
+    match cluster.installation.leader.as_ref()? {
+        Some(leader) => Ok(Outcome::passed(leader)),
         None => Finding::fault("no-leader", "no replica leads").remedy(READ_THE_LOG).into(),
-    })
+    }
 }
 
 fn ledger(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
@@ -77,13 +75,13 @@ fn ledger(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
             Finding::fault("no-ledger", unread).remedy("a running nsalloc makes a new one within two minutes")
         }
     };
-    Ok(finding.into())
+    finding.into()
 }
 
 fn configuration(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
     if let Some(cause) = why_not_in_force(cluster)? {
         let finding = Finding::fault("config-not-in-force", cause);
-        return Ok(finding.remedy("correct it, and try it with `nsalloc config check`").into());
+        return finding.remedy("correct it, and try it with `nsalloc config check`").into();
     }
     let warn =
         |text| Finding::warning("odd-config", text).remedy("change the configuration, unless that is meant");
@@ -91,12 +89,11 @@ fn configuration(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
 }
 
 fn permissions(_: &Snapshot, trials: &Trials) -> Read<Outcome> {
-    let missing = trials.missing_permissions.as_ref()?;
-    let finding = Finding::fault("missing-permissions", format!("nsalloc may not: {}", first_few(missing)));
-    Ok(Outcome::new(
-        (!missing.is_empty()).then(|| finding.remedy(APPLY_AGAIN)),
-        "nsalloc has all that it needs",
-    ))
+    let message = match trials.missing_permissions.as_deref()? {
+        [] => return Ok(Outcome::passed("nsalloc has all that it needs")),
+        missing => format!("nsalloc may not: {}", first_few(missing)),
+    };
+    Finding::fault("missing-permissions", message).remedy(APPLY_AGAIN).into()
 }
 
 fn certificate(cluster: &Snapshot, trials: &Trials) -> Read<Outcome> {
@@ -108,7 +105,7 @@ fn certificate(cluster: &Snapshot, trials: &Trials) -> Read<Outcome> {
     };
     let days = match check(None) {
         Ok(ends) => ends.duration_since(trials.now).unwrap_or_default().as_secs() / (24 * 3600),
-        Err(flaw) => return Ok(Finding::fault("bad-certificate", flaw).remedy(REMEDY).into()),
+        Err(flaw) => return Finding::fault("bad-certificate", flaw).remedy(REMEDY).into(),
     };
     let untrusting = webhooks.all.iter().filter_map(|webhook| {
         let flaw =
@@ -122,44 +119,38 @@ fn versions(cluster: &Snapshot, trials: &Trials) -> Read<Outcome> {
     let (client, server) = (env!("CARGO_PKG_VERSION"), &cluster.installation.deployment.as_ref()?.version);
     let kubernetes = trials.kubernetes_version.as_ref()?;
     let message = format!("this command is {client}, the installation {server}, and Kubernetes {kubernetes}");
-    Ok(if kubernetes.split('.').nth(1).and_then(|minor| minor.parse().ok()) < Some(OLDEST_MINOR) {
-        Finding::fault("old-kubernetes", message).remedy("upgrade Kubernetes to 1.30 or later").into()
-    } else if client != server {
-        Finding::fault("other-version", message)
-            .remedy("use the command of the installed release, or upgrade the installation")
-            .into()
-    } else {
-        Outcome::passed(message)
-    })
+    if kubernetes.split('.').nth(1).and_then(|minor| minor.parse().ok()) < Some(OLDEST_MINOR) {
+        return Finding::fault("old-kubernetes", message)
+            .remedy("upgrade Kubernetes to 1.30 or later")
+            .into();
+    }
+    let remedy = "use the command of the installed release, or upgrade the installation";
+    let finding = Finding::fault("other-version", &message).remedy(remedy);
+    Ok(Outcome::new((client != server).then_some(finding), message))
 }
 
 fn new_namespaces(cluster: &Snapshot, trials: &Trials) -> Read<Outcome> {
-    if webhooks(cluster)?.get("birth").is_none() {
-        return Err(Unread::skipped(
-            "the webhook for births is off, so they get their values a moment later",
-        ));
+    let is_off = "the webhook for births is off, so they get their values a moment later";
+    webhooks(cluster)?.get("birth").ok_or(Unread::skipped(is_off))?;
+    let remedy = format!("{OPEN_THE_PORT}, and see that a pool has room");
+    match trials.new_namespace.as_ref()?.written.values().range {
+        Some(range) => Ok(Outcome::passed(format!("a dry run is born with {range}"))),
+        None => Finding::fault("born-bare", "a dry run gets no values").remedy(remedy).into(),
     }
-    Ok(match trials.new_namespace.as_ref()?.written.values().range {
-        Some(range) => Outcome::passed(format!("a dry run is born with {range}")),
-        None => Finding::fault("born-bare", "a dry run gets no values")
-            .remedy(format!("{OPEN_THE_PORT}, and see that a pool has room"))
-            .into(),
-    })
 }
 
 fn new_pods(cluster: &Snapshot, trials: &Trials) -> Read<Outcome> {
     webhooks(cluster)?;
     let pod = trials.new_pod.as_ref()?;
-    let subject = format!("a dry run in {}", pod.namespace());
-    Ok(match pod.pod.spec.run_as() {
-        _ if pod.pod.spec.has_user_namespace() => Outcome::passed(format!("{subject} gets a user namespace")),
-        (Some(uid), _) => Outcome::passed(format!("{subject} gets the UID {uid}")),
-        (None, _) => {
-            Finding::fault("pod-not-filled", format!("{subject} gets neither a UID nor a user namespace"))
-                .remedy(OPEN_THE_PORT)
-                .into()
-        }
-    })
+    let gets = |what: &str| format!("a dry run in {} gets {what}", pod.namespace());
+    if pod.pod.spec.has_user_namespace() {
+        return Ok(Outcome::passed(gets("a user namespace")));
+    }
+    let finding = Finding::fault("pod-not-filled", gets("neither a UID nor a user namespace"));
+    match pod.pod.spec.run_as() {
+        (Some(uid), _) => Ok(Outcome::passed(gets(&format!("the UID {uid}")))),
+        (None, _) => finding.remedy(OPEN_THE_PORT).into(),
+    }
 }
 
 fn selectors(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
@@ -168,33 +159,23 @@ fn selectors(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
 
 fn default_mode(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
     let (webhooks, mode) = (webhooks(cluster)?, cluster.installation.default_mode()?);
-    Ok(Outcome::new(
-        guards::against_default(webhooks, mode),
-        format!("it is {mode}, and the selectors agree"),
-    ))
+    let passed = format!("it is {mode}, and the selectors agree");
+    Ok(Outcome::new(guards::against_default(webhooks, mode), passed))
 }
 
 /// Those that need the node, in a namespace that has a mode only by default.
 fn daemon_sets(cluster: &Snapshot, trials: &Trials) -> Read<Outcome> {
-    let tenants = cluster.tenants()?.into_iter();
-    let unlabelled: BTreeSet<&str> = tenants
-        .filter(|(namespace, _)| namespace.pods.is_none())
-        .map(|(namespace, _)| &*namespace.name)
-        .collect();
-    let mut findings = Vec::new();
-    for set in trials.daemon_sets.as_ref()?.iter().filter(|set| unlabelled.contains(set.namespace())) {
-        let Ok(tenant) = Tenant::new(cluster.namespace(set.namespace())?, &cluster.config) else { continue };
+    const REMEDY: &str = "label their namespaces nsalloc.dev/pods=off, before a node restarts their pods";
+    let (tenants, mut findings) = (cluster.tenants()?, Vec::new());
+    for set in trials.daemon_sets.as_ref()? {
+        let own = tenants.iter().find(|(own, _)| *own.name == *set.namespace() && own.pods.is_none());
+        let Some(Ok(tenant)) = own.map(|(own, _)| Tenant::new(own, &cluster.config)) else { continue };
         // That mode refuses nothing else, and looks at no shared files.
         let draft = Submission::new(set.next_pod(None), Stage::Draft, None);
         if !tenant.judge(draft, PodMode::Contain).violations.is_empty() {
-            findings.push(
-                Finding::warning(
-                    "daemon-set-under-default",
-                    "the default mode reaches pods that need the node",
-                )
-                .on(format_args!("{}/{}", set.namespace(), set.name()))
-                .remedy("label their namespaces nsalloc.dev/pods=off, before a node restarts their pods"),
-            );
+            let message = "the default mode reaches pods that need the node";
+            let name = format!("{}/{}", set.namespace(), set.name());
+            findings.push(Finding::warning("daemon-set-under-default", message).on(name).remedy(REMEDY));
         }
     }
     Ok(Outcome::new(findings, "the default mode reaches none that needs the node"))
@@ -203,9 +184,8 @@ fn daemon_sets(cluster: &Snapshot, trials: &Trials) -> Read<Outcome> {
 fn revision(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
     let webhooks = webhooks(cluster)?;
     if webhooks.revisions.len() < 2 {
-        return Ok(Finding::fault("no-webhooks", "a webhook configuration does not exist")
-            .remedy(APPLY_AGAIN)
-            .into());
+        let message = "a webhook configuration does not exist";
+        return Finding::fault("no-webhooks", message).remedy(APPLY_AGAIN).into();
     }
     Ok(Outcome::new(guards::outdated(webhooks), "the configurations are current"))
 }
@@ -219,16 +199,15 @@ fn unfit_nodes(cluster: &Snapshot, mode: PodMode, remedy: &str) -> Read<Vec<Find
     let severity = if cluster.has_tenant_under(mode)? { Severity::Fault } else { Severity::Warning };
     let unfit = nodes.iter().filter(|(_, node)| !node.suits(mode, &cluster.config.pods));
     let message = format!("pods under {mode} cannot run there");
-    Ok(unfit
-        .map(|(name, _)| Finding::new(severity, "unfit-node", &message).on(name).remedy(remedy))
-        .collect())
+    let finding = Finding::new(severity, "unfit-node", message).remedy(remedy);
+    Ok(unfit.map(|(name, _)| finding.clone().on(name)).collect())
 }
 
 fn strict_groups(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
     if !cluster.ledger.as_ref()?.config().pods.strict_groups {
         let finding =
             Finding::warning("loose-groups", "pods.strictGroups is false, so an image can add any group");
-        return Ok(finding.remedy("remove that key once the nodes allow it").into());
+        return finding.remedy("remove that key once the nodes allow it").into();
     }
     let remedy = "use Kubernetes 1.33 with containerd 2.0 or CRI-O 1.31, or set pods.strictGroups: false";
     Ok(Outcome::new(unfit_nodes(cluster, PodMode::Isolate, remedy)?, "all support supplementalGroupsPolicy"))
@@ -265,29 +244,21 @@ fn private_classes(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
             }
             Some(_) => return None,
         };
-        Some(
-            Finding::fault("class-not-private", doubt)
-                .on(name)
-                .remedy("take them out of pods.privateStorageClasses"),
-        )
+        let remedy = "take them out of pods.privateStorageClasses";
+        Some(Finding::fault("class-not-private", doubt).on(name).remedy(remedy))
     };
     Ok(Outcome::new(listed.iter().filter_map(doubt_about), "each exists, and none looks shared"))
 }
 
 fn pools(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
-    let usages = cluster.ledger.as_ref()?.usages();
-    let nearly_full = usages.filter(|(pool, usage)| {
-        !pool.is_closed && usage.free * 10 < usage.taken + usage.resting + usage.free
-    });
-    let findings = nearly_full.map(|(pool, usage)| {
-        Finding::fault(
-            "pool-nearly-full",
-            format!("it has {} free, which is less than a tenth of its blocks", usage.free),
-        )
-        .on(&pool.name)
-        .remedy(
-            "extend its uidRange, or add a pool, make that the default, and give the full one closed: true",
-        )
-    });
+    let remedy =
+        "extend its uidRange, or add a pool, make that the default, and give the full one closed: true";
+    let mut findings = Vec::new();
+    for (pool, usage) in cluster.ledger.as_ref()?.usages() {
+        if !pool.is_closed && usage.free * 10 < usage.taken + usage.resting + usage.free {
+            let message = format!("it has {} free, which is less than a tenth of its blocks", usage.free);
+            findings.push(Finding::fault("pool-nearly-full", message).on(&pool.name).remedy(remedy));
+        }
+    }
     Ok(Outcome::new(findings, "each open one has a tenth or more of its blocks free"))
 }

@@ -8,7 +8,7 @@ use super::{Finding, Severity, guards, pods::TenantView, sharing};
 use crate::model::{
     cluster::{Read, Snapshot, Workload},
     pods::{Claim, Rule},
-    values::{namespace::Namespace, pod_mode::PodMode},
+    values::{Namespace, PodMode},
 };
 
 const FOR_MANY_NODES: &str =

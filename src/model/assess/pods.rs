@@ -14,9 +14,9 @@ use crate::model::{
         Change, Claim, Judgement, NotPrivate, Pod, PodSpec, Rule, RunningPod, SharedFiles, Stage, Submission,
         Tenant, Violation,
     },
-    storage::{fs_group::DriverPolicies, sharing::StoredVolume},
+    storage::{DriverPolicies, StoredVolume},
     text::{escaped, quoted},
-    values::{namespace::Namespace, pod_mode::PodMode},
+    values::{Namespace, PodMode},
 };
 
 /// The claims that are not private, by name.

@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use super::{Finding, Outcome};
 use crate::model::{
     cluster::{Read, Snapshot, Volumes},
-    storage::sharing::StoredVolume,
+    storage::StoredVolume,
     text::{counted, first_few, quoted},
-    values::pod_mode::PodMode,
+    values::PodMode,
 };
 
 /// The other namespaces that can mount some of a tenant's files. Those on its released volumes are still its own.
@@ -63,12 +63,10 @@ pub fn check_relabelling(cluster: &Snapshot) -> Read<Outcome> {
     let local = shared(volumes).filter(|(volume, ..)| volumes.details(volume).is_local);
     let findings = local.map(|(volume, tenant, other)| {
         let name = quoted(&volume.name);
-        Finding::warning(
-            "relabelling",
-            format!("where SELinux is enforcing, a mount of volume {name} locks {other} out"),
-        )
-        .of(tenant)
-        .remedy("give each tenant a folder of its own, or share the files over NFS")
+        let message = format!("where SELinux is enforcing, a mount of volume {name} locks {other} out");
+        Finding::warning("relabelling", message)
+            .of(tenant)
+            .remedy("give each tenant a folder of its own, or share the files over NFS")
     });
     Ok(Outcome::new(findings, "tenants share no local volume"))
 }
@@ -79,10 +77,8 @@ pub fn exceptions(volumes: &Volumes, tenant: &str, mode: PodMode) -> Vec<Finding
     for volume in volumes_of(volumes, tenant) {
         let (name, sharers) = (quoted(&volume.name), || volumes.files.sharers(volume, tenant));
         if let Some(group) = volumes.details(volume).group {
-            exceptions.push(Finding::warning(
-                "volume-group",
-                format!("volume {name} gives its pods the group {group}"),
-            ));
+            let message = format!("volume {name} gives its pods the group {group}");
+            exceptions.push(Finding::warning("volume-group", message));
         }
         if let Some(free) = sharers().find(|other| other.tenant().is_none()) {
             let message =

@@ -1,6 +1,6 @@
 //! Whether two clusters can hand out the same values.
 
-use crate::model::values::{geometry::Geometry, ids::IdRange, level::Level};
+use crate::model::values::{Geometry, IdRange, Level};
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Meeting {

@@ -16,11 +16,7 @@ use super::{
 use crate::model::{
     cluster::{Contents, Read, Snapshot, WorkloadKind},
     text::{first_few, joined},
-    values::{
-        ids::IdRange,
-        namespace::{Name, Namespace},
-        pod_mode::{PodMode, name_of},
-    },
+    values::{IdRange, Name, Namespace, PodMode, name_of},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, strum::Display)]
@@ -85,10 +81,8 @@ fn try_to_inspect(
     inspection.findings.extend(exceptions.into_iter().map(|(id, message)| Finding::warning(id, message)));
     inspection.findings.extend(sharing::exceptions(view.volumes, &namespace.name, mode));
     if mode.gives_own_uid() && !cluster.config.pods.strict_groups {
-        inspection.findings.push(Finding::warning(
-            "loose-groups",
-            "pods.strictGroups is false, so an image can add any group",
-        ));
+        let message = "pods.strictGroups is false, so an image can add any group";
+        inspection.findings.push(Finding::warning("loose-groups", message));
     }
     let templates = contents.tops().filter(|top| top.kind != WorkloadKind::Pod && !top.is_old_revision());
     let refused = templates

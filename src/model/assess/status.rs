@@ -5,12 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::model::{
-    allocation::{
-        decision::{Decision, decide},
-        ledger::Ledger,
-        problem::Problem,
-        volume_holds::VolumeHolds,
-    },
+    allocation::{Decision, Ledger, Problem, VolumeHolds, decide},
     cluster::{Read, Snapshot, Why},
 };
 

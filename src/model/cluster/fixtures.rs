@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json, value::to_raw_value};
 
 use super::*;
-use crate::model::values::geometry::Blocks;
+use crate::model::values::Blocks;
 
 /// The Deployment and the webhook configurations, as they are shipped.
 static SHIPPED: LazyLock<Vec<Value>> = LazyLock::new(|| {
@@ -73,7 +73,7 @@ pub fn node(name: &str, has_features: bool) -> Value {
 }
 
 pub fn read_workload(object: &Value) -> Option<Workload> {
-    let kind = WorkloadKind::ALL.into_iter().find(|kind| object["kind"] == kind.name())?;
+    let kind = *WorkloadKind::ALL.iter().find(|kind| object["kind"] == kind.name())?;
     let [spec, status] =
         ["spec", "status"].map(|key| object.get(key).map(|part| to_raw_value(part).unwrap()));
     Some(Workload::read(kind, typed(&object["metadata"]), spec, status.as_deref()).unwrap())

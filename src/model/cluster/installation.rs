@@ -10,7 +10,7 @@ use k8s_openapi::{
 use super::{Read, Unread, Webhooks, Why, Workload};
 use crate::model::{
     config::Config,
-    values::{namespace::Namespace, pod_mode::PodMode},
+    values::{Namespace, PodMode},
 };
 
 pub const APPLY_AGAIN: &str = "upgrade the chart, or apply the manifests again";
@@ -43,14 +43,6 @@ impl Installation {
 
 fn is_older() -> Unread {
     Unread::failed("the installation is older than this command; upgrade it first")
-}
-
-/// What an installation may have switched off, and what then needs no permissions.
-#[derive(Clone, Copy)]
-pub enum Feature {
-    Webhooks,
-    OwnCertificate,
-    HoldVolumes,
 }
 
 #[derive(Debug, Clone)]
@@ -86,13 +78,9 @@ impl From<Deployment> for OwnDeployment {
 }
 
 impl OwnDeployment {
-    pub fn has(&self, feature: Feature) -> Read<bool> {
-        let name = match feature {
-            Feature::Webhooks => "webhooks",
-            Feature::OwnCertificate => "own-certificate",
-            Feature::HoldVolumes => "hold-volumes",
-        };
-        Ok(self.features.as_ref().ok_or_else(is_older)?.split(',').any(|listed| listed == name))
+    /// Whether `webhooks`, `own-certificate` or `hold-volumes` is on. One that is off needs no permissions.
+    pub fn has(&self, feature: &str) -> Read<bool> {
+        Ok(self.features.as_ref().ok_or_else(is_older)?.split(',').any(|listed| listed == feature))
     }
 }
 

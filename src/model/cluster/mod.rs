@@ -21,7 +21,7 @@ use std::{
 };
 
 pub use contents::{Contents, Limits};
-pub use installation::{APPLY_AGAIN, Feature, Installation, OwnDeployment, Trials, leader_of};
+pub use installation::{APPLY_AGAIN, Installation, OwnDeployment, Trials, leader_of};
 pub use node::Node;
 pub use unread::{Read, Unread, Why};
 pub use volumes::{VolumeDetails, Volumes};
@@ -29,14 +29,11 @@ pub use webhooks::{Labels, REVISION, Webhook, Webhooks, revision_of, selects};
 pub use workload::{ADOPT_POD_PREFIX, Workload, WorkloadKind, uninjected};
 
 use super::{
-    allocation::{holdings::Holdings, ledger::Ledger},
+    allocation::{Holdings, Ledger},
     config::Config,
-    storage::fs_group::DriverPolicies,
+    storage::DriverPolicies,
     text::quoted,
-    values::{
-        namespace::{Name, Namespace},
-        pod_mode::{ModeLabel, PODS_LABEL, PodMode},
-    },
+    values::{ModeLabel, Name, Namespace, PODS_LABEL, PodMode},
 };
 
 pub struct Snapshot {

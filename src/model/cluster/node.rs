@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::core::v1 as core;
 
-use crate::model::{config::PodSettings, values::pod_mode::PodMode};
+use crate::model::{config::PodSettings, values::PodMode};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Node {

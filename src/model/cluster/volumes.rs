@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use k8s_openapi::api::core::v1::PersistentVolume;
 
 use crate::model::{
-    allocation::volumes::Volume,
+    allocation::Volume,
     pods::class_of,
-    storage::sharing::{StoredVolume, VolumeFiles},
-    values::{ids::IdRange, namespace::Name},
+    storage::{StoredVolume, VolumeFiles},
+    values::{IdRange, Name},
 };
 
 const GROUP_ANNOTATION: &str = "pv.beta.kubernetes.io/gid";

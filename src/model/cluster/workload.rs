@@ -18,7 +18,7 @@ use crate::model::pods::{Claim, Pod, PodSpec};
 /// That of the pods in which `adopt` runs as root. The chart's webhook configuration names it too.
 pub const ADOPT_POD_PREFIX: &str = "nsalloc-adopt-";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
 pub enum WorkloadKind {
     Deployment,
     StatefulSet,
@@ -31,49 +31,24 @@ pub enum WorkloadKind {
 }
 
 impl WorkloadKind {
-    pub const ALL: [Self; 8] = [
-        Self::Deployment,
-        Self::StatefulSet,
-        Self::ReplicaSet,
-        Self::ReplicationController,
-        Self::DaemonSet,
-        Self::CronJob,
-        Self::Job,
-        Self::Pod,
-    ];
+    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Deployment => "Deployment",
-            Self::StatefulSet => "StatefulSet",
-            Self::ReplicaSet => "ReplicaSet",
-            Self::ReplicationController => "ReplicationController",
-            Self::DaemonSet => "DaemonSet",
-            Self::CronJob => "CronJob",
-            Self::Job => "Job",
-            Self::Pod => "Pod",
-        }
+        self.into()
     }
 
     /// As kubectl takes it: in any case, in the plural, with its group, or by its short name.
     pub fn named(text: &str) -> Option<Self> {
-        let word = text.split('.').next().unwrap_or_default().to_lowercase();
-        Self::ALL.into_iter().find(|kind| {
-            let name = kind.name().to_lowercase();
-            [&name, &format!("{name}s"), kind.short_name()].contains(&word.as_str())
-        })
-    }
-
-    fn short_name(self) -> &'static str {
-        match self {
-            Self::Deployment => "deploy",
-            Self::StatefulSet => "sts",
-            Self::ReplicaSet => "rs",
-            Self::ReplicationController => "rc",
-            Self::DaemonSet => "ds",
-            Self::CronJob => "cj",
-            Self::Job => "job",
-            Self::Pod => "po",
+        match text.split('.').next()?.to_lowercase().as_str() {
+            "deployment" | "deployments" | "deploy" => Some(Self::Deployment),
+            "statefulset" | "statefulsets" | "sts" => Some(Self::StatefulSet),
+            "replicaset" | "replicasets" | "rs" => Some(Self::ReplicaSet),
+            "replicationcontroller" | "replicationcontrollers" | "rc" => Some(Self::ReplicationController),
+            "daemonset" | "daemonsets" | "ds" => Some(Self::DaemonSet),
+            "cronjob" | "cronjobs" | "cj" => Some(Self::CronJob),
+            "job" | "jobs" => Some(Self::Job),
+            "pod" | "pods" | "po" => Some(Self::Pod),
+            _ => None,
         }
     }
 
@@ -179,10 +154,8 @@ impl Workload {
     ) -> serde_json::Result<Self> {
         let (spec, template) = if kind == WorkloadKind::Pod {
             let (labels, annotations) = (metadata.labels.clone(), metadata.annotations.clone());
-            (
-                Spec::default(),
-                Template { metadata: ObjectMeta { labels, annotations, ..ObjectMeta::default() }, spec },
-            )
+            let metadata = ObjectMeta { labels, annotations, ..ObjectMeta::default() };
+            (Spec::default(), Template { metadata, spec })
         } else {
             let mut spec: Spec = parse(spec.as_deref())?;
             let job: Spec = parse(spec.job_template.take().and_then(|job| job.spec).as_deref())?;
@@ -294,13 +267,14 @@ impl Workload {
         self.status.phase == "Succeeded"
     }
 
+    fn has_condition(&self, kind: &str) -> bool {
+        self.status.conditions.iter().any(|condition| condition.kind == kind && condition.status == "True")
+    }
+
     pub fn has_ended(&self) -> bool {
-        let is_final = |condition: &Condition| {
-            condition.status == "True" && ["Complete", "Failed"].contains(&&*condition.kind)
-        };
         match self.kind {
             WorkloadKind::Pod => self.has_succeeded() || self.status.phase == "Failed",
-            WorkloadKind::Job => self.status.conditions.iter().any(is_final),
+            WorkloadKind::Job => self.has_condition("Complete") || self.has_condition("Failed"),
             _ => false,
         }
     }
@@ -318,10 +292,7 @@ impl Workload {
         let is_current = status.observed_generation >= self.metadata.generation.unwrap_or(0);
         match self.kind {
             WorkloadKind::CronJob => true,
-            WorkloadKind::Pod => status
-                .conditions
-                .iter()
-                .any(|condition| condition.kind == "Ready" && condition.status == "True"),
+            WorkloadKind::Pod => self.has_condition("Ready"),
             WorkloadKind::DaemonSet => is_current && status.number_ready >= status.desired_number_scheduled,
             _ => is_current && status.ready_replicas >= self.spec.replicas.unwrap_or(0),
         }

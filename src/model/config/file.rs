@@ -10,10 +10,7 @@ use super::{
     PodSettings,
     document::{from_text, whole_number},
 };
-use crate::model::values::{
-    mcs::{Mcs, McsRange},
-    pool::{Pool, UidRange},
-};
+use crate::model::values::{Mcs, McsRange, Pool, UidRange};
 
 pub const DEFAULT_UID_RANGE: &str = "1000000000-1999999999/10000";
 const DEFAULT_MCS_RANGE: &str = "s0:/2";

@@ -14,7 +14,7 @@ pub use file::OnConflict;
 use file::{ConfigFile, DEFAULT_QUARANTINE};
 pub use pods::{IdKind, PodSettings};
 
-use super::values::geometry::Geometry;
+use super::values::Geometry;
 
 /// The ledger keeps the text, and must fit a ConfigMap.
 const LONGEST_TEXT: usize = 64 * 1024;

@@ -9,11 +9,7 @@ use super::{
     document::{Setting, whole_number},
     file::{DEFAULT_UID_RANGE, Levels},
 };
-use crate::model::values::{
-    geometry::Geometry,
-    mcs::{Mcs, McsRange},
-    pool::{Pool, UidRange},
-};
+use crate::model::values::{Geometry, Mcs, McsRange, Pool, UidRange};
 
 const ALLOCATOR: &str = "securityAllocator";
 pub const POOL: &str = "default";

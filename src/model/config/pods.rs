@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 use super::{Config, document::from_text};
 use crate::model::{
     text::quoted,
-    values::{ids::IdRange, namespace::could_be_name},
+    values::{IdRange, could_be_name},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]

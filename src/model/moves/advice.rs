@@ -4,7 +4,7 @@ use super::{Goal, Move, MoveOptions, Plan};
 use crate::model::{
     assess::{Finding, Severity, pods::TenantView},
     cluster::{Contents, Snapshot},
-    values::{namespace::Namespace, pod_mode::PodMode},
+    values::{Namespace, PodMode},
 };
 
 #[derive(Debug, Default)]

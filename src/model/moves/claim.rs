@@ -11,10 +11,7 @@ use crate::model::{
     assess::{Finding, pods::TenantView},
     cluster::{VolumeDetails, Workload},
     pods::HIGHEST_MAPPED_ID,
-    values::{
-        ids::{IdRange, IdSet, Ids},
-        pod_mode::PodMode,
-    },
+    values::{IdRange, IdSet, Ids, PodMode},
 };
 
 /// Who gets a claim's files.
@@ -88,12 +85,10 @@ impl ClaimPlan {
         }
         let skip = format!("give `nsalloc adopt` the flag --skip-claim {name}");
         if let Some(other) = view.volumes.files.other_tenant_of(volume) {
-            return Err(Finding::fault(
-                "shared-files",
-                format!("it has the same files as a volume of namespace {other}"),
-            )
-            .on_claim(&name)
-            .remedy(format!("run `nsalloc chown` on this tenant's own folder, and {skip}")));
+            let message = format!("it has the same files as a volume of namespace {other}");
+            return Err(Finding::fault("shared-files", message)
+                .on_claim(&name)
+                .remedy(format!("run `nsalloc chown` on this tenant's own folder, and {skip}")));
         }
         let users: Vec<&Workload> = view.contents.users_of(&name).collect();
         let user = users.first().copied();
@@ -215,12 +210,8 @@ fn check_owner(
 }
 
 pub(super) fn out_of_reach(claim: &str, ids: IdRange) -> Finding {
-    Finding::fault(
-        "out-of-reach",
-        format!("it may have files of {ids}, and another namespace holds such IDs"),
-    )
-    .on_claim(claim)
-    .remedy(format!(
+    let message = format!("it may have files of {ids}, and another namespace holds such IDs");
+    Finding::fault("out-of-reach", message).on_claim(claim).remedy(format!(
         "re-own it with `nsalloc chown --from {ids}` where it is mounted, and pass --skip-claim {claim}"
     ))
 }

@@ -60,9 +60,8 @@ fn of_autoscaler(HorizontalPodAutoscaler { metadata, spec, .. }: &HorizontalPodA
         Finding::note("autoscaler", format!("the autoscaler {name} may start its workload again"))
             .remedy("set its minReplicas to 1 for the move")
     } else {
-        Finding::note(
-            "autoscaler",
-            format!("the autoscaler {name} leaves a workload with no replicas alone, so it needs nothing"),
-        )
+        let message =
+            format!("the autoscaler {name} leaves a workload with no replicas alone, so it needs nothing");
+        Finding::note("autoscaler", message)
     }
 }

@@ -12,10 +12,7 @@ use crate::model::{
     pods::HIGHEST_MAPPED_ID,
     storage::files::{Handover, Survey, TopFolder, VolumeError, several_owners},
     text::joined,
-    values::{
-        ids::{IdRange, IdSet},
-        pod_mode::PodMode,
-    },
+    values::{IdRange, IdSet, PodMode},
 };
 
 const VOLUME_ERROR: &str = "volume-error";
@@ -139,10 +136,8 @@ impl Move<'_> {
         if let Some(id) =
             survey.uids().find(|&uid| claim.facts.marked.contains(uid) && !self.ids.range.contains(uid))
         {
-            let obstacle = Finding::fault(
-                "former-range",
-                format!("it has files of the UID {id}, from before a `reassign`"),
-            );
+            let message = format!("it has files of the UID {id}, from before a `reassign`");
+            let obstacle = Finding::fault("former-range", message);
             return Err(obstacle.on_claim(&claim.name).remedy("run a plain `nsalloc adopt` first"));
         }
         if self.destination() != PodMode::Contain {
@@ -181,14 +176,7 @@ impl Move<'_> {
     }
 
     fn chown_to_tenant(&self, from: impl IntoIterator<Item = u32>) -> Chown {
-        Chown {
-            to: self.ids.range,
-            group: self.own.gid,
-            from: self.at_least_own(from),
-            fs_group: None,
-            keep_open: true,
-            top_folder: None,
-        }
+        Chown::new(self.ids.range, self.own.gid, self.at_least_own(from))
     }
 
     /// `chown` needs a `--from` even to change only the top folder.

@@ -11,7 +11,7 @@ use crate::model::{
         Workload, WorkloadKind,
         stop::{BEFORE_ANNOTATION, NOWHERE, Scale},
     },
-    values::{namespace::FS_GROUP_LABEL, pod_mode::PodMode},
+    values::{FS_GROUP_LABEL, PodMode},
 };
 
 /// On a workload whose pods decline an `fsGroup` because `adopt` made them.

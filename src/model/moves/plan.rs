@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use k8s_openapi::api::core::v1::{PersistentVolumeClaim, Pod, ResourceRequirements};
+use k8s_openapi::api::core::v1::{PersistentVolumeClaim, ResourceRequirements};
 use serde::Serialize;
 use serde_json::{Value, json};
 use serde_with::{DisplayFromStr, serde_as};
@@ -79,10 +79,8 @@ impl Plan {
         plan.warnings.extend(notes(view.contents));
         let level = moving.cluster.label(moving.namespace, "pod-security.kubernetes.io/enforce");
         if level == Some("restricted") && !plan.claims.is_empty() {
-            let finding = Finding::warning(
-                "pod-security",
-                "Pod Security's restricted refuses the pod that reads its claims",
-            );
+            let message = "Pod Security's restricted refuses the pod that reads its claims";
+            let finding = Finding::warning("pod-security", message);
             plan.add(
                 finding
                     .on(format_args!("Namespace/{}", moving.namespace.name))
@@ -108,7 +106,7 @@ impl Plan {
         task: Task,
         placement: &Placement,
         is_in_use: bool,
-    ) -> Read<Pod> {
+    ) -> Read<Value> {
         let in_place = self.in_place.as_ref().filter(|_| is_in_use);
         let resources = in_place.map_or(&self.resources, |in_place| &in_place.resources);
         let image = &moving.cluster.installation.deployment.as_ref()?.image;
@@ -242,10 +240,8 @@ impl Plan {
                 "an earlier run has changed the files and the label, so this one only starts the workloads";
             self.add(Finding::note("only-starting", message));
         } else if moving.journal.is_resumed {
-            self.add(Finding::note(
-                "resuming",
-                "an earlier run did not finish, so workloads may be stopped now",
-            ));
+            let message = "an earlier run did not finish, so workloads may be stopped now";
+            self.add(Finding::note("resuming", message));
         }
         if self.in_place.is_some() {
             let message = format!(
@@ -254,10 +250,8 @@ impl Plan {
             );
             self.add(Finding::note("in-place", message));
         } else if moving.journal.way_back().is_none() {
-            self.add(Finding::note(
-                "no-way-back",
-                "nothing would take it back to how it ran, so a failure may leave it stopped",
-            ));
+            let message = "nothing would take it back to how it ran, so a failure may leave it stopped";
+            self.add(Finding::note("no-way-back", message));
         }
     }
 }

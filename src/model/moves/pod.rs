@@ -4,24 +4,17 @@
 //! out of a pod, checks them, builds the pod again, and admits only what is the same. It compares them as
 //! JSON, so that a field which this build does not know cannot slip through.
 
-use k8s_openapi::api::core::v1::{
-    Affinity, Capabilities, Container, PersistentVolumeClaimVolumeSource, Pod, PodSecurityContext, PodSpec,
-    ResourceRequirements, SELinuxOptions, SeccompProfile, SecurityContext, Volume, VolumeMount,
-};
+use k8s_openapi::api::core::v1::{Affinity, PodSpec, ResourceRequirements};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::TenantIds;
 use crate::model::{
-    allocation::holdings::Holdings,
+    allocation::Holdings,
     cluster::{ADOPT_POD_PREFIX, Workload, stop::NOWHERE, uninjected},
     storage::files::{TopFolder, TopRule},
     text::quoted,
-    values::{
-        Key,
-        ids::{IdRange, Ids},
-        namespace::Namespace,
-    },
+    values::{IdRange, Ids, Key, Namespace},
 };
 
 const VOLUME: &str = "volume";
@@ -107,14 +100,12 @@ pub struct Chown {
 
 impl Chown {
     pub(super) fn to_owner(Ids { uid, gid }: Ids, from: &[IdRange]) -> Self {
-        Self {
-            to: IdRange::only(uid),
-            group: gid,
-            from: from.into(),
-            fs_group: None,
-            keep_open: true,
-            top_folder: None,
-        }
+        Self::new(IdRange::only(uid), gid, from.into())
+    }
+
+    /// It leaves the top folder as it is, but for its owner.
+    pub(super) fn new(to: IdRange, group: u32, from: Vec<IdRange>) -> Self {
+        Self { to, group, from, fs_group: None, keep_open: true, top_folder: None }
     }
 
     pub(super) fn top_rule(&self) -> TopRule {
@@ -171,61 +162,36 @@ impl RootPod {
         namespace: &Namespace,
         placement: &Placement,
         resources: &ResourceRequirements,
-    ) -> Pod {
-        let with_level =
-            |level: &str| SELinuxOptions { level: Some(level.into()), ..SELinuxOptions::default() };
-        let claim = PersistentVolumeClaimVolumeSource { claim_name: self.claim.clone(), read_only: None };
-        let spec = PodSpec {
-            restart_policy: Some("Never".into()),
-            automount_service_account_token: Some(false),
-            enable_service_links: Some(false),
-            security_context: Some(PodSecurityContext {
-                run_as_user: Some(0),
-                run_as_group: Some(0),
-                seccomp_profile: Some(SeccompProfile {
-                    type_: "RuntimeDefault".into(),
-                    localhost_profile: None,
-                }),
-                se_linux_options: namespace.written.get(Key::Level).map(with_level),
-                ..PodSecurityContext::default()
-            }),
-            volumes: Some(vec![Volume {
-                name: VOLUME.into(),
-                persistent_volume_claim: Some(claim),
-                ..Volume::default()
-            }]),
-            containers: vec![Container {
-                resources: Some(resources.clone()),
-                ..self.container(image, namespace)
+    ) -> Value {
+        let level = namespace.written.get(Key::Level).map(|level| json!({"level": level}));
+        let own = json!({
+            "restartPolicy": "Never",
+            "automountServiceAccountToken": false,
+            "enableServiceLinks": false,
+            "securityContext": {
+                "runAsUser": 0, "runAsGroup": 0, "seccompProfile": {"type": "RuntimeDefault"}, "seLinuxOptions": level,
+            },
+            "volumes": [{"name": VOLUME, "persistentVolumeClaim": {"claimName": self.claim}}],
+            "containers": [{
+                "name": if self.task == Task::Survey { SURVEY } else { "chown" },
+                "image": image,
+                "command": ["/usr/local/bin/nsalloc"],
+                "args": self.args(namespace),
+                "resources": resources,
+                "volumeMounts": [{"name": VOLUME, "mountPath": MOUNT_PATH}],
+                "terminationMessagePath": "/dev/termination-log",
+                "terminationMessagePolicy": "FallbackToLogsOnError",
+                "securityContext": {
+                    "allowPrivilegeEscalation": false,
+                    "readOnlyRootFilesystem": true,
+                    "capabilities": {"drop": ["ALL"], "add": ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"]},
+                },
             }],
-            ..placement.0.clone()
-        };
-        Pod { metadata: uninjected(ADOPT_POD_PREFIX), spec: Some(spec), status: None }
-    }
-
-    fn container(&self, image: &str, namespace: &Namespace) -> Container {
-        let words = |words: &[&str]| Some(words.iter().map(|&word| word.into()).collect());
-        let mount =
-            VolumeMount { name: VOLUME.into(), mount_path: MOUNT_PATH.into(), ..VolumeMount::default() };
-        Container {
-            name: if self.task == Task::Survey { SURVEY } else { "chown" }.into(),
-            image: Some(image.into()),
-            command: words(&["/usr/local/bin/nsalloc"]),
-            args: Some(self.args(namespace)),
-            volume_mounts: Some(vec![mount]),
-            termination_message_path: Some("/dev/termination-log".into()),
-            termination_message_policy: Some("FallbackToLogsOnError".into()),
-            security_context: Some(SecurityContext {
-                allow_privilege_escalation: Some(false),
-                read_only_root_filesystem: Some(true),
-                capabilities: Some(Capabilities {
-                    drop: words(&["ALL"]),
-                    add: words(&["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID"]),
-                }),
-                ..SecurityContext::default()
-            }),
-            ..Container::default()
-        }
+        });
+        let mut spec = json!(placement.0);
+        // A merge leaves out what is null.
+        json_patch::merge(&mut spec, &own);
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": uninjected(ADOPT_POD_PREFIX), "spec": spec})
     }
 
     fn args(&self, namespace: &Namespace) -> Vec<String> {
@@ -278,7 +244,7 @@ impl RootPod {
         let ids = TenantIds::new(&namespace.name, &namespace.written.values(), holdings);
         let (pod, ids) = Self::read(spec).zip(ids).ok_or(NotAdoptPod::Arguments)?;
         let rebuilt = pod.build(image, namespace, &Placement::default(), &ResourceRequirements::default());
-        let (mut spec, mut expected) = (spec.clone(), json!(rebuilt.spec));
+        let (mut spec, mut expected) = (spec.clone(), rebuilt["spec"].clone());
         let [containers, expected_containers] =
             [&mut spec, &mut expected].map(|spec| spec["containers"].take());
         check_same(&spec, &expected, &FREE_IN_POD)?;

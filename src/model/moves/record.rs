@@ -13,10 +13,7 @@ use crate::model::{
     cluster::{Contents, Workload},
     storage::files::TopFolder,
     text::counted,
-    values::{
-        ids::{IdRange, Ids},
-        pod_mode::PodMode,
-    },
+    values::{IdRange, Ids, PodMode},
 };
 
 /// A namespace's mode, and whether a label of its own gives it that.

@@ -5,16 +5,11 @@ use serde_json::Value;
 
 use super::{ClaimPlan, Goal, Labelling, MoveOptions, RunStage, record::Journal};
 use crate::model::{
-    allocation::holdings::Holdings,
+    allocation::Holdings,
     assess::{Finding, pods::TenantView},
     cluster::{Snapshot, Unread, Workload},
     pods::{Pod, Rule, Stage},
-    values::{
-        Values,
-        ids::{IdRange, IdSet, Ids},
-        namespace::Namespace,
-        pod_mode::PodMode,
-    },
+    values::{IdRange, IdSet, Ids, Namespace, PodMode, Values},
 };
 
 /// One tenant's IDs among everybody's. The plan and the webhook both judge by these.
@@ -28,12 +23,8 @@ pub struct TenantIds<'a> {
 impl<'a> TenantIds<'a> {
     /// None if `values` have no range.
     pub fn new(name: &'a str, values: &Values, holdings: &'a Holdings) -> Option<Self> {
-        Some(Self {
-            name,
-            range: values.range?,
-            groups: values.group_ranges().iter().copied().collect(),
-            holdings,
-        })
+        let groups = values.group_ranges().iter().copied().collect();
+        Some(Self { name, range: values.range?, groups, holdings })
     }
 
     /// Whether no other namespace holds any of them, as a UID or as a group. Root is nobody's.
@@ -89,20 +80,11 @@ impl<'a> Move<'a> {
         let mode = cluster.mode_of(namespace)?.map_err(|cause| unusable(&cause))?;
         let ids = TenantIds::new(&namespace.name, &namespace.written.values(), &cluster.holdings);
         let ids = ids.ok_or_else(|| unusable(&"it has no UID range"))?;
-        let record = match &cluster.move_records {
-            _ if cluster.lacks_nsalloc() => None,
-            records => records
-                .as_ref()?
-                .get(&namespace.uid)
-                .map(|json| serde_json::from_str(json))
-                .transpose()
-                .map_err(|error| {
-                    Unread::failed(format!(
-                        "cannot read the ConfigMap nsalloc-move-{}: {error}",
-                        namespace.name
-                    ))
-                })?,
-        };
+        let stored =
+            if cluster.lacks_nsalloc() { None } else { cluster.move_records.as_ref()?.get(&namespace.uid) };
+        let record = stored.map(|json| serde_json::from_str(json)).transpose().map_err(|error| {
+            Unread::failed(format!("cannot read the ConfigMap nsalloc-move-{}: {error}", namespace.name))
+        })?;
         let now = Labelling { mode, has_label: namespace.pods.is_some() };
         let mut moving = Self {
             cluster,

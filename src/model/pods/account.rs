@@ -10,7 +10,7 @@ use super::{
     rules::{NO_FS_GROUP_ANNOTATION, REPLACED_ANNOTATION, home_in_passwd_file},
     spec::Place,
 };
-use crate::model::{text::quoted, values::ids::IdRange};
+use crate::model::{text::quoted, values::IdRange};
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -15,7 +15,7 @@ use super::{
     review::{Review, Standard},
     rules,
 };
-use crate::model::values::pod_mode::PodMode;
+use crate::model::values::PodMode;
 
 /// How far a pod has come on its way into the cluster.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

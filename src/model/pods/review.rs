@@ -6,7 +6,7 @@ use super::{
     Change, Judgement, Pod, PodSpec, Rule, SharedFiles, Stage, Tenant, Violation, context::SecurityContext,
     spec::Place, violation::Messages,
 };
-use crate::model::values::{ids::Ids, pod_mode::PodMode};
+use crate::model::values::{Ids, PodMode};
 
 /// What a rule holds a pod to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

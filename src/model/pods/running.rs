@@ -9,7 +9,7 @@ use super::{
 use crate::model::{
     config::IdKind,
     text::{joined, quoted},
-    values::pod_mode::PodMode,
+    values::PodMode,
 };
 
 /// The IDs that a container's first process has.

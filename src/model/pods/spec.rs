@@ -17,7 +17,7 @@ use super::{
     context::SecurityContext,
     volume::{PodVolume, VolumeSource},
 };
-use crate::model::values::{ids::Ids, pod_mode::PodMode};
+use crate::model::values::{Ids, PodMode};
 
 const MOST_CONTAINERS: usize = 1000;
 const MOST_ENTRIES: usize = 20_000;

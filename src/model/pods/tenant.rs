@@ -2,14 +2,9 @@
 
 use super::{container::Container, spec::PodSpec};
 use crate::model::{
-    allocation::own_group::{NoOwnGroup, own_group},
+    allocation::{NoOwnGroup, own_group},
     config::{Config, IdKind, PodSettings},
-    values::{
-        Values,
-        ids::{IdRange, Ids},
-        level::Level,
-        namespace::Namespace,
-    },
+    values::{IdRange, Ids, Level, Namespace, Values},
 };
 
 /// With `hostUsers: false` the runtime maps only the IDs up to this one.

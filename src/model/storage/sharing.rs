@@ -13,7 +13,7 @@ use super::{
 };
 use crate::model::{
     pods::{PodSpec, SharedFiles},
-    values::namespace::Name,
+    values::Name,
 };
 
 #[derive(Debug)]

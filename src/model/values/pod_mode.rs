@@ -2,14 +2,26 @@
 //!
 //! The chart has the same list, in `manifests/chart/modes.json`. A test compares the two.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
 use crate::model::text::{joined, quoted};
 
 pub const PODS_LABEL: &str = "nsalloc.dev/pods";
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+    strum::Display,
+    strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum PodMode {
     Off,
     Warn,
@@ -24,21 +36,14 @@ impl PodMode {
         [Self::Off, Self::Warn, Self::Fill, Self::Enforce, Self::Isolate, Self::Contain];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Off => "off",
-            Self::Warn => "warn",
-            Self::Fill => "fill",
-            Self::Enforce => "enforce",
-            Self::Isolate => "isolate",
-            Self::Contain => "contain",
-        }
+        self.into()
     }
 
     pub fn is_on(self) -> bool {
         self != Self::Off
     }
 
-    /// Whether a pod's faults are told, and it runs all the same.
+    /// Whether a pod's violations are told, and it runs all the same.
     pub fn only_warns(self) -> bool {
         self == Self::Warn
     }
@@ -108,12 +113,6 @@ impl FromStr for PodMode {
 
     fn from_str(value: &str) -> ModeLabel {
         Self::ALL.into_iter().find(|mode| mode.name() == value).ok_or_else(|| NoSuchMode(value.into()))
-    }
-}
-
-impl fmt::Display for PodMode {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.name())
     }
 }
 

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Slot;
-use crate::model::values::ids::IdRange;
+use crate::model::values::IdRange;
 
 #[derive(Debug, Clone, Default)]
 struct Class {

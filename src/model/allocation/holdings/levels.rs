@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Slot;
-use crate::model::values::{geometry::Geometry, level::Level};
+use crate::model::values::{Geometry, Level};
 
 #[derive(Debug, Clone, Default)]
 pub struct Levels {

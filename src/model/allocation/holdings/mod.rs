@@ -22,12 +22,7 @@ pub use volumes::VolumeIndex;
 
 use super::volumes::{State, Volume, ranges_to_mark};
 use crate::model::values::{
-    Values, Written,
-    geometry::{Block, Blocks, Geometry},
-    ids::IdRange,
-    level::Level,
-    namespace::{Name, Namespace},
-    pod_mode::PodMode,
+    Block, Blocks, Geometry, IdRange, Level, Name, Namespace, PodMode, Values, Written,
 };
 
 /// A namespace's place among the records. The indexes hold this, since it is a quarter the size of a `Name`.

@@ -6,10 +6,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::Holder;
-use crate::model::values::{
-    Key, Written,
-    namespace::{Name, Namespace},
-};
+use crate::model::values::{Key, Name, Namespace, Written};
 
 #[derive(Debug, Clone)]
 pub struct Record {

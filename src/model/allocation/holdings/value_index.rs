@@ -1,11 +1,7 @@
 //! From UIDs, groups and levels to the namespaces that have them. The usual values are stored in the least room.
 
 use super::{Holder, Slot, intervals::Intervals, levels::Levels};
-use crate::model::values::{
-    geometry::{Blocks, Geometry},
-    ids::IdRange,
-    level::Level,
-};
+use crate::model::values::{Blocks, Geometry, IdRange, Level};
 
 #[derive(Debug, Clone, Default)]
 pub struct ValueIndex {

@@ -7,12 +7,7 @@ use slab::Slab;
 use super::{Slot, intervals::Intervals, levels::Levels};
 use crate::model::{
     allocation::volumes::Volume,
-    values::{
-        geometry::{Block, Blocks, Geometry},
-        ids::IdRange,
-        level::Level,
-        namespace::Name,
-    },
+    values::{Block, Blocks, Geometry, IdRange, Level, Name},
 };
 
 #[derive(Debug, Clone, Default)]

@@ -5,7 +5,7 @@
 //! namespaces, keeps pending entries of its own and half of each pool's free blocks.
 
 use super::{Ledger, Refusal};
-use crate::model::values::geometry::Blocks;
+use crate::model::values::Blocks;
 
 /// Over all pools. It keeps the ledger within a ConfigMap.
 pub(super) const MOST_UNCONFIRMED: u64 = 8192;

@@ -13,7 +13,7 @@ use super::{Ledger, Pending, Ticket};
 use crate::model::{
     config::Config,
     text::{escaped, quoted},
-    values::{geometry::Blocks, namespace::Name},
+    values::{Blocks, Name},
 };
 
 const FORMAT: u32 = 1;

@@ -36,12 +36,7 @@ use super::volume_holds::VolumeHolds;
 use crate::model::{
     config::Config,
     text::joined,
-    values::{
-        Values,
-        geometry::{Block, Blocks, Geometry, NoPool, Section},
-        namespace::Name,
-        pool::Pool,
-    },
+    values::{Block, Blocks, Geometry, Name, NoPool, Pool, Section, Values},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

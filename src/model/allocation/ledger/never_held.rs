@@ -19,10 +19,7 @@ use std::sync::Arc;
 use super::Ledger;
 use crate::model::{
     config::Config,
-    values::{
-        Values,
-        geometry::{Blocks, Geometry},
-    },
+    values::{Blocks, Geometry, Values},
 };
 
 /// Names one call of `propose_free`. A later call, or `forget`, makes it void.

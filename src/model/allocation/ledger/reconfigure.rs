@@ -6,10 +6,7 @@ use super::Ledger;
 use crate::model::{
     config::Config,
     text::counted,
-    values::{
-        geometry::{Blocks, Geometry, Section},
-        mcs::Mcs,
-    },
+    values::{Blocks, Geometry, Mcs, Section},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]

@@ -3,11 +3,7 @@
 use super::{Ledger, Refusal, Ticket};
 use crate::model::{
     allocation::holdings::Holdings,
-    values::{
-        Values,
-        geometry::{Blocks, Geometry},
-        namespace::Name,
-    },
+    values::{Blocks, Geometry, Name, Values},
 };
 
 /// The ledger has recorded the blocks that a namespace brings. No other can be given them from now on.

@@ -3,11 +3,7 @@
 use super::{Ledger, Refusal, Ticket};
 use crate::model::{
     allocation::holdings::Holdings,
-    values::{
-        geometry::{Block, Blocks, Section},
-        ids::IdRange,
-        namespace::Name,
-    },
+    values::{Block, Blocks, IdRange, Name, Section},
 };
 
 impl Ledger {

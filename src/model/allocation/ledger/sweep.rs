@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, time::SystemTime};
 
 use super::{Ledger, Share, Ticket};
-use crate::model::values::geometry::Blocks;
+use crate::model::values::Blocks;
 
 /// A sweep that has begun.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -10,7 +10,7 @@ use crate::model::{
         volumes::{State, Volume, VolumeMark},
     },
     fixtures::{config, namespace, seeded, values, written},
-    values::{Values, geometry::MOST_BLOCKS},
+    values::{MOST_BLOCKS, Values},
 };
 
 const THREE_BLOCKS: &str = "pools: [{name: p, uidRange: 100-129/10}]\nquarantine: 10s";

@@ -16,15 +16,10 @@ use serde::Serialize;
 
 use super::Finding;
 use crate::model::{
-    allocation::{decision::is_complete, own_group::check_for_isolate, problem::Problem},
+    allocation::{Problem, check_for_isolate, is_complete},
     cluster::{Read, Snapshot},
     text::joined,
-    values::{
-        Key, Values,
-        geometry::Geometry,
-        namespace::{Name, Namespace},
-        pod_mode::PodMode,
-    },
+    values::{Geometry, Key, Name, Namespace, PodMode, Values},
 };
 
 const CLUSTER: &str = "cluster";

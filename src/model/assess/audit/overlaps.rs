@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{Finding, Listed};
 use crate::model::{
     text::counted,
-    values::{geometry::Geometry, ids::IdRange},
+    values::{Geometry, IdRange},
 };
 
 const REMEDY: &str = "keep the one with the most data, and run `nsalloc reassign NAME` for each other; \

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::model::{
-    allocation::holdings::Holdings,
+    allocation::Holdings,
     config::Config,
     fixtures::{config, namespace, seeded},
 };

@@ -2,13 +2,9 @@
 
 use super::{CLUSTER, Finding, Source};
 use crate::model::{
-    allocation::{
-        holdings::{Holder, Holdings},
-        problem::RE_OWN_OR_REASSIGN,
-        volumes::{State, Volume},
-    },
+    allocation::{Holder, Holdings, RE_OWN_OR_REASSIGN, State, Volume},
     text::{counted, joined, quoted},
-    values::geometry::{Blocks, Geometry},
+    values::{Blocks, Geometry},
 };
 
 impl Finding {

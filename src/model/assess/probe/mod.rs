@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{
     cluster::{Read, Snapshot, Unread},
-    storage::provisioners::serves_disks,
+    storage::serves_disks,
     text::quoted,
-    values::ids::Ids,
+    values::Ids,
 };
 
 /// That of the names of its namespaces and pods, and of the pods that other commands only try in a dry run.

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::{IMAGE_USER, PREFIX};
 use crate::model::{
     cluster::uninjected,
-    values::{ids::Ids, level::Level},
+    values::{Ids, Level},
 };
 
 pub const CLAIM: &str = "probe";

@@ -5,16 +5,16 @@ use crate::model::{
     assess::{Finding, Outcome},
     cluster::{Read, Unread},
     text::joined,
-    values::level::Level,
+    values::Level,
 };
 
 /// Judges what a pod saw, if it ran.
 fn if_it_ran(seen: &Seen, judge: impl FnOnce(&Observation) -> Read<Outcome>) -> Read<Outcome> {
     match seen {
         Ok(observation) => judge(observation),
-        Err(cause) => Ok(Finding::fault("probe-did-not-run", format!("its pod did not run: {cause}"))
+        Err(cause) => Finding::fault("probe-did-not-run", format!("its pod did not run: {cause}"))
             .remedy("mend what kept the pod from running; --timeout gives it longer")
-            .into()),
+            .into(),
     }
 }
 
@@ -36,9 +36,9 @@ pub fn own_ids(tenant: &Seen, own: &Own) -> Read<Outcome> {
             return Ok(Outcome::passed(message));
         }
         let finding = Finding::fault("foreign-ids", format!("{message}, and its namespace has {}", own.ids));
-        Ok(finding
+        finding
             .remedy("see to the checks of the webhooks above, and to other webhooks that change pods")
-            .into())
+            .into()
     })
 }
 
@@ -49,7 +49,7 @@ pub fn image_groups(intruder: &Seen) -> Read<Outcome> {
                 format!("an image has added the group {IMAGE_GROUP}, and so could add another tenant's");
             let remedy =
                 "leave pods.strictGroups on, and use kubelets from 1.33 with containerd 2.0 or CRI-O 1.31";
-            Ok(Finding::fault("image-adds-group", message).remedy(remedy).into())
+            Finding::fault("image-adds-group", message).remedy(remedy).into()
         } else if seen.has_image_group {
             Ok(Outcome::passed("an image tried to add a group, and could not"))
         } else {
@@ -65,9 +65,7 @@ pub fn level(tenant: &Seen, intruder: &Seen, own: &Own) -> Read<Outcome> {
     let level = own.level.as_ref().ok_or_else(|| Unread::skipped("the configuration gives no levels"))?;
     let not_enforced = |how: &str| {
         let finding = Finding::warning("level-not-enforced", format!("not enforced: {how}"));
-        Ok(finding
-            .remedy("make SELinux enforcing on the node, and switch it on in the container runtime")
-            .into())
+        finding.remedy("make SELinux enforcing on the node, and switch it on in the container runtime").into()
     };
     let judge = |tenant: &Observation, intruder: &Observation| {
         if tenant.label.parse::<Level>().as_ref() != Ok(level) {
@@ -87,10 +85,10 @@ pub fn level(tenant: &Seen, intruder: &Seen, own: &Own) -> Read<Outcome> {
     if_it_ran(tenant, |tenant| if_it_ran(intruder, |intruder| judge(tenant, intruder)))
 }
 
-pub fn user_namespace(contained: &Seen) -> Outcome {
+pub fn user_namespace(contained: &Seen) -> Read<Outcome> {
     let message = match contained.as_ref().map(|seen| seen.node_uid_of_root) {
         Ok(0) => "a pod asked for one, and ran without".into(),
-        Ok(uid) => return Outcome::passed(format!("it works: a pod's root is {uid} on the node")),
+        Ok(uid) => return Ok(Outcome::passed(format!("it works: a pod's root is {uid} on the node"))),
         Err(cause) => format!("a pod that asks for one does not run: {cause}"),
     };
     let remedy =
@@ -105,11 +103,9 @@ pub fn left_alone(could_be_read: bool) -> Read<Outcome> {
             "its new volume is closed to tenants and may have files, so nothing was written",
         ));
     }
-    let finding = Finding::fault(
-        "volume-has-files",
-        "its new volume has files that are not its own, so nothing was written",
-    );
-    Ok(finding.remedy("have its provisioner give each claim a folder of its own").into())
+    let message = "its new volume has files that are not its own, so nothing was written";
+    let finding = Finding::fault("volume-has-files", message);
+    finding.remedy("have its provisioner give each claim a folder of its own").into()
 }
 
 pub fn owners(writer: &Seen, own: &Own) -> Read<Outcome> {
@@ -123,14 +119,14 @@ pub fn owners(writer: &Seen, own: &Own) -> Read<Outcome> {
                 own.ids
             );
             let remedy = "export it without all_squash, or let no two tenants reach the same files";
-            Ok(Finding::fault("owners-not-kept", message).remedy(remedy).into())
+            Finding::fault("owners-not-kept", message).remedy(remedy).into()
         }
         Some(Err(cause)) => {
             let remedy =
                 "have its driver apply fsGroup, or give each volume to its tenant with `nsalloc chown`";
-            Ok(Finding::fault("not-writable", format!("a tenant cannot write to a new volume: {cause}"))
+            Finding::fault("not-writable", format!("a tenant cannot write to a new volume: {cause}"))
                 .remedy(remedy)
-                .into())
+                .into()
         }
         None => Err(Unread::skipped("its pod wrote nothing")),
     })
@@ -143,15 +139,13 @@ pub fn top_folder(writer: &Seen) -> Read<Outcome> {
             1 => "enter it",
             _ => "delete and replace files",
         };
-        let finding = Finding::warning(
-            "open-top-folder",
-            format!("open, with mode {mode:04o}: whoever reaches it can {access}"),
-        );
-        Ok(finding
+        let message = format!("open, with mode {mode:04o}: whoever reaches it can {access}");
+        let finding = Finding::warning("open-top-folder", message);
+        finding
             .remedy(
                 "if tenants can reach each other's folders, have the provisioner make them with mode 0770",
             )
-            .into())
+            .into()
     })
 }
 
@@ -159,12 +153,11 @@ pub fn mount_in_user_namespace(contained: &Seen) -> Read<Outcome> {
     match contained.as_ref().map(|seen| seen.node_uid_of_root) {
         Ok(0) => Err(Unread::skipped("its pod got no user namespace")),
         Ok(_) => Ok(Outcome::passed("a pod in a user namespace can mount it")),
-        Err(cause) => Ok(Finding::warning(
-            "no-idmap-mount",
-            format!("a pod in a user namespace cannot mount it: {cause}"),
-        )
-        .remedy("use this class under isolate, and keep it out of pods.privateStorageClasses")
-        .into()),
+        Err(cause) => {
+            Finding::warning("no-idmap-mount", format!("a pod in a user namespace cannot mount it: {cause}"))
+                .remedy("use this class under isolate, and keep it out of pods.privateStorageClasses")
+                .into()
+        }
     }
 }
 
@@ -174,7 +167,7 @@ pub fn nfs_server(writer: &Seen, server: Option<&str>) -> Read<Outcome> {
     if_it_ran(writer, |seen| match seen.reaches_server {
         Some(true) => {
             let message = format!("a pod reaches {server} directly, and so can state any UID");
-            Ok(Finding::warning("nfs-server-reachable", message).remedy(remedy).into())
+            Finding::warning("nfs-server-reachable", message).remedy(remedy).into()
         }
         Some(false) => Ok(Outcome::passed(format!("a pod cannot reach {server}"))),
         None => Err(Unread::skipped(format!("a pod cannot resolve {server}, but may reach its address"))),

@@ -9,7 +9,7 @@ use super::standing::{Standing, Standings, TenantStanding, inspect};
 use crate::model::{
     cluster::{Snapshot, fixtures::*},
     pods::{Stage, Submission, Tenant},
-    values::{namespace::Namespace, pod_mode::PodMode},
+    values::{Namespace, PodMode},
 };
 
 pub fn pod(name: &str, spec: &Value) -> Value {

@@ -11,7 +11,7 @@ use crate::model::{
     cluster::{Contents, Workload, fixtures::*},
     storage::files::{Survey, VolumeError},
     text::joined,
-    values::{Key, pod_mode::PodMode},
+    values::{Key, PodMode},
 };
 
 fn template() -> Value {

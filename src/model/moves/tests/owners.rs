@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::values::ids::{IdRange, Ids};
+use crate::model::values::{IdRange, Ids};
 
 fn survey(top: &str, files: &[(&str, u64)]) -> Survey {
     let files = files.iter().map(|&(ids, count)| (ids.parse().unwrap(), count)).collect();
@@ -27,10 +27,9 @@ impl Shop {
             task: Task::Chown { chown: chown.unwrap(), identity: "2".into() },
         };
         let Move { cluster, namespace, .. } = self.open().1;
-        let built =
-            pod.build("nsalloc", namespace, &Placement::default(), &self.plan().resources).spec.unwrap();
-        RootPod::check(&json!(built), "nsalloc", namespace, &cluster.holdings)?;
-        let args = built.containers[0].args.as_ref().unwrap();
+        let built = pod.build("nsalloc", namespace, &Placement::default(), &self.plan().resources);
+        RootPod::check(&built["spec"], "nsalloc", namespace, &cluster.holdings)?;
+        let args: Vec<String> = typed(&built["spec"]["containers"][0]["args"]);
         Ok(args[3..args.len() - 1].join(" "))
     }
 

@@ -9,7 +9,7 @@ use crate::model::{
         spec::Place,
     },
     text::{joined, quoted},
-    values::namespace::FS_GROUP_LABEL,
+    values::FS_GROUP_LABEL,
 };
 
 pub const REASON_ANNOTATION: &str = "nsalloc.dev/no-fs-group";

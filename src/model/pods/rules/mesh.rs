@@ -3,7 +3,7 @@
 use crate::model::{
     config::IdKind,
     pods::{review::Review, spec::Place},
-    values::ids::Ids,
+    values::Ids,
 };
 
 const CONTAINER: &str = "istio-proxy";

@@ -8,7 +8,7 @@ use crate::model::{
         spec::Place,
     },
     text::quoted,
-    values::level::Level,
+    values::Level,
 };
 
 /// The types that Pod Security Admission's baseline allows. The others are not held to a level.

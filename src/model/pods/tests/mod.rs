@@ -12,7 +12,7 @@ use crate::model::{
     config::Config,
     fixtures::{config, namespace},
     text::joined,
-    values::{namespace::Namespace, pod_mode::PodMode},
+    values::{Namespace, PodMode},
 };
 
 const OWN: i64 = 1_000_980_000;

@@ -2,11 +2,8 @@
 
 use super::{Ids, TopFolder};
 use crate::model::{
-    allocation::holdings::Holdings,
-    values::{
-        ids::{IdRange, IdSet},
-        namespace::Name,
-    },
+    allocation::Holdings,
+    values::{IdRange, IdSet, Name},
 };
 
 /// What is asked for the top folder.

@@ -10,7 +10,7 @@ pub use handover::{Handover, TopRule};
 pub use owners::{Owner, Owners};
 pub use survey::{SeveralOwners, Survey, TopFolder, VolumeError, several_owners};
 
-use crate::model::values::ids::Ids;
+use crate::model::values::Ids;
 
 const GROUP_SHIFT: u32 = 3;
 const READ_OR_WRITE: u32 = 0o6;

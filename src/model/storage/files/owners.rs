@@ -3,9 +3,9 @@
 use std::{collections::BTreeSet, fmt};
 
 use crate::model::{
-    allocation::{history::FormerHolders, holdings::Holdings},
+    allocation::{FormerHolders, Holdings},
     text::{escaped, joined},
-    values::{ids::IdRange, namespace::Name},
+    values::{IdRange, Name},
 };
 
 /// Thousands of namespaces may share one range.

@@ -12,7 +12,7 @@ use serde_with::{DeserializeFromStr, SerializeDisplay};
 use super::File;
 use crate::model::{
     text::{counted, escaped, joined},
-    values::ids::Ids,
+    values::Ids,
 };
 
 const MOST_SHOWN: usize = 10;

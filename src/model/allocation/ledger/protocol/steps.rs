@@ -17,7 +17,7 @@ use crate::model::{
         transaction::{self, Intent, Progress, Settlement, WriteOutcome},
     },
     config::OnConflict,
-    values::{Written, geometry::Blocks, ids::IdRange},
+    values::{Blocks, IdRange, Written},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -22,7 +22,7 @@ use crate::model::{
     },
     config::{Config, OnConflict},
     fixtures::config,
-    values::{Written, geometry::Blocks},
+    values::{Blocks, Written},
 };
 
 static CONFIG: LazyLock<Arc<Config>> =

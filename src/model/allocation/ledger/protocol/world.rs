@@ -13,7 +13,7 @@ use crate::model::{
     },
     config::Config,
     fixtures::config,
-    values::{Written, geometry::Blocks, ids::IdRange, namespace::Namespace},
+    values::{Blocks, IdRange, Namespace, Written},
 };
 
 pub const NAMES: [&str; 2] = ["a", "b"];
