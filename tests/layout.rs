@@ -124,7 +124,7 @@ fn all_imports(parent: &[&str]) -> Vec<Imports> {
         Imports::of(&module, &fs::read_to_string(&file).unwrap())
     };
     let is_for_tests = |name: &String| ["tests", "fixtures", "protocol"].contains(&name.as_str());
-    let all = files_under(&format!("src/{}", parent.join("/"))).into_iter().map(read);
+    let all = files_under(format!("src/{}", parent.join("/"))).into_iter().map(read);
     all.filter(|imports| !imports.module.iter().any(is_for_tests)).collect()
 }
 

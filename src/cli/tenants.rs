@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::{
     Outcome, Result,
@@ -58,7 +59,7 @@ struct Row {
     causes: Vec<String>,
     exceptions: Vec<String>,
     /// The causes and the exceptions, with their IDs.
-    findings: Vec<Finding>,
+    findings: Vec<Value>,
     fits: Vec<PodMode>,
     /// What speaks against the other modes, or what its own mode will refuse once it starts.
     obstacles: Vec<Obstacle>,
@@ -108,6 +109,8 @@ impl Row {
             object: finding.object.clone().unwrap_or_else(|| format!("Namespace/{name}")),
             cause: finding.text(),
         };
+        // Without its namespaces, of which one finding may name thousands.
+        let brief = |Finding { id, severity, message, remedy, .. }: &Finding| json!({"id": id, "severity": severity, "message": message, "remedy": remedy});
         Self {
             name: name.clone(),
             mode,
@@ -116,7 +119,7 @@ impl Row {
             exposed_to,
             causes: texts(true).collect(),
             exceptions: texts(false).collect(),
-            findings: findings.clone(),
+            findings: findings.iter().map(brief).collect(),
             fits_neither: advice.fits.is_empty() && !advice.obstacles.is_empty(),
             fits: advice.fits,
             obstacles: inspection.obstacles.iter().chain(&advice.obstacles).map(obstacle).collect(),
@@ -228,7 +231,7 @@ fn needed<'a>(cluster: &'a Snapshot, names: &'a [String]) -> Result<Vec<&'a Name
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
-    let (reader, cluster) = connection.read(&Part::FOR_TENANTS, &Pools::default()).await?;
+    let (reader, cluster) = connection.read(Part::ALL, &Pools::default()).await?;
     if cluster.lacks_nsalloc() {
         note(format_args!("nsalloc is not installed in {}, so this shows what would fit", cluster.home));
     }

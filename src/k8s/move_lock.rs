@@ -7,11 +7,11 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
     jiff::Timestamp,
 };
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, Client, ResourceExt, api::DeleteParams};
 use tokio::time::{Instant, sleep};
 
 use super::{
-    api::{ApiError, call_with_retries, create, delete, replace},
+    api::{ApiError, call, call_with_retries, create, replace, unless_gone},
     move_record::metadata_for,
 };
 use crate::model::values::Namespace;
@@ -101,6 +101,8 @@ impl MoveLock {
     }
 
     pub async fn release(&self) -> Result<(), ApiError> {
-        delete("release the Lease of the move", &self.api, &self.name).await
+        let params = DeleteParams::default();
+        // One attempt: a second could meet the Lease of the next run.
+        unless_gone(call("release the Lease of the move", self.api.delete(&self.name, &params)).await)
     }
 }

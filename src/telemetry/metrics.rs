@@ -224,8 +224,8 @@ impl Metrics {
             }
             for (pool, usage) in ledger.usages() {
                 let name = pool.name.as_str();
-                let held = volume_holds.in_pool(name, ledger.geometry()).count();
-                by_volumes.with_label_values(&[name]).set(float(held));
+                let count = volume_holds.in_pool(name, ledger.geometry()).count();
+                by_volumes.with_label_values(&[name]).set(float(count));
                 closed.with_label_values(&[name]).set(float(pool.is_closed));
                 unconfirmed.with_label_values(&[name]).set(float(usage.unconfirmed));
                 blocks.with_label_values(&[name, "taken"]).set(float(usage.taken));

@@ -123,7 +123,7 @@ impl Args {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let options = args.options()?;
-    let (reader, cluster) = connection.read(&Part::FOR_TENANTS, &Pools::default()).await?;
+    let (reader, cluster) = connection.read(Part::ALL, &Pools::default()).await?;
     let tenants = plan_all(&args.tenants(&reader).await?, &reader, &cluster, &options).await?;
     let mut moves =
         Moves { tenants, is_list: args.selector.is_some() || args.names.len() > 1, shows_plans: true };
@@ -236,7 +236,7 @@ async fn plan_again_and_move(
     options: &MoveOptions,
     timeout: Duration,
 ) -> Result<()> {
-    let cluster = reader.snapshot(&Part::FOR_TENANTS, None).await;
+    let cluster = reader.snapshot(Part::ALL, None).await;
     let (moving, mut plan) = plan(&shown.namespace, reader, &cluster, options).await?;
     let mut obstacles = std::mem::take(&mut plan.obstacles);
     obstacles.extend(plan.claims.iter().filter_map(|claim| claim.check_among(&shown.plan.claims).err()));

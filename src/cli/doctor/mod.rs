@@ -20,9 +20,6 @@ use crate::{
     },
 };
 
-const PARTS: [Part; 6] =
-    [Part::Installation, Part::Labels, Part::Volumes, Part::Drivers, Part::Nodes, Part::Classes];
-
 #[derive(clap::Args)]
 #[command(after_help = "Without --probe, it changes nothing.\n\n\
                   Exit status: 0 if no check fails, 1 if one does or you decline, 2 for an error.")]
@@ -75,7 +72,7 @@ impl Report for Doctor {
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let reader = connection.reader().await?;
-    let cluster = reader.snapshot(&PARTS, None).await;
+    let cluster = reader.snapshot(Part::ALL, None).await;
     let mut checks = examine(&cluster, &reader.trials(&cluster).await);
     if args.probe.probe {
         let Some(probed) = probe::run(&args.probe, &reader, &cluster).await? else { return Ok(Outcome::Bad) };

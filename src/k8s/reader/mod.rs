@@ -45,7 +45,7 @@ use crate::model::{
 };
 
 /// What a command may ask for. The ledger and the namespaces are always read.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, strum::VariantArray)]
 pub enum Part {
     Installation,
     Labels,
@@ -57,9 +57,8 @@ pub enum Part {
 }
 
 impl Part {
-    /// What it takes to say where a tenant stands, and to plan its move.
-    pub const FOR_TENANTS: [Self; 6] =
-        [Self::Installation, Self::Labels, Self::Volumes, Self::Drivers, Self::Nodes, Self::MoveRecords];
+    /// For `doctor`, `tenants` and `adopt`, so that a check may use any.
+    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
 }
 
 #[derive(Clone)]

@@ -36,8 +36,9 @@ fn host_paths(cluster: &Snapshot) -> Read<Outcome> {
 }
 
 fn conflicts(cluster: &Snapshot) -> Read<Outcome> {
-    // Without the volumes, a conflict with their files would go unseen.
+    // Without these, a conflict with a volume's files or in a pool's groups would go unseen.
     cluster.volumes.as_ref()?;
+    cluster.geometry()?;
     Ok(Outcome::new(audit::conflicts(cluster)?, "no namespace has values of another, or of another's files"))
 }
 
@@ -47,7 +48,7 @@ fn labels(cluster: &Snapshot) -> Read<Outcome> {
 }
 
 fn own_groups(cluster: &Snapshot) -> Read<Outcome> {
-    let (default, geometry) = (audit::likely_default(cluster), &cluster.config.geometry);
+    let (default, geometry) = (audit::likely_default(cluster), cluster.geometry()?);
     let findings =
         cluster.namespaces()?.filter_map(|namespace| audit::no_own_group(namespace, default, geometry));
     Ok(Outcome::new(findings, "each namespace that may need one has a group of its own"))

@@ -31,6 +31,8 @@ pub struct TenantView<'a> {
     pub volumes: &'a Volumes,
     pub drivers: &'a DriverPolicies,
     pub nodes: &'a BTreeMap<String, Node>,
+    /// Those that its volumes grant.
+    volume_groups: Vec<i64>,
 }
 
 impl<'a> TenantView<'a> {
@@ -43,7 +45,9 @@ impl<'a> TenantView<'a> {
     ) -> Result<Self, Finding> {
         let claims = contents.claims.as_ref()?;
         let no_values = |cause| Finding::fault(Rule::NamespaceValues.id(), cause);
+        let own = sharing::volumes_of(volumes, &namespace.name);
         Ok(Self {
+            volume_groups: own.filter_map(|volume| volumes.details(volume).group).collect(),
             contents,
             claims,
             shared_claims: shared_claims(claims, volumes, &cluster.config),
@@ -84,9 +88,8 @@ impl<'a> TenantView<'a> {
         // A pod that runs has its volumes, so only what is known counts.
         let shared_files =
             self.shared_files_of(&pod.pod.spec).filter(|files| matches!(files, SharedFiles::Known(_)));
-        let volumes = sharing::volumes_of(self.volumes, self.tenant.name());
-        let groups: Vec<i64> = volumes.filter_map(|volume| self.volumes.details(volume).group).collect();
-        if let Some(violation) = self.tenant.first_violation(running, mode, shared_files.as_ref(), &groups) {
+        let groups = &self.volume_groups;
+        if let Some(violation) = self.tenant.first_violation(running, mode, shared_files.as_ref(), groups) {
             return Some(violation);
         }
         // An old kubelet may run such a pod all the same, without what its spec asks for.

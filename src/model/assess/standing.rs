@@ -157,12 +157,13 @@ impl<'a> Standings<'a> {
                 format!("{} can mount its files, and is not held to IDs of its own", first_few(&exposed_to));
             findings.push(
                 Finding::fault("exposed-volume", message)
-                    .remedy("put both under isolate, unless only administrators run pods there"),
+                    .remedy("put both under isolate and mend the neighbour's causes, unless only administrators run pods there"),
             );
         }
         let rivals = audit::rivals_of(cluster, name, self.findings_of(name));
+        let unread = self.unread.iter().chain(self.unread_of_neighbours(name).filter(|_| is_under_mode));
         for finding in
-            self.findings_of(name).chain(&self.unread).filter(|finding| finding.severity > Severity::Note)
+            self.findings_of(name).chain(unread).filter(|finding| finding.severity > Severity::Note)
         {
             if !findings.contains(finding) {
                 findings.push(finding.clone());
@@ -189,6 +190,12 @@ impl<'a> Standings<'a> {
         TenantStanding { mode: mode.as_ref().map_or("unknown", name_of), standing, exposed_to, findings }
     }
 
+    /// A neighbour whose pods could not be read may have one that is anyone on the files.
+    fn unread_of_neighbours<'s>(&'s self, name: &'s str) -> impl Iterator<Item = &'s Finding> {
+        let neighbours = self.cluster.volumes.iter().flat_map(|volumes| sharing::who_reaches(volumes, name));
+        neighbours.flat_map(|other| self.findings_of(other)).filter(|finding| finding.id == Finding::UNREAD)
+    }
+
     /// Whether it has a pod that does not meet its mode, or a fault that `counts`.
     fn falls_short(&self, name: &str, counts: impl Fn(&Finding) -> bool) -> bool {
         self.inspections.get(name).is_some_and(|inspection| !inspection.pods.is_empty())
@@ -200,7 +207,7 @@ impl<'a> Standings<'a> {
         let (Ok(volumes), Ok(Ok(mode))) = (&self.cluster.volumes, self.cluster.mode_of(namespace)) else {
             return Vec::new();
         };
-        // A neighbour that is in conflict with a third is still held to its IDs, and one that is unread may be.
+        // A neighbour that is in conflict with a third is still held to its IDs. One that is unread leaves it unknown.
         let frees_its_pods =
             |finding: &Finding| finding.id != Finding::UNREAD && !audit::is_conflict(finding);
         let is_threat = |neighbour: &&Namespace| match self.cluster.mode_of(neighbour) {

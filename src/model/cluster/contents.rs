@@ -1,6 +1,9 @@
 //! What is in one namespace, and how its workloads and pods belong together.
 
-use std::collections::HashMap;
+use std::{
+    collections::{BTreeSet, HashMap},
+    iter::successors,
+};
 
 use k8s_openapi::api::{
     autoscaling::v1::HorizontalPodAutoscaler,
@@ -16,9 +19,11 @@ pub struct Contents {
     workloads: Vec<Workload>,
     /// For each workload, the positions of those that it controls.
     controlled: Vec<Vec<usize>>,
-    /// The positions of those that nothing here controls.
-    tops: Vec<usize>,
+    /// For each, the position of the one that controls it at any remove, or else its own.
+    top_of: Vec<usize>,
     by_uid: HashMap<String, usize>,
+    /// By a claim's name. A StatefulSet is also there by what the names of its templates' claims begin with.
+    by_claim: HashMap<String, Vec<usize>>,
     pub claims: Read<Vec<PersistentVolumeClaim>>,
     pub limits: Read<Limits>,
     /// These two only add notes to a plan, and are empty unless they were asked for.
@@ -37,21 +42,29 @@ impl Contents {
         let uids = workloads.iter().map(|workload| workload.uid().unwrap_or_default().to_owned());
         let by_uid: HashMap<String, usize> = uids.zip(0..).collect();
         let controller_of = |position: &usize| by_uid.get(&workloads[*position].controller()?.uid).copied();
-        let (mut controlled, mut tops) = (vec![Vec::new(); workloads.len()], Vec::new());
-        for position in 0..workloads.len() {
+        let (mut controlled, mut top_of) = (vec![Vec::new(); workloads.len()], Vec::new());
+        let mut by_claim = HashMap::<_, Vec<_>>::new();
+        for (position, workload) in workloads.iter().enumerate() {
             // A chain that is longer than there are kinds has been tied in a loop, and would hide its pods.
-            let has_loop =
-                std::iter::successors(Some(position), controller_of).nth(WorkloadKind::ALL.len()).is_some();
-            match controller_of(&position) {
-                Some(owner) if !has_loop => controlled[owner].push(position),
-                _ => tops.push(position),
+            let chain: Vec<usize> =
+                successors(Some(position), controller_of).take(WorkloadKind::ALL.len() + 1).collect();
+            match chain[..] {
+                [_, owner, ..] if chain.len() <= WorkloadKind::ALL.len() => {
+                    controlled[owner].push(position);
+                    top_of.push(chain[chain.len() - 1]);
+                }
+                _ => top_of.push(position),
+            }
+            for key in workload.claim_keys() {
+                by_claim.entry(key).or_default().push(position);
             }
         }
         Self {
             workloads,
             controlled,
-            tops,
+            top_of,
             by_uid,
+            by_claim,
             claims: Err(Unread::not_asked()),
             limits: Err(Unread::not_asked()),
             autoscalers: Vec::new(),
@@ -65,8 +78,12 @@ impl Contents {
 
     /// Those that no other workload here controls, and that still run or may run. A bare pod is one.
     pub fn tops(&self) -> impl Iterator<Item = &Workload> {
-        let tops = self.tops.iter().map(|&position| &self.workloads[position]);
-        tops.filter(|top| !top.has_ended() && !top.is_adopt_pod())
+        (0..self.workloads.len()).filter_map(|position| self.top_at(position))
+    }
+
+    fn top_at(&self, position: usize) -> Option<&Workload> {
+        let top = &self.workloads[position];
+        (self.top_of[position] == position && !top.has_ended() && !top.is_adopt_pod()).then_some(top)
     }
 
     /// Those that `adopt` stops and starts.
@@ -93,14 +110,30 @@ impl Contents {
         self.under(top).filter(|pod| is_running_pod(pod))
     }
 
+    /// The positions of the running pods and the tops that name a claim.
+    fn positions_naming(&self, claim: &str) -> impl Iterator<Item = usize> + use<'_> {
+        let stem = claim.rsplit_once('-').filter(|(_, ordinal)| ordinal.parse::<u32>().is_ok());
+        let [own, of_sets] = [Some(claim.to_owned()), stem.map(|(stem, _)| format!("{stem}-"))]
+            .map(|key| self.by_claim.get(&key?));
+        let counts =
+            |&position: &usize| is_running_pod(&self.workloads[position]) || self.top_at(position).is_some();
+        own.into_iter().chain(of_sets).flatten().copied().filter(counts)
+    }
+
+    pub fn naming(&self, claim: &str) -> impl Iterator<Item = &Workload> + use<'_> {
+        self.positions_naming(claim).map(|position| &self.workloads[position])
+    }
+
     /// The tops whose template or pods name a claim.
-    pub fn users_of<'a>(&'a self, claim: &'a str) -> impl Iterator<Item = &'a Workload> {
-        self.tops().filter(move |top| top.uses(claim) || self.pods_of(top).any(|pod| pod.uses(claim)))
+    pub fn users_of(&self, claim: &str) -> impl Iterator<Item = &Workload> + use<'_> {
+        let tops: BTreeSet<usize> =
+            self.positions_naming(claim).map(|position| self.top_of[position]).collect();
+        tops.into_iter().filter_map(|position| self.top_at(position))
     }
 
     /// The node on which a pod has a claim mounted.
     pub fn node_using(&self, claim: &str) -> Option<&str> {
-        self.running_pods().filter(|pod| pod.uses(claim) && !pod.is_adopt_pod()).find_map(Workload::node)
+        self.naming(claim).filter(|pod| is_running_pod(pod) && !pod.is_adopt_pod()).find_map(Workload::node)
     }
 
     /// What has the Events of a workload's pods that were refused. That may be its ReplicaSet, or its Job.

@@ -33,7 +33,7 @@ use super::{
     config::Config,
     storage::DriverPolicies,
     text::quoted,
-    values::{ModeLabel, Name, Namespace, PODS_LABEL, PodMode},
+    values::{Geometry, ModeLabel, Name, Namespace, PODS_LABEL, PodMode},
 };
 
 pub struct Snapshot {
@@ -77,6 +77,11 @@ impl Snapshot {
         labels.insert("kubernetes.io/metadata.name".into(), namespace.name.to_string());
         labels.insert(PODS_LABEL.into(), mode.name().into());
         labels
+    }
+
+    /// The pools in force. Before the install, those that stand in for them.
+    pub fn geometry(&self) -> Read<&Geometry> {
+        Ok(if self.lacks_nsalloc() { &self.config.geometry } else { self.ledger.as_ref()?.geometry() })
     }
 
     /// The ledger, if it is about the pools in use.

@@ -279,12 +279,11 @@ impl Workload {
         }
     }
 
-    pub fn uses(&self, claim: &str) -> bool {
-        let is_from = |template: &Claim| {
-            let ordinal = claim.strip_prefix(&format!("{}-{}-", template.name(), self.name()));
-            ordinal.is_some_and(|ordinal| ordinal.parse::<u32>().is_ok())
-        };
-        self.pod.spec.names_claim(claim) || self.spec.volume_claim_templates.iter().any(is_from)
+    /// The names of its claims, and for each claim template the name of its claims without their ordinal.
+    pub(super) fn claim_keys(&self) -> impl Iterator<Item = String> {
+        let stems =
+            self.spec.volume_claim_templates.iter().map(|claim| format!("{}-{}-", claim.name(), self.name()));
+        self.pod.spec.claim_names().map(Into::into).chain(stems)
     }
 
     pub fn is_ready(&self) -> bool {

@@ -233,8 +233,7 @@ fn likely_owners(
     view: &TenantView<'_>,
     moving: &Move<'_>,
 ) -> Vec<IdRange> {
-    let pods = view.contents.running_pods().filter(|pod| !pod.is_adopt_pod());
-    let users = view.contents.tops().chain(pods).filter(|user| user.uses(claim));
+    let users = view.contents.naming(claim).filter(|user| !user.is_adopt_pod());
     let uids =
         users.flat_map(|user| user.pod.spec.uids().chain(user.real_ids().into_values().map(|ids| ids.uid)));
     // A mark also lists the tenant's groups, which are no owners.

@@ -1,6 +1,6 @@
 //! What `adopt` would do in a namespace, and what stands in its way.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use k8s_openapi::api::core::v1::{PersistentVolumeClaim, ResourceRequirements};
 use serde::Serialize;
@@ -57,10 +57,10 @@ pub fn pods_to_outwait<'a>(
     claims: &[ClaimPlan],
 ) -> (Vec<&'a Workload>, Vec<&'a Workload>) {
     let stopped = contents.stoppable().filter(|top| top.kind != WorkloadKind::CronJob);
-    let stopped: HashSet<&str> = stopped.flat_map(|top| contents.pods_of(top)).map(Workload::name).collect();
-    contents
-        .running_pods()
-        .partition(|pod| stopped.contains(pod.name()) || claims.iter().any(|claim| pod.uses(&claim.name)))
+    let users = claims.iter().flat_map(|claim| contents.naming(&claim.name));
+    let to_go: HashSet<_> =
+        stopped.flat_map(|top| contents.pods_of(top)).chain(users).map(Workload::uid).collect();
+    contents.running_pods().partition(|pod| to_go.contains(&pod.uid()))
 }
 
 impl Plan {
@@ -73,8 +73,12 @@ impl Plan {
         for claim in view.claims {
             plan.add_claim(claim, view, moving);
         }
+        let mut used = HashMap::new();
+        for claim in &plan.claims {
+            used.extend(view.contents.users_of(&claim.name).map(|top| (top.uid(), claim.name.clone())));
+        }
         for top in view.contents.tops() {
-            plan.add_workload(top, view, moving);
+            plan.add_workload(top, used.get(&top.uid()), view, moving);
         }
         plan.warnings.extend(notes(view.contents));
         let level = moving.cluster.label(moving.namespace, "pod-security.kubernetes.io/enforce");
@@ -146,14 +150,22 @@ impl Plan {
         self.claims.push(claim);
     }
 
-    fn add_workload(&mut self, top: &Workload, view: &TenantView<'_>, moving: &Move<'_>) {
-        if !top.can_be_stopped() {
-            return self.add_unstoppable(top, view.contents);
-        }
+    /// `used_claim` is one of the plan's that it uses.
+    fn add_workload(
+        &mut self,
+        top: &Workload,
+        used_claim: Option<&String>,
+        view: &TenantView<'_>,
+        moving: &Move<'_>,
+    ) {
+        // Also for one that only its operator can stop, since the plan asks for that.
         if top.loses_claims_when_stopped() {
             let obstacle =
                 Finding::fault("deletes-claims", "it deletes its claims when it is scaled down").on(top);
             self.add(obstacle.remedy("set its persistentVolumeClaimRetentionPolicy.whenScaled to Retain"));
+        }
+        if !top.can_be_stopped() {
+            return self.add_unstoppable(top, used_claim);
         }
         if top.is_in_rollout(view.contents.pods_of(top)) {
             let message =
@@ -180,11 +192,8 @@ impl Plan {
     }
 
     /// A bare pod, a Job, or what an operator controls.
-    fn add_unstoppable(&mut self, top: &Workload, contents: &Contents) {
-        let is_used = |claim: &&ClaimPlan| {
-            top.uses(&claim.name) || contents.pods_of(top).any(|pod| pod.uses(&claim.name))
-        };
-        let Some(claim) = self.claims.iter().find(is_used) else {
+    fn add_unstoppable(&mut self, top: &Workload, used_claim: Option<&String>) {
+        let Some(claim) = used_claim else {
             return self.add(
                 Finding::note("not-restarted", "it is not restarted, and keeps its IDs until it is").on(top),
             );
@@ -196,9 +205,7 @@ impl Plan {
             None => "nothing would start it again, so delete it, and create it again afterwards".into(),
         };
         self.add(
-            Finding::fault("cannot-be-stopped", format!("it uses claim {}", claim.name))
-                .on(top)
-                .remedy(remedy),
+            Finding::fault("cannot-be-stopped", format!("it uses claim {claim}")).on(top).remedy(remedy),
         );
     }
 

@@ -312,10 +312,11 @@ impl PodSpec {
         Some(Ids { uid: uid.try_into().ok()?, gid: gid.try_into().ok()? })
     }
 
-    pub fn names_claim(&self, claim: &str) -> bool {
-        self.volumes()
-            .iter()
-            .any(|volume| matches!(&volume.source, VolumeSource::Claim { name, .. } if name == claim))
+    pub fn claim_names(&self) -> impl Iterator<Item = &str> {
+        self.volumes().iter().filter_map(|volume| match &volume.source {
+            VolumeSource::Claim { name, .. } => Some(name.as_str()),
+            _ => None,
+        })
     }
 
     pub fn has_groups_policy(&self) -> bool {

@@ -144,3 +144,12 @@ fn without_an_installation_there_is_one_line() {
     let lines = lines(&objects, &objects.snapshot());
     assert_eq!(lines.iter().map(|line| line.findings[0].id).collect::<Vec<_>>(), ["not-installed"]);
 }
+
+#[test]
+fn without_the_ledger_nothing_is_judged_by_pools_that_may_be_others() {
+    let objects = Objects::installed([tenant("shop", 1, "")]);
+    let cluster = Snapshot { ledger: Err(Unread::skipped("forbidden")), ..objects.snapshot() };
+    let by_pools =
+        lines(&objects, &cluster).into_iter().filter(|line| ["conflicts", "own groups"].contains(&line.name));
+    assert_eq!(by_pools.map(|line| line.status).collect::<Vec<_>>(), [Status::Skipped; 2]);
+}

@@ -228,3 +228,23 @@ fn nobody_is_protected_while_a_part_that_the_answer_needs_is_unread() {
         assert_eq!(of_shop_in(&objects, &cluster), (Unknown, "unread".into()));
     }
 }
+
+#[test]
+fn a_tenant_is_unknown_while_a_neighbour_on_its_files_is_unread() {
+    let all = [("shop", 1, "/a"), ("blog", 2, "/a"), ("wiki", 3, "/b")];
+    let objects =
+        all.map(|(name, block, path)| [tenant(name, block, "isolate"), volume(name, "Bound", &local(path))]);
+    let objects = Objects::installed(objects.concat());
+    let cluster = objects.snapshot();
+    let inspections = all.map(|(name, ..)| {
+        let contents =
+            if name == "blog" { Err(Unread::skipped("forbidden")) } else { Ok(objects.contents(name)) };
+        (name, inspect(&cluster, cluster.namespace(name).unwrap(), &contents))
+    });
+    let inspections = inspections.into();
+    let standings = Standings::new(&cluster, &inspections);
+    assert_eq!(
+        all.map(|(name, ..)| standings.of(cluster.namespace(name).unwrap()).standing),
+        [Unknown, Unknown, Protected]
+    );
+}

@@ -110,8 +110,9 @@ fn any_tenant(name: &'static str, block: u32) -> impl Strategy<Value = Vec<Value
         rarely(vec![true, false]),
     );
     let quota = rarely(vec!["9", "0"]);
-    (mode, oddity, storage, kind, user, quota).prop_map(
-        move |(mode, oddity, (folder, phase, mark), kind, (uid, node, updated, is_admitted), quota)| {
+    let phase = select(vec!["Running", "Running", "Failed"]);
+    (mode, oddity, storage, kind, user, quota, phase).prop_map(
+        move |(mode, oddity, (folder, phase, mark), kind, (uid, node, updated, is_admitted), quota, pod_phase)| {
             let namespace = with(tenant(name, block, mode), &oddity);
             let spec = with(template()["spec"].take(), &json!({"securityContext": {"runAsUser": uid}, "nodeName": node}));
             let top = object(kind, &format!("{name}/db"), &json!({"template": {"spec": spec}}));
@@ -125,7 +126,7 @@ fn any_tenant(name: &'static str, block: u32) -> impl Strategy<Value = Vec<Value
                 with(volume(name, phase, &local(&format!("/{folder}"))), &annotation("nsalloc.dev/uid-range", mark)),
                 claim(name),
                 with(top, &json!({"status": {"replicas": 1, "updatedReplicas": updated}})),
-                running,
+                with(running, &json!({"status": {"phase": pod_phase}})),
                 object("ResourceQuota", &format!("{name}/quota"), &json!({"hard": {"pods": quota}})),
             ]
         },

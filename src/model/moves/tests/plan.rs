@@ -58,6 +58,11 @@ fn each_obstacle_has_its_remedy() {
             "wait until it has ended",
         ),
         (vec![of_operator.clone()], "cannot-be-stopped", "have the operator of Cluster/pg stop it"),
+        (
+            vec![in_spec(of_operator.clone(), deleting.clone())],
+            "deletes-claims cannot-be-stopped",
+            "whenScaled to Retain",
+        ),
         (vec![in_spec(of_operator, json!({"replicas": 0}))], "", ""),
         (vec![in_spec(set(), deleting)], "deletes-claims", "whenScaled to Retain"),
         (vec![run_as(0)], "run-as-user", "Deployment/db: pod: runAsUser is 0"),

@@ -77,7 +77,8 @@ pub struct Survey {
     pub top_folder: TopFolder,
     /// How many have each owner and group.
     pub files: BTreeMap<Ids, u64>,
-    /// What would keep an owner from being changed.
+    /// What would keep an owner from being changed. The pod that writes it may be of another release.
+    #[serde(rename = "hindrance")]
     pub error: Option<VolumeError>,
 }
 

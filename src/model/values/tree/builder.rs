@@ -80,10 +80,10 @@ impl<'a> Builder<'a> {
 
     /// For kubectl, what `<<` brings replaces the keys before it, which the YAML library would keep.
     fn insert(&self, fields: &mut BTreeMap<String, Part>, key: String, value: Part) {
-        let merges = key == MERGE_KEY && matches!(self.syntax, Syntax::Yaml);
+        let is_merge = key == MERGE_KEY && matches!(self.syntax, Syntax::Yaml);
         match value.content {
-            Content::Map(merged) if merges => fields.extend(merged),
-            Content::List(maps) if merges => {
+            Content::Map(merged) if is_merge => fields.extend(merged),
+            Content::List(maps) if is_merge => {
                 maps.into_iter().rev().for_each(|map| self.insert(fields, key.clone(), map));
             }
             _ => {
@@ -95,8 +95,8 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn part<E>(&self, content: Content) -> Result<Part, E> {
-        Ok(Part { line: self.line(), content })
+    fn part(&self, content: Content) -> Part {
+        Part { line: self.line(), content }
     }
 }
 
@@ -120,27 +120,27 @@ impl<'de> Visitor<'de> for &Builder<'_> {
     }
 
     fn visit_unit<E>(self) -> Result<Part, E> {
-        self.part(Content::Null)
+        Ok(self.part(Content::Null))
     }
 
     fn visit_bool<E>(self, value: bool) -> Result<Part, E> {
-        self.part(Content::Bool(value))
+        Ok(self.part(Content::Bool(value)))
     }
 
     fn visit_i64<E>(self, number: i64) -> Result<Part, E> {
-        self.part(Content::Whole(number))
+        Ok(self.part(Content::Whole(number)))
     }
 
     fn visit_u64<E>(self, number: u64) -> Result<Part, E> {
-        self.part(number.try_into().map_or_else(|_| Content::Text(number.to_string()), Content::Whole))
+        Ok(self.part(number.try_into().map_or_else(|_| Content::Text(number.to_string()), Content::Whole)))
     }
 
     fn visit_f64<E>(self, number: f64) -> Result<Part, E> {
-        self.part(Content::Fraction(number))
+        Ok(self.part(Content::Fraction(number)))
     }
 
     fn visit_str<E>(self, text: &str) -> Result<Part, E> {
-        self.part(Content::Text(text.into()))
+        Ok(self.part(Content::Text(text.into())))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Part, A::Error> {
