@@ -14,6 +14,7 @@ use k8s_openapi::{
     },
 };
 use kube::{Api, Client, api::ListParams};
+use tokio::{sync::mpsc, task::yield_now};
 
 use super::Reader;
 use crate::{
@@ -57,6 +58,8 @@ impl Reader {
             let mut lists = Lists::new(&self.client, None);
             for namespace in &namespaces {
                 results.insert(&*namespace.name, judge(namespace, lists.take(&namespace.name, depth).await));
+                // On one thread, this is when the next pages are asked for.
+                yield_now().await;
             }
             // Kubernetes does not promise that order, and a store other than etcd may have another.
             if lists.were_in_order(depth).await {
@@ -135,14 +138,14 @@ impl Lists {
     }
 }
 
-/// A consistent list, read a page at a time as it is needed.
+/// A consistent list. A task reads a page ahead, so that the API server works while the last one is judged.
 struct List<K> {
     action: &'static str,
     api: Api<K>,
     params: ListParams,
-    page: VecDeque<K>,
-    /// Ok once the last page has been read.
-    end: Option<Result<(), ApiError>>,
+    /// None until it is first needed.
+    pages: Option<mpsc::Receiver<Result<Vec<K>, ApiError>>>,
+    page: Result<VecDeque<K>, ApiError>,
     last_key: String,
     is_in_order: bool,
 }
@@ -156,39 +159,49 @@ impl<K: Object<DynamicType = (), Scope = NamespaceResourceScope>> List<K> {
 
 impl<K: Object> List<K> {
     fn new(action: &'static str, api: Api<K>) -> Self {
-        let (params, (page, last_key)) = (ListParams::default().limit(PAGE_SIZE), Default::default());
-        Self { action, api, params, page, end: None, last_key, is_in_order: true }
+        let (params, page) = (ListParams::default().limit(PAGE_SIZE), Ok(VecDeque::new()));
+        Self { action, api, params, pages: None, page, last_key: String::new(), is_in_order: true }
     }
 
     /// The objects of `namespace`. Those of the namespaces before it are passed over.
     async fn take(&mut self, namespace: &str) -> Read<Vec<K>> {
         let (wanted, mut taken) = (key_of(namespace), Vec::new());
+        let pages =
+            self.pages.get_or_insert_with(|| read_ahead(self.action, self.api.clone(), self.params.clone()));
         loop {
-            let Some(next) = self.page.front() else {
-                match &self.end {
-                    Some(end) => return Ok(end.clone().map(|()| taken)?),
-                    None => self.read_page().await,
-                }
+            let page = self.page.as_mut().map_err(|error| error.clone())?;
+            let Some(next) = page.front() else {
+                let Some(following) = pages.recv().await else { return Ok(taken) };
+                self.page = following.map(Into::into);
                 continue;
             };
             let key = key_of(next.meta().namespace.as_deref().unwrap_or_default());
             if key > wanted {
                 return Ok(taken);
             }
-            taken.extend(self.page.pop_front().filter(|_| key == wanted));
+            taken.extend(page.pop_front().filter(|_| key == wanted));
             self.is_in_order &= self.last_key <= key;
             self.last_key = key;
         }
     }
+}
 
-    async fn read_page(&mut self) {
-        match call_with_retries(self.action, || self.api.list(&self.params)).await {
-            Ok(page) => {
-                self.page = page.items.into();
-                self.params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-                self.end = self.params.continue_token.is_none().then_some(Ok(()));
+fn read_ahead<K: Object>(
+    action: &'static str,
+    api: Api<K>,
+    mut params: ListParams,
+) -> mpsc::Receiver<Result<Vec<K>, ApiError>> {
+    let (sender, pages) = mpsc::channel(1);
+    tokio::spawn(async move {
+        while let Ok(room) = sender.reserve().await {
+            let page = call_with_retries(action, || api.list(&params)).await;
+            let token = page.as_ref().ok().and_then(|page| page.metadata.continue_.clone());
+            params.continue_token = token.filter(|token| !token.is_empty());
+            room.send(page.map(|page| page.items));
+            if params.continue_token.is_none() {
+                return;
             }
-            Err(error) => self.end = Some(Err(error)),
         }
-    }
+    });
+    pages
 }
