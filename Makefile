@@ -1,4 +1,6 @@
 export CARGO_TARGET_DIR ?= $(CURDIR)/target
+# A test against a cluster waits for about half of its time.
+export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
 
 .PHONY: bench bench-move fuzz demo e2e e2e-vm test lint manifests schema soak test-install test-upgrade tools
 .NOTPARALLEL:
@@ -11,7 +13,7 @@ demo: tools
 # Every test, those against a real API server included.
 test: tools
 	cargo test --workspace --locked --no-fail-fast
-	cargo test --workspace --locked --lib --config profile.dev.package.nsalloc.opt-level=2 -- --ignored protocol
+	cargo test --workspace --locked --lib --config profile.dev.package.nsalloc.opt-level=1 -- --ignored protocol
 
 # The fault test for 20 minutes, with a random seed, and 200 old ledgers put back. SOAK_SECONDS and SEED set the first.
 soak: tools

@@ -58,6 +58,7 @@ fi
 
 exec "${as_root[@]}" env --ignore-environment PATH="$containerd:$system_path" TERM="${TERM:-dumb}" \
   KUBEBUILDER_ASSETS="$assets" NSALLOC_BIN="$(realpath --canonicalize-missing "${CARGO_TARGET_DIR:-target}/debug/nsalloc")" \
+  RUST_TEST_THREADS="${RUST_TEST_THREADS:-2}" \
   NSALLOC_RELEASE="$release" E2E_GUEST="$guest" IMAGE_PROFILE="${IMAGE_PROFILE:-dev}" \
   TOOLCHAIN="$(rustc --print sysroot)" \
   CARGO_HOME="${CARGO_HOME:-$HOME/.cargo}" \

@@ -67,7 +67,7 @@ async fn tenants_that_share_a_local_volume_start_in_turn_and_keep_their_own_file
     assert!(node.exec("first", "disk", "cat /data/first").await.contains("Permission denied"));
     let report = node.kubeconfig().nsalloc(&["doctor"]).await.stdout;
     assert!(
-        report.contains("warning  relabelling") && report.contains("first-disk (first with second)"),
+        report.contains("warning  relabelling") && report.contains("volume \"first-disk\" locks second out"),
         "{report}"
     );
     node.kubectl("delete -n first pod/disk", "").await;

@@ -22,7 +22,7 @@ async fn a_swapped_claim_changes_no_file(node: &Node) {
     tenant.create(&claim).await;
     let (status, said) = adopt.end().await;
     assert_eq!(status, Some(1), "{said}");
-    assert_says(&said, &["claim data is not the one that was planned"]);
+    assert_says(&said, &["PersistentVolumeClaim/data: it is not the one that was planned"]);
     assert_eq!([&other, &tenant.folder].map(|folder| state_of(&folder.join("secret"))), ["999:999:600"; 2]);
     tenant.kubectl("delete deployment/app").await;
 }
@@ -49,7 +49,7 @@ async fn a_read_only_volume_leaves_the_tenant_running_and_can_be_skipped(node: &
 
     let failed = tenant.adopt(&[]).await;
     assert_eq!(failed.code, Some(2), "{failed:?}");
-    assert_says(&failed.stderr, &["claim frozen is mounted read-only; pass --skip-claim frozen"]);
+    assert_says(&failed.stderr, &["PersistentVolumeClaim/frozen: it is mounted read-only; pass --skip-claim frozen"]);
     tenant.assert_is_as_it_began().await;
     tenant.adopt(&["--skip-claim=frozen"]).await.success();
     tenant.assert_is_isolated().await;
@@ -118,7 +118,7 @@ async fn a_second_run_is_turned_away_and_an_unready_set_is_not_waited_for(node: 
     assert_says(&second.stderr, &["is already running"]);
     let (status, said) = first.end().await;
     assert_eq!(status, Some(0), "{said}");
-    assert_says(&said, &["StatefulSet/app is not ready now", "will not come back"]);
+    assert_says(&said, &["StatefulSet/app: it is not ready now", "will not come back"]);
     tenant.assert_is_isolated().await;
     tenant.remove().await;
 }
