@@ -49,7 +49,10 @@ async fn a_read_only_volume_leaves_the_tenant_running_and_can_be_skipped(node: &
 
     let failed = tenant.adopt(&[]).await;
     assert_eq!(failed.code, Some(2), "{failed:?}");
-    assert_says(&failed.stderr, &["PersistentVolumeClaim/frozen: it is mounted read-only; pass --skip-claim frozen"]);
+    assert_says(
+        &failed.stderr,
+        &["PersistentVolumeClaim/frozen: it is mounted read-only; pass --skip-claim frozen"],
+    );
     tenant.assert_is_as_it_began().await;
     tenant.adopt(&["--skip-claim=frozen"]).await.success();
     tenant.assert_is_isolated().await;
