@@ -38,7 +38,7 @@ pub fn needs(home: &str, issues_certificates: Option<bool>, holds_volumes: bool)
     let mut needs = vec![
         ("get list watch patch", "namespaces".into(), None),
         ("list watch", format!("configmaps/{CONFIG_NAME}"), home),
-        ("get list watch update", format!("configmaps/{LEDGER_NAME}"), home),
+        ("get list watch update patch", format!("configmaps/{LEDGER_NAME}"), home),
         ("create", "configmaps".into(), home),
         ("get watch update delete", format!("{LEASES}/{LEASE_NAME}"), home),
         ("create", LEASES.into(), home),

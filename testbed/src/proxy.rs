@@ -64,6 +64,8 @@ pub enum Action {
     DropReply,
     /// Let the API server act on it, and hold the reply back for this long.
     DelayReply(Duration),
+    /// Deliver each event of a watch this much later.
+    Lag(Duration),
     /// Answer a watch as the API server does when its `resourceVersion` is too old.
     Expire,
 }
@@ -234,18 +236,21 @@ async fn relay(shared: Arc<Shared>, incoming: axum::extract::Request) -> Option<
             std::future::pending::<()>().await;
         }
     };
+    let (lag, most_held) = if let Action::Lag(lag) = action { (Some(lag), usize::MAX) } else { (None, 1) };
     let held_back = move |chunk| {
         let mut is_frozen = shared.is_frozen.subscribe();
         async move {
+            if let Some(lag) = lag {
+                tokio::time::sleep(lag).await;
+            }
             let _ = is_frozen.wait_for(|&is_frozen| !(is_frozen && watches_namespaces)).await;
             chunk
         }
     };
-    Some(
-        reply.map(|body| {
-            Body::from_stream(Body::new(body).into_data_stream().then(held_back).take_until(is_cut))
-        }),
-    )
+    Some(reply.map(|body| {
+        let chunks = Body::new(body).into_data_stream();
+        Body::from_stream(chunks.map(held_back).buffered(most_held).take_until(is_cut))
+    }))
 }
 
 /// The server closes the connection when a body fails.

@@ -4,7 +4,7 @@ use std::{cell::Cell, time::Duration};
 
 use futures::future::join_all;
 use kube::api::PostParams;
-use testbed::{Action, Caller, Cluster, DEFAULT_CONFIG, Proxy, Replica, Values, eventually};
+use testbed::{Action, Caller, Cluster, DEFAULT_CONFIG, LEDGER, Proxy, Replica, Values};
 
 use crate::{
     admission::{Guarded, manifest},
@@ -69,14 +69,14 @@ async fn six_steady_clients_have_3600_creates_and_restores_served_while_sweeps_f
 }
 
 #[tokio::test]
-async fn a_replica_that_is_far_from_the_api_server_gets_its_turn_at_the_ledger() {
+async fn a_replica_that_is_far_from_the_api_server_and_whose_watches_lag_gets_its_turn_at_the_ledger() {
     let cluster = &Cluster::installed(DEFAULT_CONFIG).await;
     let mut service = cluster.enable_webhooks(&[]).await;
     let near = service.run(cluster, &[]).await;
     let (proxy, port) = (Proxy::start(cluster).await, testbed::Port::reserve());
-    proxy.hook(async |_| {
+    proxy.hook(async |request| {
         tokio::time::sleep(Duration::from_millis(30)).await;
-        Action::Pass
+        if request.is_watch { Action::Lag(Duration::from_millis(600)) } else { Action::Pass }
     });
     let _far = proxy.spawn(&[&format!("--webhook-addr={}", port.address())]).ready().await;
 
@@ -88,15 +88,16 @@ async fn a_replica_that_is_far_from_the_api_server_gets_its_turn_at_the_ledger()
     };
     let from_afar = async {
         near.await_metric_above("nsalloc_ledger_writes_total", 20.0).await;
-        // On a busy machine a pause can be too short, so this asks again. Without any, it would never get an answer.
-        eventually("the far replica to give values", async || {
+        for _ in 0..5 {
             let metadata = serde_json::json!({"generateName": "far-"});
             let (_, answer) =
                 Caller::new(port.address()).pretend_to_create("/namespaces/birth", metadata).await;
-            if answer.contains("JSONPatch") { Ok(()) } else { Err(answer) }
-        })
-        .await;
+            assert!(answer.contains("JSONPatch"), "{answer}");
+        }
         is_done.set(true);
     };
     tokio::join!(join_all((0..3).map(steady)), from_afar);
+    // Neither the request nor the API server's record of its author stays, to slow later writes.
+    let ledger = cluster.config_maps().get(LEDGER).await.unwrap().metadata;
+    assert_eq!((ledger.annotations, ledger.managed_fields), (None, None));
 }

@@ -86,7 +86,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [nsalloc-ledger]
-    verbs: [get, list, watch, update]
+    verbs: [get, list, watch, update, patch]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create]

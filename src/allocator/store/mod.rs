@@ -3,7 +3,7 @@
 //! Invariant: an edit's result is returned only after the ledger that it made has been stored over the very version
 //! that it was made from. So two replicas can never both take one block, whoever leads.
 
-mod pace;
+mod turns;
 mod writer;
 
 use std::{sync::Arc, time::Duration};

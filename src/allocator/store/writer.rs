@@ -10,13 +10,17 @@ use k8s_openapi::{
     api::core::v1::ConfigMap,
     apimachinery::pkg::apis::meta::v1::{ManagedFieldsEntry, ObjectMeta},
 };
-use kube::{Api, api::PostParams};
+use kube::{
+    Api, ResourceExt,
+    api::{Patch, PatchParams, PostParams},
+};
+use serde_json::json;
 use tokio::{
     sync::{mpsc, oneshot, watch},
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep_until, timeout_at},
 };
 
-use super::{Message, NoLedger, PendingEdit, StoreError, StoredLedger, decode, pace::Pace};
+use super::{Message, NoLedger, PendingEdit, StoreError, StoredLedger, decode, turns::Turns};
 use crate::{
     allocator::index::Index,
     k8s::{self, ApiError, LEDGER_NAME, call},
@@ -29,9 +33,10 @@ use crate::{
 
 /// How long confirmations wait for a write to ride on, before they get their own.
 const CONFIRMATION_DELAY: Duration = Duration::from_millis(500);
-const BUSY_PAUSE: Duration = Duration::from_millis(100);
 /// After a lost race. The watch normally has the winning write by then.
 const WATCH_PATIENCE: Duration = Duration::from_millis(250);
+/// The annotation that holds a replica's request for its turn.
+const NEXT_TURN: &str = "nsalloc.dev/next-turn";
 
 pub struct LedgerWriter {
     api: Api<ConfigMap>,
@@ -46,8 +51,7 @@ pub struct LedgerWriter {
     /// When the confirmations get a write of their own, and who waits for that.
     flush_at: Instant,
     flushes: Vec<oneshot::Sender<()>>,
-    pace: Pace,
-    not_before: Instant,
+    turns: Turns,
 }
 
 impl LedgerWriter {
@@ -71,8 +75,7 @@ impl LedgerWriter {
             confirmed: Vec::new(),
             flush_at: Instant::now(),
             flushes: Vec::new(),
-            pace: Pace::default(),
-            not_before: Instant::now(),
+            turns: Turns::new(Instant::now()),
         }
     }
 
@@ -94,9 +97,9 @@ impl LedgerWriter {
 
     fn next_write(&self) -> Option<Instant> {
         if !self.edits.is_empty() || !self.flushes.is_empty() {
-            Some(self.not_before)
+            Some(self.turns.not_before())
         } else if !self.confirmed.is_empty() {
-            Some(self.not_before.max(self.flush_at))
+            Some(self.turns.not_before().max(self.flush_at))
         } else {
             None
         }
@@ -133,14 +136,13 @@ impl LedgerWriter {
             }
         };
         let outcome = match written {
-            Err(StoreError::Api(error)) if error.is_outdated() => match self.catch_up().await {
+            Err(StoreError::Api(error)) if error.is_outdated() => match self.after_lost_race().await {
                 Ok(()) => return,
                 Err(error) => Err(error.into()),
             },
             // Turned away unread, by an API server that is too busy.
             Err(StoreError::Api(error)) if error.code() == Some(429) => {
-                self.not_before = Instant::now() + BUSY_PAUSE;
-                return;
+                return self.turns.found_api_server_busy(Instant::now());
             }
             outcome => outcome,
         };
@@ -153,7 +155,7 @@ impl LedgerWriter {
         self.finish(&outcome);
     }
 
-    /// Nothing if no edit needs a write, and no confirmation is due.
+    /// Nothing if no edit needs a write, no confirmation is due, and no other replica waits for one.
     fn edited_ledger(&mut self) -> Result<Option<Ledger>, StoreError> {
         let known = &mut *self.index.lock();
         if !self.index.is_synced() {
@@ -161,7 +163,8 @@ impl LedgerWriter {
         }
         let mut ledger = Ledger::clone(&*self.publish.borrow().ledger.clone()?);
         self.confirmed.iter().for_each(|&ticket| ledger.confirm(ticket));
-        let mut must_write = !self.confirmed.is_empty() && self.flush_at <= Instant::now();
+        let mut must_write =
+            self.turns.is_mine() || (!self.confirmed.is_empty() && self.flush_at <= Instant::now());
         self.edits.retain(|edit| edit.is_awaited());
         for edit in &mut self.edits {
             must_write |= edit.apply(&mut ledger, known);
@@ -179,9 +182,8 @@ impl LedgerWriter {
 
     /// The watch lags behind this task's own writes.
     async fn on_watch_event(&mut self, state: Option<ConfigMap>) {
-        let version = |metadata: &ObjectMeta| metadata.resource_version.clone().unwrap_or_default();
         match (state, &self.metadata) {
-            (Some(stored), Some(known)) if !is_newer(&version(&stored.metadata), &version(known)) => {}
+            (Some(stored), Some(known)) if !is_newer(version(&stored.metadata), version(known)) => {}
             (None, Some(_)) => {
                 if self.read().await.is_err() {
                     self.adopt(None);
@@ -191,11 +193,29 @@ impl LedgerWriter {
         }
     }
 
-    /// Through the watch if it can: a read could pass over a write and the restore that undid it, and so see neither.
-    async fn catch_up(&mut self) -> Result<(), ApiError> {
+    async fn after_lost_race(&mut self) -> Result<(), ApiError> {
+        if let Some(request) = self.turns.lost(rand::random()) {
+            match ask_for_turn(&self.api, request).await {
+                Ok(asked) => {
+                    let is_before = |known: &ObjectMeta| is_newer(version(&asked), version(known));
+                    return self.catch_up_while(|known| known.is_some_and(is_before)).await;
+                }
+                // The next race may be won without it.
+                Err(error) => self.metrics.error(Category::Ledger, error),
+            }
+        }
         let outdated = self.metadata.clone();
-        while self.metadata == outdated {
-            let Ok(Some(state)) = timeout(WATCH_PATIENCE, self.states.next()).await else {
+        self.catch_up_while(|known| known == outdated.as_ref()).await
+    }
+
+    /// Through the watch if it can: a read could pass over a write and the restore that undid it, and so see neither.
+    async fn catch_up_while(
+        &mut self,
+        is_behind: impl Fn(Option<&ObjectMeta>) -> bool,
+    ) -> Result<(), ApiError> {
+        let give_up_at = Instant::now() + WATCH_PATIENCE;
+        while is_behind(self.metadata.as_ref()) {
+            let Ok(Some(state)) = timeout_at(give_up_at, self.states.next()).await else {
                 return self.read().await;
             };
             self.on_watch_event(state).await;
@@ -210,7 +230,8 @@ impl LedgerWriter {
     }
 
     fn adopt(&mut self, state: Option<ConfigMap>) {
-        self.pace.end_turn();
+        let request = state.as_ref().and_then(|stored| stored.annotations().get(NEXT_TURN)?.parse().ok());
+        self.turns.saw(request, Instant::now());
         let previous = self.publish.borrow().last_copy.clone();
         let (ledger, metadata) = state.map(|stored| decode(stored, previous.as_deref())).unzip();
         let had_gone_back = matches!(self.publish.borrow().ledger, Err(NoLedger::WentBack));
@@ -262,6 +283,7 @@ impl LedgerWriter {
             ..self.metadata.clone().unwrap_or_default()
         };
         metadata.labels.get_or_insert_default().insert("app.kubernetes.io/component".into(), "ledger".into());
+        metadata.annotations.get_or_insert_default().remove(NEXT_TURN);
         let object =
             ConfigMap { metadata, data: Some(data), binary_data: Some(binary_data), immutable: None };
         let (params, sent) = (PostParams::default(), Instant::now());
@@ -269,12 +291,24 @@ impl LedgerWriter {
             Some(_) => call("write the ledger", self.api.replace(LEDGER_NAME, &params, &object)).await?,
             None => call("create the ledger", self.api.create(&params, &object)).await?,
         };
-        let now = Instant::now();
-        self.not_before = now + self.pace.pause_after_write(sent, now, self.edits.len());
+        self.turns.won(sent, Instant::now(), self.edits.len());
         self.metrics.ledger_writes.inc();
         self.set(Ok(ledger), Some(stored.metadata));
         Ok(())
     }
+}
+
+/// A patch names no version, so it cannot lose a race.
+async fn ask_for_turn(api: &Api<ConfigMap>, request: u64) -> Result<ObjectMeta, ApiError> {
+    let patch = Patch::Merge(json!({"metadata": {"annotations": {NEXT_TURN: request.to_string()}}}));
+    let params = PatchParams::default();
+    let asked =
+        call("ask for a turn at the ledger", api.patch_metadata(LEDGER_NAME, &params, &patch)).await?;
+    Ok(asked.metadata)
+}
+
+fn version(metadata: &ObjectMeta) -> &str {
+    metadata.resource_version.as_deref().unwrap_or_default()
 }
 
 /// Never ends without a time. For one that has passed, a timer would still wait for its next tick.
