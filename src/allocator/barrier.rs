@@ -13,8 +13,8 @@ use tokio::{
 use super::{StoreError, index::Index};
 use crate::k8s::Namespaces;
 
-/// Short enough for a webhook to wait, and still say why it gave up.
-const PATIENCE: Duration = Duration::from_secs(3);
+/// Most of a review's 8 seconds. The rest is for its writes of the ledger, so that it can still say why it gave up.
+const PATIENCE: Duration = Duration::from_secs(6);
 /// Every watcher of namespaces in the cluster sees each barrier, so a flood of requests must not cause one of them.
 const PAUSE: Duration = Duration::from_millis(20);
 
