@@ -32,6 +32,10 @@ use testbed::{Cluster, DEFAULT_CONFIG, Proxy, Replica, Values};
 /// For tests that wait for a sweep.
 const SHORT_WINDOW: &str = "--window=3s";
 
+/// Held by each test that floods its API server, and expects every request to be served. Two floods on one machine
+/// would slow each other past the webhooks' deadline.
+static FLOOD: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
 /// A cluster whose first five namespaces have been served.
 async fn running(config: &str, args: &[&str]) -> (Cluster, Replica) {
     let cluster = Cluster::installed(config).await;

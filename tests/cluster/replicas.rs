@@ -7,6 +7,7 @@ use kube::api::PostParams;
 use testbed::{Action, Caller, Cluster, DEFAULT_CONFIG, LEDGER, Proxy, Replica, Values};
 
 use crate::{
+    FLOOD,
     admission::{Guarded, manifest},
     assert_distinct,
 };
@@ -27,6 +28,7 @@ async fn sum(replicas: &[Replica], metric: &str) -> f64 {
 #[tokio::test]
 async fn six_steady_clients_have_3600_creates_and_restores_served_while_sweeps_finish() {
     const EACH: usize = 300;
+    let _alone = FLOOD.lock().await;
     let guarded = Guarded::with(DEFAULT_CONFIG, &[], &["--window=6s"], 2).await;
     let (cluster, replicas) = (&guarded.cluster, &guarded.replicas);
     let client = async |client: usize| {

@@ -8,10 +8,11 @@ use serde_json::json;
 use testbed::{Action, HOME, NSALLOC, Request, Values, eventually_eq};
 
 use super::{Guarded, assert_refused, assert_warned, bare, values_in, with_label};
-use crate::{SHORT_WINDOW, assert_distinct};
+use crate::{FLOOD, SHORT_WINDOW, assert_distinct};
 
 #[tokio::test]
 async fn five_hundred_parallel_creates_over_two_replicas_are_born_distinct() {
+    let _alone = FLOOD.lock().await;
     let guarded = Guarded::start(2).await;
     let namespaces = guarded.cluster.namespaces();
     let create = async |index: usize| {

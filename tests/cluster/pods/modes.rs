@@ -7,7 +7,10 @@ use serde_json::{Value, json};
 use testbed::{DEFAULT_CONFIG, HOME, eventually, eventually_eq};
 
 use super::{MODE, filled, pod, spec_in, with_context};
-use crate::admission::{Guarded, assert_refused, assert_warned};
+use crate::{
+    FLOOD,
+    admission::{Guarded, assert_refused, assert_warned},
+};
 
 fn workloads(context: &Value) -> Vec<Value> {
     let template = json!({"metadata": {"labels": {"a": "b"}}, "spec": with_context(context)["spec"]});
@@ -72,6 +75,7 @@ async fn off_ignores_warn_tells_fill_sets_and_enforce_refuses() {
 
 #[tokio::test]
 async fn under_a_default_mode_every_pod_of_a_new_namespace_is_filled() {
+    let _alone = FLOOD.lock().await;
     let values = ["pods.defaultMode=enforce", "pods.offNamespaces={kube-public}"];
     let config = format!(
         "{DEFAULT_CONFIG}    default: true\n  - {{name: one, uidRange: 5000-5009/10, mcsOffset: 500000}}\n"

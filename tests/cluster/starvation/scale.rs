@@ -4,7 +4,7 @@ use futures::{StreamExt, stream};
 use serde_json::json;
 use testbed::{DEFAULT_CONFIG, Request, Values};
 
-use crate::{admission::Guarded, running};
+use crate::{FLOOD, admission::Guarded, running};
 
 #[tokio::test]
 async fn a_restore_lists_no_namespaces_and_leaves_no_pending_entry() {
@@ -23,6 +23,7 @@ async fn a_restore_lists_no_namespaces_and_leaves_no_pending_entry() {
 
 #[tokio::test]
 async fn fifteen_hundred_namespaces_are_deleted_and_restored_in_parallel() {
+    let _alone = FLOOD.lock().await;
     let guarded = Guarded::start(2).await;
     let cluster = &guarded.cluster;
     cluster.create_many("n", 1500).await;
