@@ -23,7 +23,8 @@ overlay() {
   mount -t overlay -o "lowerdir=$1,upperdir=$layer/upper,workdir=$layer/work" overlay "$2"
 }
 
-start() { "$@" >"$E2E/logs/$1" 2>&1 & }
+# Fewer garbage collections leave the tests more of the CPU.
+start() { GOGC=300 "$@" >"$E2E/logs/$1" 2>&1 & }
 
 await() {
   local deadline=$((SECONDS + ${PATIENCE:-100}))

@@ -80,6 +80,8 @@ impl Kubeconfig {
     pub fn command(&self, program: &Path) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("KUBECONFIG", self.path()).env("HOME", self.folder.path());
+        // kubectl and Helm spend a good part of their short lives collecting garbage.
+        command.env("GOGC", "400");
         // `kubectl diff` runs `diff`.
         command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command

@@ -6,6 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use k8s_openapi::api::core::v1::Pod;
+use kube::Api;
 use serde_json::{Value, json};
 use testbed::{eventually, eventually_eq};
 
@@ -129,11 +131,11 @@ impl Node {
     /// Runs `pod` to its end, and gives its output.
     pub async fn run(&self, namespace: &str, pod: &Value) -> String {
         let name = self.kubectl(&format!("create -n {namespace} -o name -f -"), &pod.to_string()).await;
-        let name = name.trim();
+        let name = name.trim().trim_start_matches("pod/");
+        let pods = Api::<Pod>::namespaced(self.client(), namespace);
         eventually("the pod to end", async || {
-            let status =
-                self.kubectl(&format!("get -n {namespace} {name} -o jsonpath={{.status}}"), "").await;
-            if status.contains("\"phase\":\"Succeeded\"") { Ok(()) } else { Err(status) }
+            let status = pods.get(name).await.unwrap().status.unwrap_or_default();
+            if status.phase.as_deref() == Some("Succeeded") { Ok(()) } else { Err(status) }
         })
         .await;
         self.kubectl(&format!("logs -n {namespace} {name}"), "").await

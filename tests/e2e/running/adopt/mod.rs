@@ -13,6 +13,8 @@ use std::{
     process::Stdio,
 };
 
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, api::ListParams};
 use serde_json::{Value, json};
 use testbed::{Finished, eventually_eq, programs};
 use tokio::{
@@ -149,6 +151,12 @@ impl<'a> Tenant<'a> {
         self.node.kubectl(&format!("create -n {} -f -", self.name), &object.to_string()).await;
     }
 
+    async fn await_no_pods(&self) {
+        let (pods, all) = (Api::<Pod>::namespaced(self.node.client(), &self.name), ListParams::default());
+        eventually_eq("its pods to end", 0, async || pods.list_metadata(&all).await.unwrap().items.len())
+            .await;
+    }
+
     async fn kubectl(&self, line: &str) -> String {
         self.node.kubectl(&format!("-n {} {line}", self.name), "").await
     }
@@ -196,7 +204,6 @@ impl<'a> Tenant<'a> {
     /// The node has room for only so many pods.
     async fn remove(self) {
         self.kubectl("delete deployments,statefulsets --all").await;
-        eventually_eq("its pods to end", String::new(), async || self.kubectl("get pods -o name").await)
-            .await;
+        self.await_no_pods().await;
     }
 }

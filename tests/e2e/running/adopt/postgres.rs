@@ -64,7 +64,7 @@ async fn with_its_data_at_the_top(node: &Node) {
     shop.adopt(&[]).await.success();
     shop.assert_has_its_rows("isolate", own).await;
     shop.kubectl("scale statefulset/db --replicas=0").await;
-    eventually_eq("its pod to end", String::new(), async || shop.kubectl("get pods -o name").await).await;
+    shop.await_no_pods().await;
     shop.kubectl("scale statefulset/db --replicas=1").await;
     shop.assert_has_its_rows("isolate", own).await;
 
