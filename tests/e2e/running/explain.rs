@@ -18,13 +18,18 @@ async fn someone_with_the_role_edit_gets_from_a_crashing_pod_to_the_remedy() {
     let developer = kubeconfig_for(node.kubectl("create token -n team developer", "").await.trim());
     // Only the image's own user may write there.
     let command = ["sh", "-c", "touch /opt/app/cache && exec sleep 86400"];
-    let container = json!({"name": "web", "image": "users:e2e", "command": command, "securityContext": {"runAsUser": 1000}});
+    // Without a probe it would be ready for a moment at each restart, and `explain` would then end with 0.
+    let probe =
+        json!({"exec": {"command": ["ls", "/opt/app/cache"]}, "periodSeconds": 1, "timeoutSeconds": 30});
+    let container = json!({
+        "name": "web", "image": "users:e2e", "command": command, "readinessProbe": probe,
+        "securityContext": {"runAsUser": 1000},
+    });
     let template = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [container]}});
     let spec = json!({"selector": {"matchLabels": {"app": "web"}}, "template": template});
     let web =
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec});
     node.kubectl("create -n team -f -", &web.to_string()).await;
-    // From then on it waits for ten seconds or more, and its log stays.
     eventually("the pod to crash again", async || {
         let pods = node.kubectl("get pods -n team -o json", "").await;
         if pods.contains("CrashLoopBackOff") { Ok(()) } else { Err(pods) }
