@@ -132,9 +132,13 @@ async fn a_closed_pool_keeps_its_holders_takes_restores_gives_nothing_and_can_be
     let pools = |old: &str| format!("pools: [{old}{new}]\nquarantine: 1s");
     let guarded = Guarded::with(&pools(&format!("{old}}}, ")), &[], &[SHORT_WINDOW], 2).await;
     let (cluster, replica) = (&guarded.cluster, &guarded.replicas[0]);
-    for name in ["stays", "leaves", "waits"] {
+    // A webhook may hold only half of the free blocks. The second name can thus be born bare, and be overtaken.
+    for name in ["stays", "leaves"] {
         cluster.create_in_pool(name, "old").await;
+        cluster.served(name).await;
     }
+    cluster.create_in_pool("waits", "old").await;
+    cluster.await_problem("waits", "PoolFull", &["pool \"old\" is full"]).await;
     says(cluster, &["doctor"], 1, &["failed   pools: ", "closed: true"]).await;
 
     cluster.set_config(&pools(&format!("{old}, closed: true}}, "))).await;
