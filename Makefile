@@ -2,7 +2,7 @@ export CARGO_TARGET_DIR ?= $(CURDIR)/target
 # A test against a cluster waits for about half of its time.
 export RUST_TEST_THREADS ?= $(shell echo $$((2 * $$(nproc))))
 
-.PHONY: bench bench-move fuzz demo e2e e2e-vm test lint manifests schema soak test-install test-upgrade tools
+.PHONY: bench bench-move fuzz demo e2e e2e-vm test lint manifests model-check schema soak test-install test-upgrade tools
 .NOTPARALLEL:
 
 # nsalloc on a throwaway control plane.
@@ -10,9 +10,12 @@ demo: tools
 	cargo build --workspace --locked --bins --examples
 	@"$(CARGO_TARGET_DIR)/debug/examples/demo"
 
-# Every test, those against a real API server included.
-test: tools
+# The unit tests, the model checker, and the tests against a real API server.
+test: tools model-check
 	cargo test --workspace --locked --no-fail-fast
+
+# The ledger's protocol, in every interleaving of a few writers. Unoptimised, that would take many times as long.
+model-check:
 	cargo test --workspace --locked --lib --config profile.dev.package.nsalloc.opt-level=1 -- --ignored protocol
 
 # The fault test for 20 minutes, with a random seed, and 200 old ledgers put back. SOAK_SECONDS and SEED set the first.
@@ -39,6 +42,8 @@ bench-move:
 fuzz:
 	scripts/fuzz.sh
 
+# In a folder of its own, so that it holds up no build.
+lint: CARGO_TARGET_DIR := $(CARGO_TARGET_DIR)/lint
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --locked --all-targets -- -D warnings

@@ -96,51 +96,51 @@ const LOST_LEDGER: Budget = Budget { writes: 2, deletes: 1, sweeps: 1, lost_ledg
 const LEDGER_PUT_BACK: Budget = Budget { writes: 2, backups: 1, ..NOTHING };
 
 #[test]
-#[ignore = "`make test` runs it, optimised"]
+#[ignore = "`make model-check` runs it, optimised"]
 fn the_promises_hold_with_two_leaders() {
     holds(TWO_LEADERS);
 }
 
 #[test]
-#[ignore = "`make test` runs it, optimised"]
+#[ignore = "`make model-check` runs it, optimised"]
 fn the_promises_hold_through_retries_and_restores_of_one_name() {
     holds(Budget { writes: 2, retries: 1, deletes: 1, sweeps: 1, ..NOTHING });
     holds(Budget { writes: 3, deletes: 1, ..NOTHING });
 }
 
 #[test]
-#[ignore = "`make test` runs it, optimised"]
+#[ignore = "`make model-check` runs it, optimised"]
 fn the_promises_hold_through_strips() {
     holds(Budget { writes: 2, strips: 1, sweeps: 1, ..NOTHING });
 }
 
 #[test]
-#[ignore = "`make test` runs it, optimised"]
+#[ignore = "`make model-check` runs it, optimised"]
 fn the_promises_hold_as_blocks_rest_and_come_free() {
     holds(Budget { writes: 1, deletes: 1, sweeps: 3, ticks: 1, ..NOTHING });
 }
 
 #[test]
-#[ignore = "`make test` runs it, optimised"]
+#[ignore = "`make model-check` runs it, optimised"]
 fn the_promises_hold_through_configuration_changes() {
     holds(Budget { writes: 2, sweeps: 1, reconfigurations: 1, ..NOTHING });
 }
 
 #[test]
-#[ignore = "`make test` runs it, optimised"]
+#[ignore = "`make model-check` runs it, optimised"]
 fn the_promises_hold_when_the_ledger_is_deleted() {
     holds(LOST_LEDGER);
 }
 
 #[test]
-#[ignore = "`make test` runs it, optimised"]
+#[ignore = "`make model-check` runs it, optimised"]
 fn the_promises_hold_when_an_old_ledger_is_put_back() {
     holds(Budget { deletes: 1, ..LEDGER_PUT_BACK });
     holds(Budget { writes: 1, deletes: 1, sweeps: 2, ..LEDGER_PUT_BACK });
 }
 
 #[test]
-#[ignore = "`make test` runs it, optimised"]
+#[ignore = "`make model-check` runs it, optimised"]
 fn each_part_that_is_taken_out_lets_a_duplicate_through() {
     finds_a_duplicate(TWO_LEADERS, Flaw::NoEpoch);
     finds_a_duplicate(TWO_LEADERS, Flaw::SuspectMarkStays);

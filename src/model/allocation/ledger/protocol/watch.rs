@@ -481,7 +481,7 @@ const ONE_SWEEP: Budget = Budget { requests: 3, deletes: 1, updates: 0, relists:
 const TWO_SWEEPS: Budget = Budget { requests: 2, deletes: 2, updates: 0, relists: 1, sweeps: 2, ticks: 1 };
 
 #[test]
-#[ignore = "`make test` runs it, optimised"]
+#[ignore = "`make model-check` runs it, optimised"]
 fn the_promises_hold_with_a_watch_that_lags_and_lists_again() {
     for budget in [CLAIMS, ONE_SWEEP, TWO_SWEEPS] {
         let checker = Watch { budget, flaw: None }
@@ -495,7 +495,7 @@ fn the_promises_hold_with_a_watch_that_lags_and_lists_again() {
 }
 
 #[test]
-#[ignore = "`make test` runs it, optimised"]
+#[ignore = "`make model-check` runs it, optimised"]
 fn each_condition_that_is_taken_out_breaks_a_promise() {
     for (flaw, budget, broken) in [
         (Flaw::ClaimPassesNoBarrier, CLAIMS, DISTINCT),
