@@ -20,8 +20,14 @@ use crate::{Admin, Cluster, HOME, Port, Replica, eventually};
 pub struct Service {
     address: SocketAddr,
     endpoints: Arc<Mutex<Vec<Port>>>,
-    balancer: Option<JoinHandle<()>>,
+    balancer: Option<Balancer>,
     _port: Port,
+}
+
+struct Balancer {
+    /// It is never bound again, since a closed listener can live on in a process that another test is starting.
+    listener: Arc<TcpListener>,
+    task: JoinHandle<()>,
 }
 
 impl Cluster {
@@ -72,10 +78,10 @@ impl Service {
 
     /// Closes the open connections, so that the API server has to make a new one, and judge the certificate again.
     pub async fn cut_connections(&mut self) {
-        let balancer = self.balancer.take().expect("a replica has been started");
-        balancer.abort();
-        let _ = balancer.await;
-        self.listen().await;
+        let balancer = self.balancer.as_mut().expect("a replica has been started");
+        balancer.task.abort();
+        let _ = (&mut balancer.task).await;
+        balancer.task = tokio::spawn(balance(balancer.listener.clone(), self.endpoints.clone()));
     }
 
     /// An address for `--webhook-addr` that gets a share of the connections whenever something listens on it.
@@ -89,8 +95,9 @@ impl Service {
 
     async fn listen(&mut self) {
         if self.balancer.is_none() {
-            let listener = TcpListener::bind(self.address).await.unwrap();
-            self.balancer = Some(tokio::spawn(balance(listener, self.endpoints.clone())));
+            let listener = Arc::new(TcpListener::bind(self.address).await.unwrap());
+            let task = tokio::spawn(balance(listener.clone(), self.endpoints.clone()));
+            self.balancer = Some(Balancer { listener, task });
         }
     }
 
@@ -100,7 +107,7 @@ impl Service {
     }
 }
 
-async fn balance(listener: TcpListener, endpoints: Arc<Mutex<Vec<Port>>>) {
+async fn balance(listener: Arc<TcpListener>, endpoints: Arc<Mutex<Vec<Port>>>) {
     // They end with the balancer.
     let mut connections = JoinSet::new();
     for turn in 0.. {
@@ -122,6 +129,8 @@ async fn balance(listener: TcpListener, endpoints: Arc<Mutex<Vec<Port>>>) {
 
 impl Drop for Service {
     fn drop(&mut self) {
-        self.balancer.iter().for_each(JoinHandle::abort);
+        if let Some(balancer) = &self.balancer {
+            balancer.task.abort();
+        }
     }
 }
