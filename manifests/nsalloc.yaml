@@ -8,7 +8,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.4.0"
+    app.kubernetes.io/version: "0.5.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -24,7 +24,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.4.0"
+    app.kubernetes.io/version: "0.5.0"
 ---
 # Source: nsalloc/templates/config.yaml
 apiVersion: v1
@@ -34,7 +34,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.4.0"
+    app.kubernetes.io/version: "0.5.0"
 data:
   config.yaml: |
     apiVersion: nsalloc.dev/v1
@@ -50,7 +50,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.4.0"
+    app.kubernetes.io/version: "0.5.0"
 rules:
   - apiGroups: [""]
     resources: [namespaces]
@@ -73,12 +73,12 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [get]
-  # To know on which volumes an fsGroup would take over other tenants' files.
+  # To know who else has a volume's files, and what its class and its driver do to them.
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [csidrivers]
+    resources: [storageclasses, csidrivers]
     verbs: [list, watch]
   # To keep the CA bundle in them.
   - apiGroups: [admissionregistration.k8s.io]
@@ -94,7 +94,7 @@ metadata:
   name: nsalloc-assign
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.4.0"
+    app.kubernetes.io/version: "0.5.0"
 rules:
   - apiGroups: [nsalloc.dev]
     resources: [allocations]
@@ -107,7 +107,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.4.0"
+    app.kubernetes.io/version: "0.5.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -125,7 +125,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.4.0"
+    app.kubernetes.io/version: "0.5.0"
 # RBAC cannot limit `create` to a name.
 rules:
   - apiGroups: [""]
@@ -171,7 +171,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.4.0"
+    app.kubernetes.io/version: "0.5.0"
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -189,7 +189,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.4.0"
+    app.kubernetes.io/version: "0.5.0"
 spec:
   selector:
     app.kubernetes.io/name: nsalloc
@@ -209,7 +209,7 @@ metadata:
   namespace: "nsalloc-system"
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.4.0"
+    app.kubernetes.io/version: "0.5.0"
   # nsalloc's commands read these.
   annotations:
     nsalloc.dev/default-mode: "off"
@@ -227,7 +227,7 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: nsalloc
-        app.kubernetes.io/version: "0.4.0"
+        app.kubernetes.io/version: "0.5.0"
     spec:
       serviceAccountName: nsalloc
       enableServiceLinks: false
@@ -248,7 +248,7 @@ spec:
         kubernetes.io/os: linux
       containers:
         - name: nsalloc
-          image: "nsalloc:0.4.0"
+          image: "nsalloc:0.5.0"
           imagePullPolicy: IfNotPresent
           args:
             - run
@@ -297,10 +297,10 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.4.0"
+    app.kubernetes.io/version: "0.5.0"
   annotations:
     # A replica is not ready while this is lower than it needs.
-    nsalloc.dev/revision: "4"
+    nsalloc.dev/revision: "5"
     # AKS would otherwise add a selector that lets any namespace labelled control-plane skip every webhook.
     admissions.enforcer/disabled: "true"
 webhooks:
@@ -403,10 +403,10 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.4.0"
+    app.kubernetes.io/version: "0.5.0"
   annotations:
     # A replica is not ready while this is lower than it needs.
-    nsalloc.dev/revision: "4"
+    nsalloc.dev/revision: "5"
     # AKS would otherwise add a selector that lets any namespace labelled control-plane skip every webhook.
     admissions.enforcer/disabled: "true"
 webhooks:
@@ -563,11 +563,12 @@ webhooks:
         port: 9443
         path: /volume-claims
     failurePolicy: Fail
-    sideEffects: None
+    sideEffects: NoneOnDryRun
     timeoutSeconds: 10
     admissionReviewVersions: [v1]
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [persistentvolumeclaims]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [persistentvolumeclaims/status]}
     namespaceSelector:
       matchExpressions:
         - key: kubernetes.io/metadata.name
@@ -577,7 +578,69 @@ webhooks:
     # No other update comes here, so claims can be resized and deleted while nsalloc is down.
     matchConditions:
       - name: new-or-being-bound
-        expression: oldObject == null || oldObject.spec.?volumeName != object.spec.?volumeName
+        # A claim that names its volume from the start is bound by its phase alone.
+        expression: >-
+          oldObject == null || oldObject.spec.?volumeName != object.spec.?volumeName
+          || (object.?status.?phase.orValue("") == "Bound" && oldObject.?status.?phase.orValue("") != "Bound")
+  - name: copies.nsalloc.dev
+    clientConfig:
+      service:
+        name: nsalloc
+        namespace: "nsalloc-system"
+        port: 9443
+        path: /copies
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [persistentvolumeclaims]}
+      - {apiGroups: [snapshot.storage.k8s.io], apiVersions: ["*"], operations: [CREATE], resources: [volumesnapshots]}
+      - {apiGroups: [groupsnapshot.storage.k8s.io], apiVersions: ["*"], operations: [CREATE], resources: [volumegroupsnapshots]}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","nsalloc-system"]
+        - {key: nsalloc.dev/pods, operator: In, values: ["isolate","contain"]}
+    matchConditions:
+      - name: copies-a-claim
+        expression: >-
+          object.?spec.?source.?persistentVolumeClaimName.hasValue() || object.?spec.?source.?selector.hasValue()
+          || (object.?spec.?dataSourceRef.?kind.orValue("") == "PersistentVolumeClaim"
+          && (oldObject == null || oldObject.spec.?volumeName != object.spec.?volumeName))
+  - name: static-disks.nsalloc.dev
+    clientConfig:
+      service:
+        name: nsalloc
+        namespace: "nsalloc-system"
+        port: 9443
+        path: /static-disks
+    failurePolicy: Fail
+    sideEffects: None
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/status]}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","nsalloc-system"]
+        - {key: nsalloc.dev/pods, operator: In, values: ["isolate","contain"]}
+    # Controllers, kubelets and administrators never come here, so they pass while nsalloc is down.
+    matchConditions:
+      - name: a-tenant-ends-a-pod-with-a-claim-at-once
+        # The delete of a collection does not show the period that the pod's own spec gives.
+        expression: >-
+          has(oldObject.spec.nodeName) && !(oldObject.?status.?phase.orValue("") in ["Succeeded", "Failed"])
+          && oldObject.spec.?volumes.orValue([]).exists(volume, has(volume.persistentVolumeClaim) || has(volume.ephemeral))
+          && (request.operation == "DELETE"
+          ? request.?options.?gracePeriodSeconds.orValue(oldObject.spec.?terminationGracePeriodSeconds.orValue(0)) == 0
+          && !["delete"].exists(verb, authorizer.group("").resource("pods").subresource("").check(verb).allowed())
+          : object.?status.?phase.orValue("") in ["Succeeded", "Failed"]
+          && !["patch","update"].exists(verb, authorizer.group("").resource("pods").subresource("status").check(verb).allowed()))
   - name: adopt-pods.nsalloc.dev
     clientConfig:
       service:
@@ -628,7 +691,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.4.0"
+    app.kubernetes.io/version: "0.5.0"
 spec:
   priorityLevelConfiguration:
     name: nsalloc
@@ -651,7 +714,7 @@ metadata:
   name: nsalloc
   labels:
     app.kubernetes.io/name: nsalloc
-    app.kubernetes.io/version: "0.4.0"
+    app.kubernetes.io/version: "0.5.0"
 spec:
   type: Limited
   limited:
@@ -660,3 +723,154 @@ spec:
     limitResponse:
       type: Queue
       queuing: {queues: 1, handSize: 1, queueLengthLimit: 500}
+---
+# Source: nsalloc/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nsalloc-claims
+  labels:
+    app.kubernetes.io/name: nsalloc
+    app.kubernetes.io/version: "0.5.0"
+# A mount does not outlive its claim.
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE, DELETE], resources: [persistentvolumeclaims, persistentvolumeclaims/*]}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","nsalloc-system"]
+        - {key: nsalloc.dev/pods, operator: In, values: ["isolate","contain"]}
+  variables:
+    - name: wasProtected
+      expression: '"kubernetes.io/pvc-protection" in oldObject.metadata.?finalizers.orValue([])'
+    - name: isBeingDeleted
+      expression: has(oldObject.metadata.deletionTimestamp)
+    # A tenant can make these act for it. They try again, and by then the claim has its finalizer back.
+    - name: isCollector
+      expression: >-
+        request.userInfo.username in ["system:kube-controller-manager",
+        "system:serviceaccount:kube-system:generic-garbage-collector", "system:serviceaccount:kube-system:namespace-controller"]
+    - name: mayNotUpdateAll
+      expression: >-
+        !["patch","update"].exists(verb, authorizer.group("").resource("persistentvolumeclaims").subresource("").check(verb).allowed())
+  validations:
+    - expression: >-
+        !(request.operation == "UPDATE" && variables.isBeingDeleted && variables.wasProtected
+        && !("kubernetes.io/pvc-protection" in object.metadata.?finalizers.orValue([])) && variables.mayNotUpdateAll)
+      reason: Forbidden
+      message: >-
+        a pod may still have this claim mounted, so it keeps the finalizer kubernetes.io/pvc-protection;
+        delete the pods that name it, and it goes by itself
+    - expression: >-
+        !(request.operation == "DELETE" && !variables.isBeingDeleted && !variables.wasProtected
+        && (variables.isCollector || !["delete"].exists(verb, authorizer.group("").resource("persistentvolumeclaims").subresource("").check(verb).allowed())))
+      reason: Forbidden
+      message: >-
+        this claim lacks the finalizer kubernetes.io/pvc-protection, so it could go while a pod has it mounted;
+        Kubernetes puts that back within a moment, so try again
+    # The finalizer waits for a pod with an ephemeral volume only while that pod owns the claim.
+    - expression: >-
+        !(request.operation == "UPDATE" && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+        owner.kind == "Pod" && owner.?controller.orValue(false) && oldObject.metadata.name.startsWith(owner.name + "-")
+        && !object.metadata.?ownerReferences.orValue([]).exists(kept, kept == owner))
+        && (variables.isCollector || variables.mayNotUpdateAll))
+      reason: Forbidden
+      message: >-
+        this claim is an ephemeral volume of its pod, and without that owner it could go while the pod has it mounted;
+        keep its ownerReferences
+---
+# Source: nsalloc/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nsalloc-evictions
+  labels:
+    app.kubernetes.io/name: nsalloc
+    app.kubernetes.io/version: "0.5.0"
+# An eviction skips the admission of deletes, and does not show its pod.
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","nsalloc-system"]
+        - {key: nsalloc.dev/pods, operator: In, values: ["isolate","contain"]}
+  validations:
+    - expression: >-
+        !(object.?deleteOptions.?gracePeriodSeconds.orValue(1) == 0
+        && !["create"].exists(verb, authorizer.group("").resource("pods").subresource("eviction").check(verb).allowed()))
+      reason: Forbidden
+      message: >-
+        an eviction with a grace period of 0 removes a pod from the API while it may still have a disk mounted;
+        ask for 1 or more
+---
+# Source: nsalloc/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: nsalloc-volumes
+  labels:
+    app.kubernetes.io/name: nsalloc
+    app.kubernetes.io/version: "0.5.0"
+# A used volume is handed over, and never set free. The volume controller frees one that it has recycled.
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [persistentvolumes]}
+    objectSelector:
+      matchExpressions:
+        - {key: nsalloc.dev/guarded, operator: Exists}
+  validations:
+    - expression: >-
+        !oldObject.spec.?claimRef.?name.hasValue() || object.spec.?claimRef.?name.hasValue()
+        || !object.metadata.?labels[?"nsalloc.dev/guarded"].hasValue()
+        || request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:persistent-volume-binder"]
+      reason: Forbidden
+      message: >-
+        this volume has a tenant's files, and without a claimRef any namespace could claim it.
+        To give it back to the same claim, remove only claimRef.uid.
+        To hand it over, name the next claim in claimRef, without a uid.
+        To set it free, remove the label nsalloc.dev/guarded in the same write,
+        and if you have wiped it, the annotation nsalloc.dev/uid-range too
+---
+# Source: nsalloc/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nsalloc-claims
+  labels:
+    app.kubernetes.io/name: nsalloc
+    app.kubernetes.io/version: "0.5.0"
+spec:
+  policyName: nsalloc-claims
+  validationActions: [Deny]
+---
+# Source: nsalloc/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nsalloc-evictions
+  labels:
+    app.kubernetes.io/name: nsalloc
+    app.kubernetes.io/version: "0.5.0"
+spec:
+  policyName: nsalloc-evictions
+  validationActions: [Deny]
+---
+# Source: nsalloc/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: nsalloc-volumes
+  labels:
+    app.kubernetes.io/name: nsalloc
+    app.kubernetes.io/version: "0.5.0"
+spec:
+  policyName: nsalloc-volumes
+  validationActions: [Deny]

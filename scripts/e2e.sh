@@ -37,7 +37,7 @@ assets=$(scripts/tools.sh)
 system_path=/usr/sbin:/usr/bin:/sbin:/bin
 guest=
 release=
-options=(--skip an_upgrade_from_the_last_release)
+options=(--skip the_last_release)
 if [[ -n ${GUEST:-} ]]; then
   guest=$("${as_root[@]}" env PATH="$containerd:$assets:$system_path" scripts/guest.sh)
   # Emulation is slow, so its pods start one at a time.
@@ -46,7 +46,7 @@ elif [[ $(git rev-parse --is-shallow-repository) == false ]]; then
   release=$(scripts/last-release.sh)
   options=()
 else
-  echo "skipped the upgrade: this clone lacks the history that it builds from" >&2
+  echo "skipped the tests of the last release: this clone lacks the history that it is built from" >&2
 fi
 
 if (($# == 0)); then

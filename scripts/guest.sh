@@ -5,7 +5,7 @@ set -euo pipefail
 
 guest=$(cd "$(dirname "$0")/.." && pwd)/.tools/guest-$(sha256sum <"$0" | cut -c -8)
 packages=(linux-image-cloud-amd64 initramfs-tools systemd-sysv udev dbus kmod iproute2 iptables openssh-server
-  selinux-policy-default policycoreutils nfs-kernel-server containernetworking-plugins)
+  selinux-policy-default policycoreutils nfs-kernel-server acl containernetworking-plugins)
 
 build() {
   local root=$guest/root mirror program

@@ -17,10 +17,11 @@ const LAYERS: [&[&str]; 7] = [
     &["daemon"],
     &["cli"],
 ];
-const ROOMS: [&[&str]; 9] = [
+const ROOMS: [&[&str]; 10] = [
     &["text"],
     &["values"],
     &["config"],
+    &["volumes"],
     &["allocation"],
     &["pods"],
     &["storage", "certificate"],

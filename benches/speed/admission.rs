@@ -7,11 +7,11 @@ use std::{
 };
 
 use k8s_openapi::{
-    api::core::v1::{Namespace, Pod},
+    api::core::v1::{Namespace, PersistentVolume, Pod},
     apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry,
 };
 use kube::{Api, api::PostParams};
-use serde_json::json;
+use serde_json::{from_value, json};
 use testbed::{CONFIG, Cluster, LEDGER, Proxy, Values};
 
 use crate::{WRITERS, floor, fresh_cluster, median, profile, rate, timed};
@@ -47,7 +47,7 @@ async fn both(clusters: [&Cluster; 2], measure: impl AsyncFn(&Cluster) -> f64) -
 
 /// Whether it was born with its values.
 async fn create(cluster: &Cluster, name: String) -> bool {
-    let namespace: Namespace = serde_json::from_value(json!({"metadata": {"name": name}})).unwrap();
+    let namespace: Namespace = from_value(json!({"metadata": {"name": name}})).unwrap();
     let born = cluster.namespaces().create(&PostParams::default(), &namespace).await;
     born.is_ok_and(|born| Values::of(&born).is_complete())
 }
@@ -157,7 +157,7 @@ pub async fn against_the_floor() {
                 json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
         }
         let pods = Api::<Pod>::namespaced(cluster.client(), namespace);
-        let pod = pods.create(&PostParams::default(), &serde_json::from_value(pod).unwrap()).await.unwrap();
+        let pod = pods.create(&PostParams::default(), &from_value(pod).unwrap()).await.unwrap();
         assert!(pod.spec.unwrap().security_context.unwrap().se_linux_options.is_some());
     };
     offer_private_claim(&guarded).await;
@@ -178,6 +178,64 @@ pub async fn against_the_floor() {
             profile::record(cluster, &format!("create-{side}"), 1, || create(cluster)).await;
         }
     }
+}
+
+/// Free `local` volumes, ten on each node, against a cluster without any.
+pub async fn beside_free_volumes(count: usize) {
+    let (bare, full) = (fresh_cluster().await, fresh_cluster().await);
+    let volumes = Api::<PersistentVolume>::all(full.client());
+    let offer = async |index: usize| {
+        let node = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": [format!("node-{}", index / 10)]});
+        let spec = json!({
+            "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "storageClassName": "disks",
+            "local": {"path": format!("/mnt/disks/{}", index % 10)},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [node]}]}},
+        });
+        let volume =
+            from_value(json!({"metadata": {"name": format!("local-{index}")}, "spec": spec})).unwrap();
+        volumes.create(&PostParams::default(), &volume).await.unwrap();
+    };
+    rate(count, offer).await;
+    let (clusters, mut services, mut replicas) = ([&bare, &full], Vec::new(), Vec::new());
+    for cluster in clusters {
+        let service = cluster.enable_webhooks(&[]).await;
+        replicas.push(cluster.run(&[&format!("--webhook-addr={}", service.address())]).await);
+        services.push(service);
+        cluster.await_webhooks().await;
+        cluster.create_from(json!({"name": "shop", "labels": {"nsalloc.dev/pods": "isolate"}})).await;
+    }
+
+    let serial = Cell::new(0);
+    let name = || format!("n-{}", serial.replace(serial.get() + 1));
+    let run = async |cluster: &Cluster| {
+        let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "unbound"}}]);
+        let spec = json!({"containers": [{"name": "app", "image": "app"}], "volumes": volumes});
+        let pod = from_value(json!({"metadata": {"name": name()}, "spec": spec})).unwrap();
+        let pod = Api::<Pod>::namespaced(cluster.client(), "shop").create(&PostParams::default(), &pod).await;
+        assert!(pod.unwrap().spec.unwrap().security_context.unwrap().fs_group.is_some());
+    };
+    let create = async |cluster: &Cluster| assert!(create(cluster, name()).await);
+    println!("Beside {count} free local volumes:");
+    let report = |what: &str, [without, with, ratio]: [f64; 3], before: [Duration; 2]| {
+        let [idle, busy] = [0, 1].map(|side| replicas[side].cpu_time().saturating_sub(before[side]));
+        let cpu = busy.div_duration_f64(idle);
+        println!(
+            "  {what}: {with:.2} ms against {without:.2} ms, {ratio:.2} times; {cpu:.2} times nsalloc's CPU"
+        );
+    };
+    let cpu_times = || [0, 1].map(|side| replicas[side].cpu_time());
+    let before = cpu_times();
+    report(
+        "a pod with an unbound claim",
+        both(clusters, async |cluster| latency(|| run(cluster)).await).await,
+        before,
+    );
+    let before = cpu_times();
+    report(
+        "a new namespace",
+        both(clusters, async |cluster| latency(|| create(cluster)).await).await,
+        before,
+    );
 }
 
 pub async fn idle() {

@@ -49,6 +49,7 @@ async fn main() {
     }
     if is_chosen("volumes") {
         scale::volumes(10_000).await;
+        admission::beside_free_volumes(10_000).await;
     }
     if is_chosen("idle") {
         admission::idle().await;

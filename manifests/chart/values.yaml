@@ -21,7 +21,8 @@ config: |
 takeOver: false
 
 # Keep a block taken while a PersistentVolume has its files, and keep a history of former holders.
-# For this nsalloc may list and annotate every PersistentVolume.
+# It also keeps the volumes of tenants under isolate and contain from being set free.
+# For this nsalloc may list and patch every PersistentVolume.
 holdVolumes: true
 
 webhooks:

@@ -1,7 +1,7 @@
 //! The admission webhooks, served by every replica. Each has a file of its own.
 //!
-//! The chart's `matchConditions` choose which requests arrive, but each webhook judges a request by its
-//! content alone. A replica that cannot decide answers 503, which leaves it to the failure policy.
+//! The chart's `matchConditions` choose which requests arrive, and a webhook judges a request by its
+//! content. A replica that cannot decide answers 503, which leaves it to the failure policy.
 
 mod access;
 mod birth;
@@ -57,6 +57,8 @@ enum Webhook {
     UseOfAdoptPod,
     Workload,
     VolumeClaim,
+    Copy,
+    StaticDisk,
 }
 
 impl Webhook {
@@ -67,7 +69,7 @@ impl Webhook {
 }
 
 /// During an upgrade, the last release's replicas answer this one's configurations, so no path may change.
-const PATHS: [(&str, Webhook); 13] = [
+const PATHS: [(&str, Webhook); 15] = [
     ("/namespaces/claim", Webhook::Claim),
     ("/namespaces/birth", Webhook::Birth),
     ("/namespaces/restore", Webhook::Restore),
@@ -81,6 +83,8 @@ const PATHS: [(&str, Webhook); 13] = [
     ("/pods/adopt", Webhook::UseOfAdoptPod),
     ("/workloads", Webhook::Workload),
     ("/volume-claims", Webhook::VolumeClaim),
+    ("/copies", Webhook::Copy),
+    ("/static-disks", Webhook::StaticDisk),
 ];
 
 pub struct Webhooks {
@@ -156,6 +160,8 @@ impl Webhooks {
             Webhook::VolumeClaim => {
                 pods::volume_claims::review(&self.pods, request).await.map_err(Rejection::into_denial)
             }
+            Webhook::Copy => pods::copies::review(&self.pods, request).await,
+            Webhook::StaticDisk => pods::static_disks::review(&self.pods, request).await,
             Webhook::Workload => pods::workloads::review(&self.pods, request).await,
         }
     }

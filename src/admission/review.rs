@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use json_patch::PatchOperation;
 use k8s_openapi::{
     ByteString,
+    api::core::v1::ObjectReference,
     apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time},
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -87,6 +88,18 @@ pub struct Metadata {
 impl Metadata {
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// For an Event about the object, which is of the core group.
+    pub fn reference(self, kind: &str, namespace: &str) -> ObjectReference {
+        ObjectReference {
+            api_version: Some("v1".into()),
+            kind: Some(kind.into()),
+            name: self.name,
+            uid: self.uid,
+            namespace: Some(namespace.into()),
+            ..ObjectReference::default()
+        }
     }
 }
 
@@ -215,6 +228,10 @@ impl Request {
 
     pub fn is_create(&self) -> bool {
         self.old_object.is_none()
+    }
+
+    pub fn is_delete(&self) -> bool {
+        self.object.is_none()
     }
 
     pub fn allow(self, Admission { patch, warnings }: Admission) -> Answer {

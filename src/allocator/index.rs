@@ -20,7 +20,7 @@ use crate::{
         watch::Change,
     },
     model::{
-        allocation::{Holder, Holdings, NeverHeld, Ticket, Volume},
+        allocation::{Holder, Holdings, NeverHeld, Ticket},
         values::{Geometry, Name, Namespace, is_newer},
     },
 };
@@ -52,7 +52,8 @@ pub struct Index {
     /// The watch has shown every change up to this version.
     position: watch::Sender<Box<str>>,
     changes: broadcast::Sender<IndexChange>,
-    volume_changes: watch::Sender<()>,
+    has_volumes: watch::Sender<bool>,
+    volume_changes: broadcast::Sender<Option<Name>>,
 }
 
 impl Default for Index {
@@ -62,7 +63,8 @@ impl Default for Index {
             synced: watch::Sender::new(false),
             position: watch::Sender::default(),
             changes: broadcast::Sender::new(1024),
-            volume_changes: watch::Sender::default(),
+            has_volumes: watch::Sender::new(false),
+            volume_changes: broadcast::Sender::new(1024),
         }
     }
 }
@@ -97,9 +99,13 @@ impl Index {
         self.changes.subscribe()
     }
 
-    /// The first is the end of their first list.
-    pub fn volume_changes(&self) -> watch::Receiver<()> {
+    /// Each with the volume's name, or with none if any may have changed.
+    pub fn volume_changes(&self) -> broadcast::Receiver<Option<Name>> {
         self.volume_changes.subscribe()
+    }
+
+    pub async fn until_volumes_are_listed(&self) {
+        let _ = self.has_volumes.subscribe().wait_for(|&has_volumes| has_volumes).await;
     }
 
     /// Takes in a namespace from a reply, ahead of the watch. Creations and deletions are left to the
@@ -157,19 +163,26 @@ impl Index {
 
     pub fn apply_to_volumes(&self, event: VolumeEvent) {
         let known = &mut *self.lock();
-        match event {
+        let name = match event {
             Change::Listed(all) => {
                 known.never_held.forget();
-                known.holdings.volumes = all;
+                known.holdings.set_volumes(all);
+                self.has_volumes.send_replace(true);
+                None
             }
             Change::Applied(volume) => {
-                let volume = Volume::from(&*volume);
+                let name = volume.name.clone();
                 volume.values().iter().for_each(|values| known.never_held.note_holder(values));
-                known.holdings.volumes.insert(volume);
+                known.holdings.insert_volume(volume);
+                Some(name)
             }
-            Change::Deleted(name) => known.holdings.volumes.remove(&name),
-        }
-        self.volume_changes.send_replace(());
+            Change::Deleted(name) => {
+                known.holdings.remove_volume(&name);
+                Some(name.into())
+            }
+        };
+        // Only a leader listens.
+        let _ = self.volume_changes.send(name);
     }
 
     fn insert(&self, holdings: &mut Holdings, namespace: Namespace) {

@@ -40,7 +40,7 @@ use crate::{
     model::{
         allocation::{Holdings, Ledger, VolumeHolds},
         config::Config,
-        values::Namespace,
+        values::{Name, Namespace},
     },
     telemetry::Metrics,
 };
@@ -53,7 +53,7 @@ pub struct Allocator {
     store: Store,
     barrier: Barrier,
     namespaces: Namespaces,
-    /// None if volumes hold no blocks.
+    /// None if nothing needs them.
     volumes: Option<Volumes>,
     recent_holds: Mutex<Option<(Instant, VolumeHolds)>>,
     metrics: Metrics,
@@ -85,17 +85,14 @@ impl Allocator {
         let this = allocator.clone();
         let watch =
             NamespaceWatch::new(transport.clone(), this.metrics.clone(), move |event| this.on_event(event));
-        let mut volume_changes = allocator.index.volume_changes();
-        let has_volumes = allocator.volumes.is_some();
         if let Some(volumes) = &allocator.volumes {
             let this = allocator.clone();
             volumes.follow(this.metrics.clone(), move |event| this.index.apply_to_volumes(event));
         }
+        let this = allocator.clone();
         tokio::spawn(async move {
             // Nothing is decided until the namespaces are listed, and by then the volumes must be known too.
-            if has_volumes {
-                let _ = volume_changes.changed().await;
-            }
+            this.until_volumes_are_listed().await;
             watch.run().await;
         });
         allocator
@@ -139,6 +136,12 @@ impl Allocator {
         self.index.until_synced_is(true).await;
     }
 
+    pub async fn until_volumes_are_listed(&self) {
+        if self.volumes.is_some() {
+            self.index.until_volumes_are_listed().await;
+        }
+    }
+
     pub async fn until_listing(&self) {
         self.index.until_synced_is(false).await;
     }
@@ -166,6 +169,11 @@ impl Allocator {
         self.index.changes()
     }
 
+    /// Each with the volume's name, or with none if any may have changed.
+    pub fn volume_changes(&self) -> broadcast::Receiver<Option<Name>> {
+        self.index.volume_changes()
+    }
+
     /// Ends at the first change of a namespace, a volume or the ledger that comes after this call.
     pub fn next_change(&self) -> impl Future<Output = ()> + use<> {
         let (mut namespaces, mut volumes) = (self.index.changes(), self.index.volume_changes());
@@ -174,7 +182,7 @@ impl Allocator {
         async move {
             tokio::select! {
                 _ = namespaces.recv() => {}
-                _ = volumes.changed() => {}
+                _ = volumes.recv() => {}
                 _ = ledger.changed() => {}
             }
         }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::{Allocator, StoreError};
 use crate::model::{
-    allocation::{Refusal, VolumeHolds, VolumeIndex},
+    allocation::{Refusal, VolumeHolds},
     values::{Blocks, Geometry},
 };
 
@@ -24,8 +24,8 @@ impl Allocator {
     /// By a consistent list.
     pub(super) async fn list_held_by_volumes(&self, geometry: &Geometry) -> Result<Blocks, StoreError> {
         match &self.volumes {
-            Some(volumes) => Ok(VolumeIndex::from_iter(volumes.list().await?).held(geometry)),
-            None => Ok(Blocks::new()),
+            Some(volumes) if volumes.hold_blocks => Ok(volumes.list().await?.held(geometry)),
+            _ => Ok(Blocks::new()),
         }
     }
 }

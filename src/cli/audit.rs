@@ -166,7 +166,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         args.files.iter().map(|path| read_dump(path, &mut tally)).collect::<Result<Vec<_>>>()?;
     let (mut cluster, mut pods) = (None, None);
     if sources.is_empty() || args.live || args.pods {
-        let for_pods: &[Part] = if args.pods { &[Part::Drivers, Part::Nodes] } else { &[] };
+        let for_pods: &[Part] = if args.pods { &[Part::Drivers, Part::Nodes, Part::Classes] } else { &[] };
         let (reader, read) =
             connection.read(&[&[Part::Installation, Part::Volumes], for_pods].concat(), &args.pools).await?;
         if args.pods {

@@ -213,7 +213,7 @@ async fn ask_the_cluster(
         report.accepted = Some(report.refusal.is_none());
     }
     cluster.namespaces.as_ref().map_err(Clone::clone)?;
-    cluster.volumes.as_ref().err().into_iter().for_each(note);
+    cluster.volumes_read.as_ref().err().into_iter().for_each(note);
     report.foresee(config, ledger, &cluster.holdings);
     Ok(())
 }

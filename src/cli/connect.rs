@@ -74,7 +74,7 @@ impl Connection {
         {
             note(format_args!("assuming OpenShift's default pool: {unread}"));
         }
-        if let (Err(unread), true) = (&cluster.volumes, parts.contains(&Part::Volumes)) {
+        if let (Err(unread), true) = (&cluster.volumes_read, parts.contains(&Part::Volumes)) {
             note(unread);
         }
         Ok((reader, cluster))

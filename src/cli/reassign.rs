@@ -19,10 +19,11 @@ use crate::{
     allocator::{AgreeError, Allocator, Permit, STANDARD_WINDOW, TransactionError, WriteError},
     k8s::{Depth, FIELD_MANAGER, Namespaces, Reader, Volumes},
     model::{
-        allocation::{FormerLevel, Holdings, RANGES_ANNOTATION, Reassignment, Target, WriteOutcome},
+        allocation::{FormerLevel, Holdings, Reassignment, Target, WriteOutcome},
         moves::TenantIds,
         text::{counted, quoted},
         values::{IdRange, Namespace},
+        volumes::RANGES_ANNOTATION,
     },
     telemetry::Metrics,
 };

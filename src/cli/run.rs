@@ -1,6 +1,6 @@
 //! `nsalloc run`: its flags. The work is in `daemon`.
 
-use std::{net::SocketAddr, path::PathBuf, time::Duration};
+use std::{collections::HashSet, net::SocketAddr, path::PathBuf, time::Duration};
 
 use clap::{
     ArgAction,
@@ -11,7 +11,7 @@ use super::{Outcome, Result, connect::Connection};
 use crate::{
     allocator::STANDARD_WINDOW,
     daemon::{self, Settings, WebhookSettings},
-    model::values::PodMode,
+    model::values::{Name, PodMode},
     telemetry::logs::{self, LogFormat},
 };
 
@@ -55,6 +55,9 @@ struct WebhookArgs {
     /// The mode of namespaces without the label nsalloc.dev/pods; the webhook configurations must agree
     #[arg(long, value_name = "MODE", value_parser = pod_mode(), default_value = "off")]
     default_pod_mode: PodMode,
+    /// Namespaces whose mode is off whatever their label, besides the exempt ones; the webhook configurations must agree
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    off_namespaces: Vec<String>,
     /// Only read the Secret nsalloc-tls, which something else, such as cert-manager, issues
     #[arg(long)]
     external_certificate: bool,
@@ -81,11 +84,16 @@ fn seconds_to_an_hour(text: &str) -> std::result::Result<Duration, &'static str>
         .ok_or("expected a duration from 1s to 1h")
 }
 
+fn names(listed: &[String]) -> HashSet<Name> {
+    listed.iter().map(|name| name.trim().into()).collect()
+}
+
 impl WebhookArgs {
     fn settings(self) -> Option<WebhookSettings> {
         Some(WebhookSettings {
             address: self.webhook_addr?,
             default_pod_mode: self.default_pod_mode,
+            off_namespaces: names(&self.off_namespaces),
             certificate_period: if self.external_certificate { None } else { Some(self.certificate_period) },
             client_ca: self.client_ca,
             shutdown_delay: self.shutdown_delay,
@@ -102,7 +110,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         require_config: args.require_config,
         take_over: args.take_over,
         hold_volumes: args.hold_volumes,
-        exempt_namespaces: args.exempt_namespaces.iter().map(|name| name.trim().into()).collect(),
+        exempt_namespaces: names(&args.exempt_namespaces),
         lease_duration: args.lease_duration,
         window: args.window.unwrap_or(STANDARD_WINDOW),
         webhooks: args.webhooks.settings(),

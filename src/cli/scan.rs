@@ -88,7 +88,7 @@ async fn owners(args: &Args, connection: &Connection) -> Result<Owners> {
     if args.files.is_empty() {
         let (reader, cluster) = connection.read(&[Part::Volumes], &Pools::default()).await?;
         let history = reader.history().await.inspect_err(|unread| note(unread)).unwrap_or_default();
-        let former = FormerHolders::new(&history, cluster.holdings.volumes.iter());
+        let former = FormerHolders::new(&history, cluster.holdings.volumes().iter());
         return Ok(Owners { holdings: cluster.holdings, former });
     }
     let dumps = args

@@ -18,12 +18,13 @@ use crate::{
     k8s::{Depth, Part},
     model::{
         assess::{
-            Finding, sharing,
+            Finding, reach,
             standing::{Inspection, Standing, Standings, TenantStanding, inspect, protecting_mode},
         },
         cluster::{Contents, Read, Snapshot},
         moves::{Advice, advise},
-        text::{counted, first_few, joined},
+        storage::Sharing,
+        text::{counted, first_few, joined, quoted},
         values::{Name, Namespace, PodMode},
     },
 };
@@ -38,6 +39,9 @@ pub struct Args {
     /// The namespaces to show [default: all]
     #[arg(value_name = "NAMESPACE")]
     names: Vec<String>,
+    /// Also end with 1 unless each namespace is protected, exempt, labelled off, or has no workload and no pod
+    #[arg(long)]
+    strict: bool,
     #[command(flatten)]
     output: SheetOutput,
 }
@@ -56,6 +60,7 @@ struct Row {
     /// Those that run, and do not meet its mode.
     pods: Vec<Pod>,
     exposed_to: Vec<Name>,
+    shared_with: Vec<SharedVolume>,
     causes: Vec<String>,
     exceptions: Vec<String>,
     /// The causes and the exceptions, with their IDs.
@@ -76,6 +81,12 @@ struct Pod {
 }
 
 #[derive(Serialize)]
+struct SharedVolume {
+    namespace: Name,
+    volume: Name,
+}
+
+#[derive(Serialize)]
 struct Obstacle {
     mode: PodMode,
     id: &'static str,
@@ -93,7 +104,7 @@ fn with_subject(finding: &Finding) -> String {
 
 impl Row {
     fn new(name: &Name, standing: TenantStanding, inspection: &Inspection, advice: Advice) -> Self {
-        let TenantStanding { mode, standing, exposed_to, mut findings } = standing;
+        let TenantStanding { mode, standing, exposed_to, shared_with, mut findings } = standing;
         findings.extend(advice.unread.filter(|unread| !findings.contains(unread)));
         let texts = |is_fault| {
             findings.iter().filter(move |finding| finding.is_fault() == is_fault).map(with_subject)
@@ -117,6 +128,10 @@ impl Row {
             standing,
             pods: inspection.pods.iter().map(pod).collect(),
             exposed_to,
+            shared_with: shared_with
+                .into_iter()
+                .map(|(namespace, volume)| SharedVolume { namespace, volume })
+                .collect(),
             causes: texts(true).collect(),
             exceptions: texts(false).collect(),
             findings: findings.iter().map(brief).collect(),
@@ -131,6 +146,13 @@ impl Row {
         let mut parts = Vec::new();
         if !self.exposed_to.is_empty() {
             parts.push(format!("exposed to {}", first_few(&self.exposed_to)));
+        }
+        if !self.shared_with.is_empty() {
+            let each = self
+                .shared_with
+                .iter()
+                .map(|each| format!("{} on volume {}", each.namespace, quoted(&each.volume)));
+            parts.push(format!("with {}", first_few(&Vec::from_iter(each))));
         }
         if !self.pods.is_empty() {
             parts.push(format!(
@@ -213,21 +235,27 @@ impl Report for Tenants {
             )?;
         }
         let all = counted(self.tenants.len(), "namespace");
-        writeln!(out, "{all}: {protected} protected, {style}{bad} unprotected, exposed or unknown{style:#}")
+        let shared = match count(|standing| standing == Standing::Shared) {
+            0 => String::new(),
+            shared => format!("{shared} shared, "),
+        };
+        writeln!(
+            out,
+            "{all}: {protected} protected, {shared}{style}{bad} unprotected, exposed or unknown{style:#}"
+        )
     }
 }
 
 /// The namespaces to show, and their neighbours, whose pods matter as much as a tenant's own.
 fn needed<'a>(cluster: &'a Snapshot, names: &'a [String]) -> Result<Vec<&'a Namespace>> {
-    let mut needed = BTreeSet::new();
+    let (mut needed, mut needs_all) = (BTreeSet::new(), names.is_empty());
     for name in names {
-        needed.insert(&*cluster.namespace(name)?.name);
-        needed.extend(cluster.volumes.iter().flat_map(|volumes| sharing::who_reaches(volumes, name)));
+        let sharing = Sharing::new(&cluster.holdings, &cluster.namespace(name)?.name);
+        needed.insert(sharing.namespace);
+        needed.extend(reach::neighbours(sharing));
+        needs_all |= reach::is_open_to_inline_volumes(sharing);
     }
-    Ok(cluster
-        .namespaces()?
-        .filter(|namespace| names.is_empty() || needed.contains(&*namespace.name))
-        .collect())
+    Ok(cluster.namespaces()?.filter(|namespace| needs_all || needed.contains(&*namespace.name)).collect())
 }
 
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
@@ -235,6 +263,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     if cluster.lacks_nsalloc() {
         note(format_args!("nsalloc is not installed in {}, so this shows what would fit", cluster.home));
     }
+    let is_shown = |name: &str| args.names.is_empty() || args.names.iter().any(|wanted| wanted == name);
     let progress = counter("namespaces");
     let judge = |namespace: &Namespace, contents: Read<Contents>| {
         progress.inc(1);
@@ -243,7 +272,7 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         let advice = contents
             .as_ref()
             .ok()
-            .filter(|_| is_to_move)
+            .filter(|_| is_to_move && is_shown(&namespace.name))
             .map(|contents| advise(&cluster, namespace, contents));
         (inspect(&cluster, namespace, &contents), advice.unwrap_or_default())
     };
@@ -252,14 +281,14 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let (inspections, advice): (BTreeMap<_, _>, Vec<_>) =
         judged.into_iter().map(|(name, (inspection, advice))| ((name, inspection), (name, advice))).unzip();
 
-    let (standings, mut tenants) = (Standings::new(&cluster, &inspections), Vec::new());
-    for (name, advice) in advice {
-        if args.names.is_empty() || args.names.iter().any(|wanted| wanted == name) {
-            let namespace = cluster.namespace(name)?;
-            tenants.push(Row::new(&namespace.name, standings.of(namespace), &inspections[name], advice));
-        }
+    let (standings, mut tenants, mut is_bad) = (Standings::new(&cluster, &inspections), Vec::new(), false);
+    for (name, advice) in advice.into_iter().filter(|(name, _)| is_shown(name)) {
+        let (namespace, inspection) = (cluster.namespace(name)?, &inspections[name]);
+        let row = Row::new(&namespace.name, standings.of(namespace), inspection, advice);
+        is_bad |= row.standing.is_bad() || (args.strict && !row.standing.is_settled(namespace, inspection));
+        tenants.push(row);
     }
     let report = Tenants { tenants };
     args.output.print(&report, HEADINGS, report.tenants.iter().map(Row::cells))?;
-    Ok(Outcome::bad_if(report.tenants.iter().any(|row| row.standing.is_bad())))
+    Ok(Outcome::bad_if(is_bad))
 }

@@ -17,9 +17,10 @@ use super::{
 };
 use crate::k8s::Part;
 use crate::model::{
-    allocation::{Holdings, Release, Volume},
+    allocation::{Holdings, Release},
     text::{escaped, quoted},
     values::{Block, Geometry, IdRange, Level, Name, Values, could_be_name},
+    volumes::Volume,
 };
 
 #[derive(clap::Args)]
@@ -249,14 +250,13 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
         .rev()
         .filter(|release| args.query.is_among(&release.name, &release.values()))
         .map(Former::from);
-    let volumes =
-        (holdings.volumes.iter()).filter(|volume| args.query.is_on(volume, number, geometry)).map(|volume| {
-            HoldingVolume {
-                name: volume.name.clone(),
-                namespace: volume.mark.namespace.clone(),
-                ranges: volume.mark.ranges.clone(),
-                levels: volume.levels().map(|level| level.to_string()).collect(),
-            }
+    let volumes = (holdings.volumes().iter())
+        .filter(|volume| args.query.is_on(volume, number, geometry))
+        .map(|volume| HoldingVolume {
+            name: volume.name.clone(),
+            namespace: volume.mark.namespace.clone(),
+            ranges: volume.mark.ranges.clone(),
+            levels: volume.levels().map(|level| level.to_string()).collect(),
         });
     let (namespaces, former, volumes) = (rows.collect(), former.collect(), volumes.collect());
     let is_of_a_name = matches!(args.query, Query::Name(_));

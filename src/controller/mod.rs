@@ -10,7 +10,7 @@ mod reconciler;
 mod reports;
 mod scan;
 mod sweep;
-mod volume_marks;
+mod volumes;
 mod work_queue;
 
 use std::sync::Arc;
@@ -23,6 +23,7 @@ use tokio::sync::watch;
 use crate::{
     allocator::Allocator,
     k8s::{Events, HistoryStore, Namespaces, Role, Volumes, config_map::DesiredConfig},
+    model::values::Modes,
     telemetry::Metrics,
 };
 
@@ -32,6 +33,8 @@ pub struct Controller {
     pub desired: watch::Receiver<DesiredConfig>,
     /// None with `--hold-volumes=false`.
     pub memory: Option<(Volumes, HistoryStore)>,
+    /// None without the webhooks.
+    pub modes: Option<Modes>,
     pub reports: Arc<ProblemReports>,
     pub events: Events,
     pub metrics: Metrics,
@@ -66,7 +69,7 @@ impl Controller {
     }
 
     async fn lead(&self, is_first_leader: bool, deposed: impl Future<Output = ()>) {
-        let Self { allocator, namespaces, desired, memory, reports, events, metrics } = self;
+        let Self { allocator, namespaces, desired, memory, modes, reports, events, metrics } = self;
         let context = Context::new(
             allocator.clone(),
             namespaces.clone(),
@@ -76,9 +79,9 @@ impl Controller {
         );
         let configurator = Configurator { allocator, events, metrics, is_first_leader };
         let remember = async {
-            let Some((volumes, store)) = memory else { return std::future::pending().await };
+            let Some((api, store)) = memory else { return std::future::pending().await };
             tokio::join!(
-                volume_marks::run(allocator, volumes, metrics),
+                volumes::run(allocator, api, modes.as_ref(), events, metrics),
                 history::run(allocator, store, metrics)
             );
         };

@@ -10,6 +10,7 @@ pub use lifecycle::stop_signal;
 
 use std::{collections::HashSet, io, net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
+use futures::future::join;
 use kube::{Api, Client};
 use lifecycle::{Lifecycle, Started};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -26,7 +27,7 @@ use crate::{
         Cluster, ConnectError, Elector, Events, HistoryStore, KnownStorage, Namespaces, Volumes, config_map,
         installation::InstallationError, permissions::PermissionError, webhook_configurations,
     },
-    model::values::{Name, PodMode},
+    model::values::{Modes, Name, PodMode},
     telemetry::Metrics,
 };
 
@@ -46,9 +47,27 @@ pub struct Settings {
     pub webhooks: Option<WebhookSettings>,
 }
 
+impl Settings {
+    /// None without the webhooks, since no namespace is under a mode then.
+    fn modes(&self) -> Option<Modes> {
+        let webhooks = self.webhooks.as_ref()?;
+        let always_off = &webhooks.off_namespaces | &self.exempt_namespaces;
+        Some(Modes { default: webhooks.default_pod_mode, always_off })
+    }
+
+    /// The webhooks need to know them, also where they hold no blocks.
+    fn volumes(&self, client: &Client) -> Option<Volumes> {
+        if self.hold_volumes {
+            return Some(Volumes::new(client));
+        }
+        self.webhooks.as_ref().map(|_| Volumes::new(client).without_marks())
+    }
+}
+
 pub struct WebhookSettings {
     pub address: SocketAddr,
     pub default_pod_mode: PodMode,
+    pub off_namespaces: HashSet<Name>,
     /// How long each of nsalloc's own certificates is served. None if something else issues them.
     pub certificate_period: Option<Duration>,
     pub client_ca: Option<PathBuf>,
@@ -87,7 +106,7 @@ pub async fn run(settings: Settings) -> Result<(), DaemonError> {
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "nsalloc".into());
     let identity = format!("{host}_{:08x}", rand::random::<u32>());
     tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, namespace = home, "starting");
-    let volumes = settings.hold_volumes.then(|| Volumes::new(&client));
+    let volumes = settings.volumes(&client);
     let allocator = Allocator::start(&transport, home, settings.window, volumes.clone(), metrics.clone());
     let events = Events::start(client.clone(), home, &identity, metrics.clone());
     let desired =
@@ -109,8 +128,9 @@ pub async fn run(settings: Settings) -> Result<(), DaemonError> {
             lifecycle.finish_starting();
             return Ok(());
         };
-        lifecycle.set_waiting("waiting for the lists of volumes and CSI drivers");
-        let Some(storage) = lifecycle.unless_stopped(KnownStorage::follow(&client, &metrics)).await else {
+        lifecycle.set_waiting("waiting for the lists of volumes, storage classes and CSI drivers");
+        let lists = join(KnownStorage::follow(&client, &metrics), allocator.until_volumes_are_listed());
+        let Some((storage, ())) = lifecycle.unless_stopped(lists).await else {
             return Ok(());
         };
         let webhooks =
@@ -128,7 +148,10 @@ pub async fn run(settings: Settings) -> Result<(), DaemonError> {
         allocator: allocator.clone(),
         namespaces: Namespaces::new(&client),
         desired,
-        memory: volumes.map(|volumes| (volumes, HistoryStore::new(&client, home))),
+        memory: volumes
+            .filter(|volumes| volumes.hold_blocks)
+            .map(|volumes| (volumes, HistoryStore::new(&client, home))),
+        modes: settings.modes(),
         reports,
         events: events.clone(),
         metrics: metrics.clone(),

@@ -5,10 +5,7 @@ use kube::{Api, Client};
 use tokio::sync::Semaphore;
 
 use super::api::{ApiError, Object, call_with_retries};
-use crate::model::{
-    config::PodSettings,
-    pods::{Claim, NotPrivate, class_of},
-};
+use crate::model::{pods::Claim, volumes::Volume};
 
 /// These calls share nsalloc's seats in the API server with the ledger, which a flood of reviews must not crowd out.
 const CONCURRENT_READS: usize = 32;
@@ -29,15 +26,11 @@ impl Claims {
         Ok(self.read("read the claim", &api, name).await?.as_ref().map(Claim::from))
     }
 
-    pub async fn why_not_private(
-        &self,
-        claim: &Claim,
-        settings: &PodSettings,
-    ) -> Result<Option<NotPrivate>, ApiError> {
+    /// The one that the claim names, if that exists.
+    pub async fn volume_of(&self, claim: &Claim) -> Result<Option<Volume>, ApiError> {
         let api = Api::<PersistentVolume>::all(self.client.clone());
-        let volume =
-            self.read("read the claim's volume", &api, claim.volume_name().unwrap_or_default()).await?;
-        Ok(claim.check(volume.as_ref().map(class_of), settings).err())
+        let name = claim.volume_name().unwrap_or_default();
+        Ok(self.read("read the claim's volume", &api, name).await?.as_ref().map(Volume::from))
     }
 
     async fn read<K: Object>(

@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 
 use super::api::create;
 use crate::{
-    model::values::Namespace,
+    model::{values::Namespace, volumes::Volume},
     telemetry::{Category, Metrics},
 };
 
@@ -50,6 +50,14 @@ impl Events {
             ..reference("Namespace", &namespace.name)
         };
         self.publish(regarding, reason, format!("namespace {:?}: {message}", namespace.name));
+    }
+
+    pub fn about_volume(&self, volume: &Volume, reason: &str, message: String) {
+        let regarding = ObjectReference {
+            uid: Some(volume.uid.to_string()),
+            ..reference("PersistentVolume", &volume.name)
+        };
+        self.publish(regarding, reason, message);
     }
 
     /// For an object in nsalloc's own namespace.

@@ -52,6 +52,7 @@ pub fn needs(home: &str, issues_certificates: Option<bool>, holds_volumes: bool)
             ("create", "subjectaccessreviews.authorization.k8s.io".into(), None),
             ("get", "persistentvolumeclaims".into(), None),
             ("get list watch", "persistentvolumes".into(), None),
+            ("list watch", "storageclasses.storage.k8s.io".into(), None),
             ("list watch", "csidrivers.storage.k8s.io".into(), None),
             ("list watch patch", format!("mutating{webhooks}"), None),
             ("list watch patch", format!("validating{webhooks}"), None),

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use k8s_openapi::api::core::v1::{
-    Namespace, Node, PersistentVolume, PersistentVolumeClaim, Secret, ServiceAccount,
+use k8s_openapi::api::{
+    core::v1::{Namespace, Node, PersistentVolume, PersistentVolumeClaim, Secret, ServiceAccount},
+    storage::v1::StorageClass,
 };
 use kube::{
     Api, Client, ResourceExt,
-    api::{ObjectMeta, Patch, PatchParams},
+    api::{DeleteParams, ObjectMeta, Patch, PatchParams, Preconditions},
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -21,7 +22,7 @@ use super::{
 use crate::model::{
     allocation::Ledger,
     assess::probe::{
-        Cleanup, LABEL, PREFIX, Seen, cleanup,
+        Cleanup, LABEL, PREFIX, Seen, cleanup, must_await_volume,
         pods::{self, Own, ProbePods},
         probe_of,
     },
@@ -181,6 +182,17 @@ impl Probe {
     /// Names what is still there.
     async fn remove_some(&self, on_kept: &impl Fn(&str)) -> Result<Vec<String>> {
         let (namespaces, mut left) = (Namespaces::new(&self.client), Vec::new());
+        // Before the volumes are listed, so that the list has the volume of each claim that is seen to be bound.
+        let mut ready_to_go = Vec::new();
+        for name in
+            namespaces.names_matching(LABEL).await?.into_iter().filter(|name| name.starts_with(PREFIX))
+        {
+            if self.may_get_a_volume(&name).await? {
+                left.push(format!("{name} (a provisioner may still be making its volume)"));
+            } else {
+                ready_to_go.push(name);
+            }
+        }
         // Before their claims go, which is when a provisioner deletes files.
         for volume in self.volumes().await? {
             let (Some(namespace), name) = (probe_of(&volume), volume.name_any()) else { continue };
@@ -197,11 +209,34 @@ impl Probe {
             }
             left.push(name);
         }
-        let labelled = namespaces.names_matching(LABEL).await?;
-        for name in labelled.into_iter().filter(|name| name.starts_with(PREFIX)) {
+        for name in ready_to_go {
             delete("delete a namespace", &namespaces.api(), &name).await?;
             left.push(name);
         }
         Ok(left)
+    }
+
+    /// If no provisioner has begun to work for the namespace's claim, this deletes the claim, so that none does.
+    async fn may_get_a_volume(&self, namespace: &str) -> Result<bool> {
+        let claims = Api::<PersistentVolumeClaim>::namespaced(self.client.clone(), namespace);
+        let Some(claim) = call("read the claim", claims.get_opt(pods::CLAIM)).await? else {
+            return Ok(false);
+        };
+        let spec = claim.spec.clone().unwrap_or_default();
+        if spec.volume_name.is_some() || claim.metadata.deletion_timestamp.is_some() {
+            return Ok(false);
+        }
+        let classes = Api::<StorageClass>::all(self.client.clone());
+        let class =
+            call("read the class", classes.get_opt(&spec.storage_class_name.unwrap_or_default())).await?;
+        if class.is_some_and(|class| must_await_volume(&claim, &class)) {
+            return Ok(true);
+        }
+        let unchanged = Preconditions { resource_version: claim.resource_version(), uid: None };
+        let params = DeleteParams::default().preconditions(unchanged);
+        match call("delete the claim", claims.delete(pods::CLAIM, &params)).await {
+            Err(error) if error.is_outdated() => Ok(true),
+            outcome => outcome.map(|_| false),
+        }
     }
 }

@@ -1,55 +1,28 @@
-//! Follows where volumes have their files, and what their drivers do with `fsGroup`.
+//! Follows the storage classes and the CSI drivers, for the webhooks.
 
-use k8s_openapi::api::{core::v1::PersistentVolume, storage::v1::CSIDriver};
 use kube::{Api, Client};
 use tokio::sync::watch::Receiver;
 
-use super::watch::{self, Digest};
+use super::watch;
 use crate::{
-    model::{
-        pods::{PodSpec, SharedFiles},
-        storage::{DriverPolicies, VolumeFiles},
-    },
+    model::volumes::{Class, Classes, Driver, Drivers},
     telemetry::Metrics,
 };
 
 /// As watches show it, which may lag.
 pub struct KnownStorage {
-    volumes: Receiver<VolumeFiles>,
-    drivers: Receiver<DriverPolicies>,
+    pub classes: Receiver<Classes>,
+    pub drivers: Receiver<Drivers>,
 }
 
 impl KnownStorage {
-    /// Returns once both have been listed, since an empty view would pass every volume as private.
+    /// Returns once both have been listed, since an empty view would pass every class as private.
     pub async fn follow(client: &Client, metrics: &Metrics) -> Self {
-        let mut volumes = watch::all(Api::all(client.clone()), metrics.clone());
-        let mut drivers = watch::all(Api::all(client.clone()), metrics.clone());
+        let mut classes = watch::all(Api::all(client.clone()), metrics.clone(), |class| Class::from(class));
+        let mut drivers =
+            watch::all(Api::all(client.clone()), metrics.clone(), |driver| Driver::from(driver));
         // The watches never end.
-        let _ = tokio::join!(volumes.changed(), drivers.changed());
-        Self { volumes, drivers }
-    }
-
-    pub fn shared_files_of(&self, pod: &PodSpec, namespace: &str) -> Option<SharedFiles> {
-        self.volumes.borrow().shared_files_of(pod, namespace, &self.drivers.borrow())
-    }
-}
-
-impl Digest<PersistentVolume> for VolumeFiles {
-    fn put(&mut self, volume: &PersistentVolume) {
-        self.insert(volume);
-    }
-
-    fn forget(&mut self, name: &str) {
-        self.remove(name);
-    }
-}
-
-impl Digest<CSIDriver> for DriverPolicies {
-    fn put(&mut self, driver: &CSIDriver) {
-        self.insert(driver);
-    }
-
-    fn forget(&mut self, name: &str) {
-        self.remove(name);
+        let _ = tokio::join!(classes.changed(), drivers.changed());
+        Self { classes, drivers }
     }
 }

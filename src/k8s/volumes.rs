@@ -1,4 +1,4 @@
-//! Lists, follows and marks PersistentVolumes.
+//! Lists, follows and patches PersistentVolumes.
 
 use k8s_openapi::api::core::v1::PersistentVolume;
 use kube::{Api, Client};
@@ -6,57 +6,77 @@ use serde_json::json;
 
 use super::{
     api::{ApiError, check_annotations, list, merge},
-    watch::{self, Change, Digest},
+    watch::{self, Change},
 };
 use crate::{
-    model::allocation::{
-        LEVELS_ANNOTATION, NAMESPACE_ANNOTATION, RANGES_ANNOTATION, Volume, VolumeIndex, VolumeMark,
+    model::{
+        allocation::VolumeIndex,
+        storage::VolumeUpdate,
+        volumes::{
+            GUARDED_LABEL, LEVELS_ANNOTATION, NAMESPACE_ANNOTATION, RANGES_ANNOTATION, Volume, VolumeMark,
+        },
     },
     telemetry::Metrics,
 };
 
-pub type VolumeEvent = Change<PersistentVolume, VolumeIndex>;
+pub type VolumeEvent = Change<Volume, VolumeIndex>;
 
 #[derive(Clone)]
-pub struct Volumes(Api<PersistentVolume>);
+pub struct Volumes {
+    api: Api<PersistentVolume>,
+    /// Otherwise their marks are not read.
+    pub hold_blocks: bool,
+}
 
 impl Volumes {
     pub fn new(client: &Client) -> Self {
-        Self(Api::all(client.clone()))
+        Self { api: Api::all(client.clone()), hold_blocks: true }
+    }
+
+    pub fn without_marks(self) -> Self {
+        Self { hold_blocks: false, ..self }
     }
 
     /// A consistent list.
-    pub async fn list(&self) -> Result<Vec<Volume>, ApiError> {
-        list("list volumes", &self.0, |volume| Volume::from(volume)).await
+    pub async fn list(&self) -> Result<VolumeIndex, ApiError> {
+        list("list volumes", &self.api, |volume| Volume::from(volume)).await
     }
 
     /// With a `version`, only if the volume is still at it.
-    pub async fn mark(&self, name: &str, version: Option<&str>, mark: &VolumeMark) -> Result<(), ApiError> {
-        let annotations = json!({
-            NAMESPACE_ANNOTATION: mark.namespace,
-            RANGES_ANNOTATION: mark.ranges,
-            LEVELS_ANNOTATION: Some(&mark.levels).filter(|levels| !levels.is_empty()),
-        });
-        let mut metadata = json!({"annotations": annotations});
+    pub async fn update(
+        &self,
+        name: &str,
+        version: Option<&str>,
+        update: &VolumeUpdate,
+    ) -> Result<(), ApiError> {
+        let mut patch = json!({"metadata": {"annotations": {}}});
         if let Some(version) = version {
-            metadata["resourceVersion"] = version.into();
+            patch["metadata"]["resourceVersion"] = version.into();
+        }
+        if let Some(mark) = &update.mark {
+            patch["metadata"]["annotations"] = json!({
+                NAMESPACE_ANNOTATION: mark.namespace,
+                RANGES_ANNOTATION: mark.ranges,
+                LEVELS_ANNOTATION: Some(&mark.levels).filter(|levels| !levels.is_empty()),
+            });
+        }
+        if let Some(is_guarded) = update.is_guarded {
+            patch["metadata"]["labels"] = json!({GUARDED_LABEL: is_guarded.then_some("true")});
+        }
+        if update.retain_for.is_some() {
+            patch["spec"] = json!({"persistentVolumeReclaimPolicy": "Retain"});
         }
         let action = "mark the volume";
-        let marked = merge(action, &self.0, name, &json!({"metadata": metadata})).await?;
-        check_annotations(action, &annotations, &marked.metadata)
+        let stored = merge(action, &self.api, name, &patch).await?;
+        check_annotations(action, &patch["metadata"]["annotations"], &stored.metadata)
     }
 
     pub fn follow(&self, metrics: Metrics, on_event: impl Fn(VolumeEvent) + Send + 'static) {
-        watch::follow(self.0.clone(), metrics, on_event);
-    }
-}
-
-impl Digest<PersistentVolume> for VolumeIndex {
-    fn put(&mut self, volume: &PersistentVolume) {
-        self.insert(volume.into());
-    }
-
-    fn forget(&mut self, name: &str) {
-        self.remove(name);
+        let keeps_marks = self.hold_blocks;
+        let keep = move |stored: &PersistentVolume| {
+            let volume = Volume::from(stored);
+            if keeps_marks { volume } else { Volume { mark: VolumeMark::default(), ..volume } }
+        };
+        watch::follow(self.api.clone(), metrics, keep, on_event);
     }
 }

@@ -1,6 +1,6 @@
 //! Watches, which go on through errors.
 
-use std::{pin::pin, time::Duration};
+use std::{collections::BTreeMap, pin::pin, time::Duration};
 
 use futures::{Stream, StreamExt, stream};
 use kube::{
@@ -34,49 +34,49 @@ pub fn one<K: Object<DynamicType = ()>>(
     }))
 }
 
-/// What is kept of all objects of one kind.
-pub trait Digest<K>: Default + Send + Sync + 'static {
-    fn put(&mut self, object: &K);
-    fn forget(&mut self, name: &str);
-}
-
-pub enum Change<K, D> {
+pub enum Change<T, All> {
     /// All objects, at first and whenever the watch has missed some.
-    Listed(D),
-    Applied(Box<K>),
+    Listed(All),
+    Applied(T),
     Deleted(String),
 }
 
-/// Starts following all objects of a kind. The digest is empty until its first change, which is the whole list.
-pub fn all<K: Object<DynamicType = ()>, D: Digest<K>>(api: Api<K>, metrics: Metrics) -> watch::Receiver<D> {
-    let (known, receiver) = watch::channel(D::default());
-    follow(api, metrics, move |change| {
+/// What `keep` makes of each object of a kind, by name. It is empty until its first change, which is the whole list.
+pub fn all<K: Object<DynamicType = ()>, T: Send + Sync + 'static>(
+    api: Api<K>,
+    metrics: Metrics,
+    keep: fn(&K) -> T,
+) -> watch::Receiver<BTreeMap<String, T>> {
+    let (known, receiver) = watch::channel(BTreeMap::new());
+    let with_name = move |object: &K| (object.name_any(), keep(object));
+    follow(api, metrics, with_name, move |change| {
         known.send_modify(|known| match change {
             Change::Listed(all) => *known = all,
-            Change::Applied(object) => known.put(&object),
-            Change::Deleted(name) => known.forget(&name),
+            Change::Applied((name, kept)) => drop(known.insert(name, kept)),
+            Change::Deleted(name) => drop(known.remove(&name)),
         });
     });
     receiver
 }
 
-/// Watches `api`, for a caller that keeps the digest itself.
-pub fn follow<K: Object<DynamicType = ()>, D: Digest<K>>(
+/// Watches `api`, for a caller that stores what `keep` makes of each object.
+pub fn follow<K: Object<DynamicType = ()>, T, All: Default + Extend<T> + Send>(
     api: Api<K>,
     metrics: Metrics,
-    on_change: impl Fn(Change<K, D>) + Send + 'static,
+    keep: impl Fn(&K) -> T + Send + 'static,
+    on_change: impl Fn(Change<T, All>) + Send + 'static,
 ) {
     // A page is parsed whole, and a parsed volume takes kilobytes.
     const PAGE_SIZE: u32 = 100;
     let events = watcher::watcher(api, watcher::Config::default().page_size(PAGE_SIZE));
     tokio::spawn(async move {
-        let (mut events, mut listed) = (pin!(events), D::default());
+        let (mut events, mut listed) = (pin!(events), All::default());
         while let Some(event) = events.next().await {
             match event {
-                Ok(Event::Init) => listed = D::default(),
-                Ok(Event::InitApply(object)) => listed.put(&object),
+                Ok(Event::Init) => listed = All::default(),
+                Ok(Event::InitApply(object)) => listed.extend([keep(&object)]),
                 Ok(Event::InitDone) => on_change(Change::Listed(std::mem::take(&mut listed))),
-                Ok(Event::Apply(object)) => on_change(Change::Applied(object.into())),
+                Ok(Event::Apply(object)) => on_change(Change::Applied(keep(&object))),
                 Ok(Event::Delete(object)) => on_change(Change::Deleted(object.name_any())),
                 Err(error) => {
                     let (kind, cause) = (K::plural(&()), root_cause(&error));

@@ -3,9 +3,9 @@
 use proptest::test_runner::{Config as ProptestConfig, RngSeed};
 
 use super::{
-    allocation::{State, Volume, VolumeMark},
     config::Config,
     values::{Namespace, Values, Written},
+    volumes::{Phase, Volume, VolumeMark},
 };
 
 pub fn seeded() -> ProptestConfig {
@@ -39,5 +39,5 @@ pub fn config(text: &str) -> Config {
 /// Bound in `tenant`, and marked with its name.
 pub fn volume(name: &str, tenant: &str, ranges: &str, levels: &str) -> Volume {
     let mark = VolumeMark { namespace: tenant.into(), ranges: ranges.into(), levels: levels.into() };
-    Volume { name: name.into(), version: "1".into(), state: State::Bound(tenant.into()), mark }
+    Volume { name: name.into(), phase: Phase::Bound, namespace: tenant.into(), mark, ..Volume::default() }
 }

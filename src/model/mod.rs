@@ -3,8 +3,8 @@
 //! Each folder is a room with one subject, and imports only from the rooms before it:
 //!
 //! ```text
-//! text ─▶ values ─▶ config ─▶ allocation ─▶ pods ─▶ storage ─▶ cluster ─▶ assess ─▶ moves
-//!                                               certificate ─┘
+//! text ─▶ values ─▶ config ─▶ volumes ─▶ allocation ─▶ pods ─▶ storage ─▶ cluster ─▶ assess ─▶ moves
+//!                                                          certificate ─┘
 //! ```
 
 pub mod allocation;
@@ -17,6 +17,7 @@ pub mod pods;
 pub mod storage;
 pub mod text;
 pub mod values;
+pub mod volumes;
 
 #[cfg(test)]
 pub mod fixtures;

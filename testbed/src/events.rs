@@ -29,7 +29,7 @@ impl Admin {
         self.await_event(HOME, reason, words).await;
     }
 
-    async fn await_event(&self, namespace: &str, reason: &str, words: &[&str]) {
+    pub async fn await_event(&self, namespace: &str, reason: &str, words: &[&str]) {
         eventually(&format!("a {reason} Event with {words:?}"), async || {
             let events = self.events(namespace).await;
             let is_it = |(why, note): &(String, String)| {

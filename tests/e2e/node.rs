@@ -112,7 +112,7 @@ impl Node {
     }
 
     /// As on most clusters, it is the default, and its claims are bound only once a pod needs them.
-    async fn create_disk_class(&self) {
+    pub async fn create_disk_class(&self) {
         let class = json!({
             "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass",
             "metadata": {"name": DISKS, "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},

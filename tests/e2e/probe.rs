@@ -32,13 +32,17 @@ impl Probed {
 }
 
 impl Node {
-    /// Probes with a class whose volumes each have `source`. Nothing may be left afterwards.
-    pub async fn probe(&self, class: &str, source: Value, flags: &[&str]) -> Probed {
+    async fn create_class(&self, class: &str) {
         let stored = json!({
             "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": class},
             "provisioner": PROVISIONER,
         });
         self.kubectl("create -f -", &stored.to_string()).await;
+    }
+
+    /// Probes with a class whose volumes each have `source`. Nothing may be left afterwards.
+    pub async fn probe(&self, class: &str, source: Value, flags: &[&str]) -> Probed {
+        self.create_class(class).await;
         let args = [&["doctor", "--probe", "--yes", "-o=json", "--storage-class", class], flags].concat();
         // With no deadline but its own: on the guest it takes minutes.
         let mut command = self.nsalloc_command();
@@ -97,9 +101,44 @@ impl Node {
             if left.contains("-bench") { Ok(()) } else { Err(left) }
         })
         .await;
-        kill_process(Pid::from_raw(child.id().unwrap().try_into().unwrap()).unwrap(), signal).unwrap();
+        send(&child, signal);
         assert!(!child.wait().await.unwrap().success());
     }
+
+    /// Interrupts a probe whose provisioner is slow, and has a folder with files. Meanwhile it tries a second probe.
+    async fn interrupt_while_provisioning(&self, path: &Path) {
+        self.create_class("slow").await;
+        let mut command = self.nsalloc_command();
+        command.args(["doctor", "--probe", "--yes", "--storage-class=slow"]).stderr(Stdio::null());
+        let mut child = command.spawn().unwrap();
+        let claim = eventually("the probe's claim", async || {
+            let claims = self.kubectl("get pvc -A -o json", "").await;
+            let claims: Value = serde_json::from_str(&claims).unwrap();
+            claims["items"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .find(|it| it["spec"]["storageClassName"] == "slow")
+                .cloned()
+                .ok_or(())
+        })
+        .await;
+        send(&child, Signal::INT);
+        let second = self.kubeconfig().nsalloc(&["doctor", "--probe", "--yes"]).await;
+        assert!(second.code == Some(2) && second.stderr.contains("is already running"), "{second:?}");
+
+        let namespace = claim["metadata"]["namespace"].as_str().unwrap();
+        assert_eq!(self.get(namespace).await.metadata.deletion_timestamp, None);
+        let source = local(path, "Delete");
+        tokio::select! {
+            status = child.wait() => assert!(!status.unwrap().success()),
+            () = self.provision("slow", &source) => unreachable!(),
+        }
+    }
+}
+
+fn send(child: &tokio::process::Child, signal: Signal) {
+    kill_process(Pid::from_raw(child.id().unwrap().try_into().unwrap()).unwrap(), signal).unwrap();
 }
 
 fn local(path: &Path, policy: &str) -> Value {
@@ -114,6 +153,10 @@ async fn it_reports_what_real_pods_see_and_leaves_nothing_behind() {
     assert!(declined.code == Some(1) && declined.stderr.contains("these nodes: e2e"), "{declined:?}");
     node.signal_probe(Signal::INT).await;
     assert_eq!(node.left_by_probes().await, "");
+    let in_use = folder("slow");
+    fs::write(in_use.join("orders"), "orders").unwrap();
+    node.interrupt_while_provisioning(&in_use).await;
+    assert_eq!((node.left_by_probes().await, in_use.join("orders").exists()), (String::new(), true));
     node.signal_probe(Signal::KILL).await;
     assert_ne!(node.left_by_probes().await, "");
 

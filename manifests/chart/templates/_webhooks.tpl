@@ -4,7 +4,7 @@ labels:
   {{- include "nsalloc.labels" . | nindent 2 }}
 annotations:
   # A replica is not ready while this is lower than it needs.
-  nsalloc.dev/revision: "4"
+  nsalloc.dev/revision: "5"
   # AKS would otherwise add a selector that lets any namespace labelled control-plane skip every webhook.
   admissions.enforcer/disabled: "true"
 {{- end }}
@@ -88,6 +88,11 @@ namespaceSelector:
 {{- end }}
 
 {{/* The rest are CEL expressions. */}}
+
+{{/* Whether the requester lacks a right in some namespace, and so is a tenant. Takes verbs, a resource and a subresource. */}}
+{{- define "nsalloc.isTenant" -}}
+!{{ toJson (index . 0) }}.exists(verb, authorizer.group("").resource({{ index . 1 | quote }}).subresource({{ index . 2 | quote }}).check(verb).allowed())
+{{- end }}
 
 {{- define "nsalloc.keys" -}}
 ["openshift.io/sa.scc.uid-range", "openshift.io/sa.scc.supplemental-groups", "openshift.io/sa.scc.mcs"]

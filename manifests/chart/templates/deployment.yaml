@@ -75,6 +75,9 @@ spec:
             {{- if .Values.webhooks.enabled }}
             - --webhook-addr={{ .Values.listenAddress }}:{{ .Values.webhooks.port }}
             - --default-pod-mode={{ .Values.pods.defaultMode }}
+            {{- with .Values.pods.offNamespaces }}
+            - --off-namespaces={{ join "," . }}
+            {{- end }}
             - --shutdown-delay=5s
             {{- if .Values.webhooks.certManager.enabled }}
             - --external-certificate

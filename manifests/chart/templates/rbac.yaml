@@ -34,12 +34,12 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes]
     verbs: [get]
-  # To know on which volumes an fsGroup would take over other tenants' files.
+  # To know who else has a volume's files, and what its class and its driver do to them.
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [csidrivers]
+    resources: [storageclasses, csidrivers]
     verbs: [list, watch]
   # To keep the CA bundle in them.
   - apiGroups: [admissionregistration.k8s.io]

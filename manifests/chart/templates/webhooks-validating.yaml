@@ -56,15 +56,50 @@ webhooks:
     {{- include "nsalloc.pods" (list . "refuse") | nindent 4 }}
   {{- include "nsalloc.webhook" (list . "warn-pods" "/pods/warn" "Ignore" "NoneOnDryRun") | nindent 2 }}
     {{- include "nsalloc.pods" (list . "warn") | nindent 4 }}
-  {{- include "nsalloc.webhook" (list . "volume-claims" "/volume-claims" "Fail" "None") | nindent 2 }}
+  {{- include "nsalloc.webhook" (list . "volume-claims" "/volume-claims" "Fail" "NoneOnDryRun") | nindent 2 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [persistentvolumeclaims]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [persistentvolumeclaims/status]}
     namespaceSelector:
       {{- include "nsalloc.inModes" (list . "privateClaims") | nindent 6 }}
     # No other update comes here, so claims can be resized and deleted while nsalloc is down.
     matchConditions:
       - name: new-or-being-bound
-        expression: oldObject == null || oldObject.spec.?volumeName != object.spec.?volumeName
+        # A claim that names its volume from the start is bound by its phase alone.
+        expression: >-
+          oldObject == null || oldObject.spec.?volumeName != object.spec.?volumeName
+          || (object.?status.?phase.orValue("") == "Bound" && oldObject.?status.?phase.orValue("") != "Bound")
+  {{- include "nsalloc.webhook" (list . "copies" "/copies" "Fail" "NoneOnDryRun") | nindent 2 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [persistentvolumeclaims]}
+      - {apiGroups: [snapshot.storage.k8s.io], apiVersions: ["*"], operations: [CREATE], resources: [volumesnapshots]}
+      - {apiGroups: [groupsnapshot.storage.k8s.io], apiVersions: ["*"], operations: [CREATE], resources: [volumegroupsnapshots]}
+    namespaceSelector:
+      {{- include "nsalloc.inModes" (list . "apart") | nindent 6 }}
+    matchConditions:
+      - name: copies-a-claim
+        expression: >-
+          object.?spec.?source.?persistentVolumeClaimName.hasValue() || object.?spec.?source.?selector.hasValue()
+          || (object.?spec.?dataSourceRef.?kind.orValue("") == "PersistentVolumeClaim"
+          && (oldObject == null || oldObject.spec.?volumeName != object.spec.?volumeName))
+  {{- include "nsalloc.webhook" (list . "static-disks" "/static-disks" "Fail" "None") | nindent 2 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods/status]}
+    namespaceSelector:
+      {{- include "nsalloc.inModes" (list . "apart") | nindent 6 }}
+    # Controllers, kubelets and administrators never come here, so they pass while nsalloc is down.
+    matchConditions:
+      - name: a-tenant-ends-a-pod-with-a-claim-at-once
+        # The delete of a collection does not show the period that the pod's own spec gives.
+        expression: >-
+          has(oldObject.spec.nodeName) && !(oldObject.?status.?phase.orValue("") in ["Succeeded", "Failed"])
+          && oldObject.spec.?volumes.orValue([]).exists(volume, has(volume.persistentVolumeClaim) || has(volume.ephemeral))
+          && (request.operation == "DELETE"
+          ? request.?options.?gracePeriodSeconds.orValue(oldObject.spec.?terminationGracePeriodSeconds.orValue(0)) == 0
+          && {{ include "nsalloc.isTenant" (list (list "delete") "pods" "") }}
+          : object.?status.?phase.orValue("") in ["Succeeded", "Failed"]
+          && {{ include "nsalloc.isTenant" (list (list "patch" "update") "pods" "status") }})
   {{- include "nsalloc.webhook" (list . "adopt-pods" "/pods/adopt" "Fail" "None") | nindent 2 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, pods/ephemeralcontainers]}

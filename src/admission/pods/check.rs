@@ -41,18 +41,14 @@ pub async fn review(
 /// The pod's controller, where its people will look, or else the pod.
 fn owner(request: &Request) -> Result<ObjectReference, MalformedReview> {
     let Object { metadata } = request.object()?;
-    let controller =
-        metadata.owner_references.into_iter().flatten().find(|owner| owner.controller == Some(true));
-    let (api_version, kind, name, uid) = match controller {
-        Some(owner) => (owner.api_version, owner.kind, Some(owner.name), Some(owner.uid)),
-        None => ("v1".into(), "Pod".into(), metadata.name, metadata.uid),
-    };
+    let controller = metadata.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
+    let (controller, pod) = (controller.cloned(), metadata.reference("Pod", &request.namespace));
+    let Some(owner) = controller else { return Ok(pod) };
     Ok(ObjectReference {
-        api_version: Some(api_version),
-        kind: Some(kind),
-        name,
-        uid,
-        namespace: Some(request.namespace.clone()),
-        ..ObjectReference::default()
+        api_version: Some(owner.api_version),
+        kind: Some(owner.kind),
+        name: Some(owner.name),
+        uid: Some(owner.uid),
+        ..pod
     })
 }

@@ -1,12 +1,14 @@
-//! What the three pod webhooks share: finding the pod's namespace, and with it the mode and the rules.
+//! What the webhooks for pods and their claims share: finding the namespace, and with it the mode and the rules.
 //!
 //! The rules themselves are in `model::pods`. No pod is judged from a view of its namespace that is older than five
 //! seconds, and none is refused without a read made for that request.
 
 pub mod adopt;
 pub mod check;
+pub mod copies;
 pub mod fill;
 mod recent_events;
+pub mod static_disks;
 pub mod volume_claims;
 pub mod workloads;
 
@@ -17,13 +19,17 @@ use recent_events::RecentEvents;
 use super::{
     fresh_namespaces::FreshNamespaces,
     rejection::{Denial, MalformedReview, Rejection},
-    review::{Object, Request},
+    review::{Admission, Object, Request, Verdict},
 };
 use crate::{
     allocator::Allocator,
     k8s::{Claims, Events, KnownStorage},
     model::{
-        pods::{Judgement, MIRROR_ANNOTATION, NoValues, Pod, PodSpec, Stage, Submission, Tenant},
+        pods::{
+            Claim, Judgement, MIRROR_ANNOTATION, NoValues, NotPrivate, Pod, PodSpec, Stage, Submission,
+            Tenant,
+        },
+        storage::Sharing,
         values::{Name, Namespace, PodMode},
     },
     telemetry::Metrics,
@@ -146,7 +152,8 @@ impl PodAdmission {
                 _ if !mode.is_on() => Some(Judgement::default()),
                 Ok(tenant) => {
                     let (pod, running) = read_pod(request)?;
-                    let shared_files = self.storage.shared_files_of(&pod.spec, &namespace.name);
+                    let shared_files = Sharing::new(&self.allocator.holdings(), &namespace.name)
+                        .shared_files_of(&pod.spec, &self.storage.drivers.borrow());
                     Some(tenant.judge(Submission { pod, running, stage, shared_files }, mode))
                 }
                 Err(NoValues) => None,
@@ -175,17 +182,41 @@ impl PodAdmission {
     async fn check_claims(&self, request: &Request, mut ruling: Ruling) -> Result<Ruling, Rejection> {
         let Some(judgement) = &mut ruling.judgement else { return Ok(ruling) };
         let pod_name = request.object::<Object>()?.metadata.name.unwrap_or_default();
-        let (names, config) = (judgement.claims_to_check(&pod_name), self.allocator.config()?);
+        let names = judgement.claims_to_check(&pod_name);
         judgement.forget_pod();
         for name in names {
             // One that comes later is judged when it is created.
             if let Some(claim) = self.claims.get(&request.namespace, &name).await?
-                && let Some(cause) = self.claims.why_not_private(&claim, &config.pods).await?
+                && let Some(cause) = self.why_not_private(&request.namespace, &claim).await?
             {
                 judgement.violations.push(cause.of_claim(&name));
             }
         }
         Ok(ruling)
+    }
+
+    async fn why_not_private(&self, namespace: &str, claim: &Claim) -> Result<Option<NotPrivate>, Rejection> {
+        let (volume, config) = (self.claims.volume_of(claim).await?, self.allocator.config()?);
+        let (holdings, classes) = (self.allocator.holdings(), self.storage.classes.borrow());
+        Ok(Sharing::new(&holdings, namespace)
+            .check_private(claim, volume.as_ref(), &classes, &config.pods)
+            .err())
+    }
+
+    /// Refuses the request, unless the API server has sent it by a label that the namespace no longer has.
+    async fn refuse_under(
+        &self,
+        is_called_for: fn(PodMode) -> bool,
+        request: &Request,
+        message: &str,
+    ) -> Verdict {
+        let namespace = self.namespaces.read(&request.namespace).await?;
+        let mode = namespace.and_then(|namespace| namespace.mode(self.default_mode).ok());
+        if mode.is_some_and(|mode| !is_called_for(mode)) {
+            return Ok(Admission::default());
+        }
+        Err(Denial::Workload { name: request.namespace.as_str().into(), violations: vec![message.into()] }
+            .into())
     }
 
     fn count(&self, mode: PodMode, result: &str) {

@@ -4,27 +4,49 @@
 
 use super::PodAdmission;
 use crate::{
-    admission::{
-        rejection::Denial,
-        review::{Admission, Request, Verdict},
+    admission::review::{Admission, Object, Request, Verdict},
+    model::{
+        pods::{Claim, NotPrivate},
+        text::quoted,
+        values::PodMode,
     },
-    model::{pods::Claim, text::quoted},
 };
 
 pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
     request.expect_kind("PersistentVolumeClaim")?;
-    let (claim, config): (Claim, _) = (request.object()?, admission.allocator.config()?);
-    let Some(cause) = admission.claims.why_not_private(&claim, &config.pods).await? else {
-        let warning = claim.warning().filter(|_| request.is_create());
-        let warnings = warning.map(|text| format!("claim {} {text}", quoted(claim.name())));
-        return Ok(Admission { patch: Vec::new(), warnings: warnings.into_iter().collect() });
-    };
-    // The API server's view of the label may be behind.
-    let namespace = admission.namespaces.read(&request.namespace).await?;
-    let mode = namespace.and_then(|namespace| namespace.mode(admission.default_mode).ok());
-    if mode.is_some_and(|mode| !mode.needs_private_claims()) {
-        return Ok(Admission::default());
+    let claim: Claim = request.object()?;
+    let mut cause = admission.why_not_private(&request.namespace, &claim).await?;
+    // One that comes later is judged when it is created.
+    if let (None, Some(source)) = (&cause, claim.original())
+        && let Some(original) = admission.claims.get(&request.namespace, &source.name).await?
+    {
+        let of_original = admission.why_not_private(&request.namespace, &original).await?;
+        cause =
+            of_original.map(|cause| NotPrivate::Clone { original: source.name.clone(), cause: cause.into() });
     }
-    let name = request.namespace.as_str().into();
-    Err(Denial::Workload { name, violations: vec![cause.of_claim(claim.name()).message] }.into())
+    let with_warning = |text: Option<&str>| {
+        let warning = text.map(|text| format!("claim {} {text}", quoted(claim.name())));
+        Ok(Admission { patch: Vec::new(), warnings: warning.into_iter().collect() })
+    };
+    match cause {
+        None => with_warning(claim.warning().filter(|_| request.is_create())),
+        // A dry run of the volume and its claim together stores neither.
+        Some(cause @ NotPrivate::NoVolume(_)) if request.dry_run => with_warning(Some(&cause.to_string())),
+        Some(cause) => {
+            let message = cause.of_claim(claim.name()).message;
+            admission.refuse_under(PodMode::needs_private_claims, request, &message).await.inspect_err(|_| {
+                tell_of_refused_binding(admission, request, message);
+            })
+        }
+    }
+}
+
+/// The volume controller tries again in silence, so the claim would wait with no word of why.
+pub(super) fn tell_of_refused_binding(admission: &PodAdmission, request: &Request, message: String) {
+    if let Ok(Object { metadata }) = request.old_object()
+        && !request.dry_run
+    {
+        let claim = metadata.reference("PersistentVolumeClaim", &request.namespace);
+        admission.events.publish_unless_recent(claim, "BindingRefused", message);
+    }
 }

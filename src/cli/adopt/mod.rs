@@ -20,7 +20,7 @@ use super::{
     output::{Consent, Output, Report, confirm, note},
 };
 use crate::{
-    k8s::{Depth, MoveLock, Namespaces, Part, Reader, Workloads},
+    k8s::{Depth, Namespaces, Part, Reader, RunLock, Workloads},
     model::{
         assess::pods::TenantView,
         cluster::{Snapshot, Why},
@@ -174,8 +174,7 @@ async fn plan<'a>(
     cluster.installation.deployment.clone()?;
     cluster.installation.default_mode()?;
     let (namespace, contents) = (cluster.namespace(name)?, reader.contents(name, Depth::Everything).await?);
-    let view =
-        TenantView::new(cluster, namespace, &contents, cluster.volumes.as_ref().map_err(Clone::clone)?)?;
+    let view = TenantView::new(cluster, namespace, &contents, cluster.with_volumes()?)?;
     let moving = Move::new(cluster, namespace, &view, options)?;
     let mut plan = Plan::new(&view, &moving)?;
     if Position::first(&moving.journal) == Position::Forward(Step::Stop) {
@@ -215,15 +214,12 @@ async fn move_alone(
 ) -> Result<()> {
     let namespace =
         Namespaces::new(&reader.client).get(&shown.namespace).await?.ok_or("it does not exist")?;
-    let lock = MoveLock::take(&reader.client, &reader.home, &namespace).await?;
-    let lost = tokio::select! {
-        biased;
-        lost = lock.keep() => lost,
-        outcome = Box::pin(plan_again_and_move(shown, reader, options, timeout)) => {
-            lock.release().await.unwrap_or_else(note);
-            return outcome;
-        }
-    };
+    let lock = RunLock::for_move(&reader.client, &reader.home, &namespace).await?;
+    let lost =
+        match lock.hold_during(Box::pin(plan_again_and_move(shown, reader, options, timeout)), note).await {
+            Ok(outcome) => return outcome,
+            Err(lost) => lost,
+        };
     shown.conclude(MoveResult::Unfinished);
     Err(format!("{lost}\nIts workloads may be stopped. Finish with the same command, or undo with --undo.")
         .into())

@@ -12,15 +12,16 @@ use crate::{
     cli::Result,
     k8s::{Depth, FIELD_MANAGER, MoveRecordStore, Namespaces, Volumes},
     model::{
-        allocation::{Holdings, VolumeMark},
         assess::{Finding, pods::TenantView},
         cluster::Workload,
         moves::{
             ClaimChange, ClaimPlan, Ending, Goal, Labelling, Move, Plan, Position, RunStage, Step,
             pods_to_outwait,
         },
+        storage::VolumeUpdate,
         text::{escaped, joined},
         values::{PODS_LABEL, PodMode},
+        volumes::VolumeMark,
     },
 };
 
@@ -102,10 +103,11 @@ impl<'a> Steps<'a> {
         if ending == Ending::Moved && journal.run.goal == Goal::Isolate {
             let mark =
                 VolumeMark::new(&namespace.name, &namespace.written.values(), &cluster.config.geometry);
+            let update = VolumeUpdate { mark: Some(mark), ..VolumeUpdate::default() };
             for claim in
                 self.plan.claims.iter().filter(|claim| journal.run.volumes.contains_key(&claim.volume))
             {
-                Volumes::new(&self.api.reader.client).mark(&claim.volume, None, &mark).await?;
+                Volumes::new(&self.api.reader.client).update(&claim.volume, None, &update).await?;
             }
         }
         Ok(self.records().write(journal.finished(ending == Ending::Moved).as_ref()).await?)
@@ -146,9 +148,10 @@ impl<'a> Steps<'a> {
 
     /// Judges the claims again, by a new read of them and of the volumes.
     async fn confirm(&self, claims_and_nodes: impl Iterator<Item = (&ClaimPlan, Option<&str>)>) -> Taken {
-        let volumes = self.api.reader.volumes(&mut Holdings::default()).await?;
+        let mut holdings = self.moving.cluster.holdings.clone();
+        self.api.reader.read_volumes(&mut holdings).await?;
         let contents = self.api.reader.contents(self.api.name, Depth::Claims).await?;
-        let view = TenantView::new(self.moving.cluster, self.moving.namespace, &contents, &volumes)?;
+        let view = TenantView::new(self.moving.cluster, self.moving.namespace, &contents, &holdings)?;
         let obstacles: Vec<Finding> = claims_and_nodes
             .filter_map(|(claim, node)| claim.confirm(node, &view, &self.moving).err())
             .collect();

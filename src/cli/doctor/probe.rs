@@ -13,8 +13,9 @@ use crate::{
         output::{Report, confirm, note},
     },
     daemon::stop_signal,
-    k8s::{Probe, Reader},
+    k8s::{Probe, Reader, RunLock},
     model::{
+        allocation::Holdings,
         assess::{
             Outcome,
             doctor::Line,
@@ -25,8 +26,9 @@ use crate::{
             },
         },
         cluster::{Read, Snapshot, Unread},
-        storage::VolumeFiles,
+        storage::Sharing,
         text::{escaped, quoted},
+        volumes::Volume,
     },
 };
 
@@ -109,7 +111,9 @@ async fn probe_class(probe: &Probe, pods: &ProbePods, class: &str, node: Option<
     if has_files != Some(false) && !is_new_disk(volume) {
         return Ok(lines_on(&subject, [("owners", results::left_alone(has_files.is_some()))]));
     }
-    if volumes.iter().collect::<VolumeFiles>().other_tenant_of(&volume.into()).is_none() {
+    let mut holdings = Holdings::default();
+    volumes.iter().for_each(|volume| holdings.insert_volume(volume.into()));
+    if Sharing::new(&holdings, &probe.bench).other_owner(&Volume::from(volume)).is_none() {
         probe.mark_as_empty(volume).await?;
     }
 
@@ -141,6 +145,8 @@ pub async fn run(args: &Args, reader: &Reader, cluster: &Snapshot) -> Result<Opt
         return Ok(None);
     }
 
+    // Each run removes whatever it finds of another.
+    let lock = RunLock::for_probe(&reader.client, &cluster.home).await?;
     let interrupt = stop_signal()?;
     let probing = async {
         let (pods, mut lines) = (probe.set_up(&cluster.home, &own, &ledger).await?, Vec::new());
@@ -155,8 +161,15 @@ pub async fn run(args: &Args, reader: &Reader, cluster: &Snapshot) -> Result<Opt
         lines.extend(skipped);
         Ok(Some(lines))
     };
-    let outcome =
-        interrupt.run_until_cancelled(Box::pin(probing)).await.unwrap_or_else(|| Err("interrupted".into()));
+    let probing_and_removing = async {
+        let outcome = interrupt.run_until_cancelled(Box::pin(probing)).await;
+        remove_all(&probe).await;
+        outcome.unwrap_or_else(|| Err("interrupted".into()))
+    };
+    lock.hold_during(Box::pin(probing_and_removing), note).await?
+}
+
+async fn remove_all(probe: &Probe) {
     eprintln!("Removing what the probe has made");
     let on_kept = |name: &str| {
         note(format_args!("the storage behind volume {name} is kept, since it was not seen to be empty"));
@@ -164,5 +177,4 @@ pub async fn run(args: &Args, reader: &Reader, cluster: &Snapshot) -> Result<Opt
     if let Err(error) = probe.remove_all(on_kept).await {
         note(format_args!("the next probe removes what is left: {error}"));
     }
-    outcome
 }

@@ -12,11 +12,14 @@ pub use contents::Depth;
 use k8s_openapi::{
     NamespaceResourceScope,
     api::{
-        admissionregistration::v1::{MutatingWebhookConfiguration, ValidatingWebhookConfiguration},
+        admissionregistration::v1::{
+            MutatingWebhookConfiguration, ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding,
+            ValidatingWebhookConfiguration,
+        },
         apps::v1::Deployment,
         coordination::v1::Lease,
         core::v1::{self as core, ConfigMap, Event},
-        storage::v1::StorageClass,
+        storage::v1::{CSIDriver, StorageClass},
     },
     jiff::Timestamp,
 };
@@ -32,22 +35,25 @@ use super::{
     installation::homes,
     move_record::record_in,
     namespaces::Namespaces,
+    volumes::Volumes,
 };
 use crate::model::{
     allocation::{Encoded, History, Holdings, Ledger},
+    assess::guards::POLICIES,
     cluster::{
-        Installation, Labels, Node, OwnDeployment, Read, Snapshot, Unread, Volumes, Webhooks, Why, leader_of,
-        revision_of,
+        Installation, Labels, Node, OwnDeployment, Policies, Read, Snapshot, Unread, Webhooks, Why,
+        covered_by, leader_of, revision_of,
     },
     config::Config,
-    storage::DriverPolicies,
     values::{Name, Namespace},
+    volumes::{Class, Driver},
 };
 
 /// What a command may ask for. The ledger and the namespaces are always read.
 #[derive(Clone, Copy, PartialEq, Eq, strum::VariantArray)]
 pub enum Part {
     Installation,
+    Policies,
     Labels,
     Volumes,
     Drivers,
@@ -84,13 +90,14 @@ impl Reader {
         }
         let in_force = ledger.as_ref().ok().map(|ledger| ledger.config().clone());
         let node = |node: &core::Node| (node.name_any(), Node::from(node));
-        let class = |class: &StorageClass| (class.name_any(), class.provisioner.clone());
+        let class = |class: &StorageClass| (class.name_any(), Class::from(class));
+        let driver = |driver: &CSIDriver| (driver.name_any(), Driver::from(driver));
         Snapshot {
             home: self.home.clone(),
             config: config.map(Arc::new).or(in_force).unwrap_or_else(|| Config::openshift_defaults().into()),
-            installation: self.installation(has(Part::Installation), &ledger).await,
-            volumes: read_if(has(Part::Volumes), self.volumes(&mut holdings)).await,
-            drivers: read_if(has(Part::Drivers), self.drivers()).await,
+            installation: self.installation(has(Part::Installation), has(Part::Policies), &ledger).await,
+            volumes_read: read_if(has(Part::Volumes), self.read_volumes(&mut holdings)).await,
+            drivers: read_if(has(Part::Drivers), self.list("list CSI drivers", driver)).await,
             nodes: read_if(has(Part::Nodes), self.list("list nodes", node)).await,
             classes: read_if(has(Part::Classes), self.list("list storage classes", class)).await,
             move_records: read_if(has(Part::MoveRecords), self.move_records()).await,
@@ -127,21 +134,9 @@ impl Reader {
         Ok(all)
     }
 
-    /// It also adds their marks to `holdings`.
-    pub async fn volumes(&self, holdings: &mut Holdings) -> Read<Volumes> {
-        let mut volumes = Volumes::default();
-        for_each_listed("list volumes", &Api::all(self.client.clone()), |volume| {
-            volumes.insert(volume);
-            holdings.volumes.insert(volume.into());
-        })
-        .await?;
-        Ok(volumes)
-    }
-
-    async fn drivers(&self) -> Read<DriverPolicies> {
-        let (api, mut drivers) = (Api::all(self.client.clone()), DriverPolicies::default());
-        for_each_listed("list CSI drivers", &api, |driver| drivers.insert(driver)).await?;
-        Ok(drivers)
+    pub async fn read_volumes(&self, holdings: &mut Holdings) -> Read<()> {
+        holdings.set_volumes(Volumes::new(&self.client).list().await?);
+        Ok(())
     }
 
     async fn move_records(&self) -> Read<HashMap<Box<str>, String>> {
@@ -149,7 +144,7 @@ impl Reader {
         Ok(records.into_iter().flatten().collect())
     }
 
-    async fn installation(&self, is_asked: bool, ledger: &Read<Ledger>) -> Installation {
+    async fn installation(&self, is_asked: bool, with_policies: bool, ledger: &Read<Ledger>) -> Installation {
         let deployment = read_if(is_asked, self.deployment()).await;
         let lease = read_if(is_asked, self.get_in_home::<Lease>("read the Lease", LEASE_NAME)).await;
         let signs = [deployment.as_ref().err(), ledger.as_ref().err(), lease.as_ref().err()];
@@ -157,6 +152,7 @@ impl Reader {
             is_present: read_if(is_asked, self.is_present(signs)).await,
             deployment,
             webhooks: read_if(is_asked, self.webhooks()).await,
+            policies: read_if(with_policies, self.policies()).await,
             leader: match lease {
                 Err(unread) if unread.why == Why::Missing => Ok(None),
                 lease => lease.map(|lease| leader_of(lease, Timestamp::now())),
@@ -208,6 +204,24 @@ impl Reader {
             webhooks.all.extend(Vec::deserialize(&json!(stored)["webhooks"]).unwrap_or_default());
         }
         Ok(())
+    }
+
+    async fn policies(&self) -> Read<Policies> {
+        let (api, mut policies) =
+            (Api::<ValidatingAdmissionPolicy>::all(self.client.clone()), Policies::new());
+        let bindings = Api::<ValidatingAdmissionPolicyBinding>::all(self.client.clone());
+        for name in POLICIES {
+            let policy = call_with_retries("read nsalloc's admission policies", || api.get_opt(name)).await?;
+            let binding =
+                call_with_retries("read the bindings of nsalloc's policies", || bindings.get_opt(name))
+                    .await?;
+            if let Some(namespaces) =
+                policy.zip(binding).and_then(|(policy, binding)| covered_by(policy, binding))
+            {
+                policies.insert(name.into(), namespaces);
+            }
+        }
+        Ok(policies)
     }
 
     async fn wanted_config(&self) -> Read<Config> {

@@ -88,7 +88,7 @@ pub fn complete(holder: &Holder, holdings: &Holdings, geometry: &Geometry) -> Re
         }),
         None => remains_of_block(values, geometry).filter(|block| {
             holdings.holders_of(block).all(is_self)
-                && holdings.volumes.holders_of(block).all(|volume| *volume.tenant() == *namespace.name)
+                && holdings.volumes().holders_of(block).all(|volume| *volume.tenant() == *namespace.name)
         }),
     };
     let known = match own_block {
@@ -185,7 +185,7 @@ mod tests {
             // The same tenant under a former name.
             (BLOCK_1[0], fill(["", BLOCK_1[1], BLOCK_1[2]], None)),
         ] {
-            holdings.volumes.insert(volume("data", "gone", ranges, BLOCK_1[2]));
+            holdings.insert_volume(volume("data", "gone", ranges, BLOCK_1[2]));
             assert_eq!(decide(&holdings.get("a").unwrap(), &holdings, &geometry), expected);
         }
     }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{holdings::Holder, volumes::Volume};
+use super::holdings::Holder;
+use crate::model::volumes::Volume;
 use crate::model::{
     text::joined,
     values::{IdRange, Key, Name, Values, Written},

@@ -10,7 +10,6 @@ mod problem;
 mod reassignment;
 mod transaction;
 mod volume_holds;
-mod volumes;
 
 pub use decision::{Decision, Fill, decide, is_complete};
 pub use edit::Edit;
@@ -25,4 +24,3 @@ pub use problem::{Problem, RE_OWN_OR_REASSIGN};
 pub use reassignment::{FormerLevel, Reassignment, Target};
 pub use transaction::{CannotWrite, Intent, Progress, Settlement, Step, WriteOutcome, WritePlan};
 pub use volume_holds::{NameCameBack, VolumeHolds};
-pub use volumes::{LEVELS_ANNOTATION, NAMESPACE_ANNOTATION, RANGES_ANNOTATION, State, Volume, VolumeMark};

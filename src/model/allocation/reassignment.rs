@@ -55,7 +55,7 @@ impl FormerLevel {
     ) -> Self {
         let released = history.releases().rev().map(|release| release.values());
         let last = released.filter(|values| values.range == Some(range)).find_map(|values| values.level);
-        let volumes = || holdings.volumes.with_ids(range);
+        let volumes = || holdings.volumes().with_ids(range);
         match last.or_else(|| volumes().find_map(|volume| volume.level_of(range))) {
             Some(level) if holdings.is_level_free_for(name, range, &level) => Self::Free(level),
             Some(level) => Self::Taken(level),
@@ -168,10 +168,10 @@ mod tests {
             )
         };
         assert_eq!(find("", &holdings), FormerLevel::Unneeded);
-        holdings.volumes.insert(volume("data", "shop", "5000/100,7000/100", "s0:c1,c0"));
+        holdings.insert_volume(volume("data", "shop", "5000/100,7000/100", "s0:c1,c0"));
         assert_eq!(find("", &holdings), FormerLevel::Unknown);
 
-        holdings.volumes.insert(volume("data", "shop", "5000/100,7000/100", "s0:c3,c2;s0:c1,c0"));
+        holdings.insert_volume(volume("data", "shop", "5000/100,7000/100", "s0:c3,c2;s0:c1,c0"));
         assert_eq!(find("", &holdings), FormerLevel::Free(level("s0:c3,c2")));
         let history = r#"{"name": "shop", "range": "5000/100", "level": "s0:c9,c4", "until": 1}"#;
         assert_eq!(find(history, &holdings), FormerLevel::Free(level("s0:c9,c4")));

@@ -37,7 +37,7 @@ fn host_paths(cluster: &Snapshot) -> Read<Outcome> {
 
 fn conflicts(cluster: &Snapshot) -> Read<Outcome> {
     // Without these, a conflict with a volume's files or in a pool's groups would go unseen.
-    cluster.volumes.as_ref()?;
+    cluster.with_volumes()?;
     cluster.geometry()?;
     Ok(Outcome::new(audit::conflicts(cluster)?, "no namespace has values of another, or of another's files"))
 }

@@ -104,6 +104,11 @@ pub fn examine(cluster: &Snapshot, trials: &Trials) -> Vec<Line> {
             "give the user kubelet a range outside the pools, in each node's /etc/subuid and /etc/subgid",
         ),
         (
+            "checkpoint images",
+            "no API shows whether a runtime restores them, and such an image picks its own IDs",
+            "keep criu off the nodes, or patch the runtime: CVE-2026-95837 for containerd, CVE-2026-92574 for CRI-O",
+        ),
+        (
             SELINUX,
             "no API shows whether the nodes enforce it, and without it levels do nothing",
             "run `nsalloc doctor --probe`",

@@ -40,7 +40,7 @@ pub fn forecast(
     after.take(&held);
 
     let of_namespaces = holdings.iter().map(|holder| (holder.namespace.name, vec![holder.values]));
-    let of_volumes = holdings.volumes.iter().map(|volume| (volume.tenant().into(), volume.values()));
+    let of_volumes = holdings.volumes().iter().map(|volume| (volume.tenant().into(), volume.values()));
     let tenants: Vec<(Name, Vec<Values>)> = of_namespaces.chain(of_volumes).collect();
     let by_ids = |values: &[Values]| {
         let ids: Vec<_> = values.iter().map(|values| Values { level: None, ..values.clone() }).collect();
@@ -144,7 +144,7 @@ mod tests {
         ]
         .into_iter()
         .collect();
-        holdings.volumes.insert(volume("data", "gone", "1000020000/10000", "s0:c5,c0"));
+        holdings.insert_volume(volume("data", "gone", "1000020000/10000", "s0:c5,c0"));
         holdings
     }
 

@@ -1,4 +1,5 @@
-//! Does every guard that a mode needs cover this namespace, and fail closed? The guards are nsalloc's webhooks.
+//! Does every guard that a mode needs cover this namespace, and fail closed? The guards are nsalloc's webhooks and
+//! admission policies.
 
 use super::{Finding, Outcome};
 use crate::model::{
@@ -10,12 +11,16 @@ use crate::model::{
 type IsNeeded = fn(PodMode) -> bool;
 
 /// Those that select namespaces by their mode.
-const BY_MODE: [(&str, IsNeeded); 4] = [
+const BY_MODE: [(&str, IsNeeded); 6] = [
     ("warn-pods", PodMode::only_warns),
     ("fill-pods", PodMode::changes_pods),
     ("enforce-pods", PodMode::refuses_pods),
     ("volume-claims", PodMode::needs_private_claims),
+    ("copies", PodMode::keeps_tenants_apart),
+    ("static-disks", PodMode::keeps_tenants_apart),
 ];
+/// The modes that keep tenants apart need them all. The chart has the last only while nsalloc labels volumes.
+pub const POLICIES: [&str; 3] = ["nsalloc-claims", "nsalloc-evictions", "nsalloc-volumes"];
 /// Without these, a tenant could take another's values, weaken its own mode, or enter the root pod of `adopt`.
 const FOR_ALL: [&str; 3] = ["claim", "update", "adopt-pods"];
 const OWN_KEYS: [&str; 3] = ["kubernetes.io/metadata.name", PODS_LABEL, "app.kubernetes.io/component"];
@@ -51,9 +56,17 @@ pub fn gaps(cluster: &Snapshot, namespace: &Namespace, mode: PodMode) -> Read<Op
             Some(_) => {}
         }
     }
+    if mode.keeps_tenants_apart() {
+        let policies = cluster.installation.policies.as_ref()?;
+        let needed = if guards_volumes(cluster)? { &POLICIES[..] } else { &POLICIES[..2] };
+        let covers = |name: &str| policies.get(name).is_some_and(|namespaces| selects(namespaces, &labels));
+        missing.extend(needed.iter().filter(|name| !covers(name)).map(ToString::to_string));
+    }
     if !missing.is_empty() {
-        let message =
-            format!("{mode} needs webhooks that are missing or do not cover it: {}", joined(missing, ", "));
+        let message = format!(
+            "{mode} needs webhooks or policies that are missing or do not cover it: {}",
+            joined(missing, ", ")
+        );
         return Ok(Some(
             Finding::fault("missing-guard", message).remedy(format!("{APPLY_AGAIN}, with webhooks.enabled")),
         ));
@@ -69,6 +82,10 @@ pub fn gaps(cluster: &Snapshot, namespace: &Namespace, mode: PodMode) -> Read<Op
         Finding::fault("open-guard", format!("{cause}, and no replica is ready, so nothing is checked"))
             .remedy("get nsalloc running; `nsalloc doctor` says why it is not")
     }))
+}
+
+pub fn guards_volumes(cluster: &Snapshot) -> Read<bool> {
+    cluster.installation.deployment.as_ref()?.has("hold-volumes")
 }
 
 /// The gaps of all the namespaces whose mode should keep them apart.

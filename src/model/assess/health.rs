@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use super::{Finding, Outcome, Severity, guards, status::why_not_in_force};
+use super::{Finding, Outcome, Severity, guards, sharing, status::why_not_in_force};
 use crate::model::{
     certificate::{Pair, service_name},
     cluster::{APPLY_AGAIN, Read, Snapshot, Trials, Unread, Webhooks, Why},
     pods::{Stage, Submission, Tenant},
-    storage::{serves_disks, serves_files},
     text::{first_few, joined},
     values::PodMode,
+    volumes::{Class, serves_disks, serves_files},
 };
 
 const OLDEST_MINOR: u32 = 30;
@@ -220,11 +220,13 @@ fn user_namespaces(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
 
 /// `pods.privateStorageClasses` is an administrator's statement that nothing else verifies.
 fn private_classes(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
-    let (classes, volumes) = (cluster.classes.as_ref()?, cluster.volumes.as_ref()?);
+    let (classes, holdings) = (cluster.classes.as_ref()?, cluster.with_volumes()?);
     let listed = &cluster.ledger.as_ref()?.config().pods.private_storage_classes;
     if listed.is_empty() {
-        let disks =
-            joined(classes.iter().filter(|(_, driver)| serves_disks(driver)).map(|(name, _)| name), ", ");
+        let disks = classes
+            .iter()
+            .filter(|(_, class)| serves_disks(&class.provisioner) && class.shared_path.is_none());
+        let disks = joined(disks.map(|(name, _)| name), ", ");
         let mut message = String::from("none is listed, so pods under contain get no claims");
         if !disks.is_empty() {
             message = format!("{message}; these look like disks: {disks}");
@@ -233,13 +235,17 @@ fn private_classes(cluster: &Snapshot, _: &Trials) -> Read<Outcome> {
             .remedy("list those that only one namespace ever mounts in pods.privateStorageClasses");
         return Ok(Outcome::new(cluster.has_tenant_under(PodMode::Contain)?.then_some(finding), message));
     }
-    let shared = volumes.files.iter().filter(|volume| volumes.files.other_tenant_of(volume).is_some());
-    let shared: BTreeSet<&String> = shared.map(|volume| &volumes.details(volume).class).collect();
+    let shared: BTreeSet<&str> = sharing::shared(holdings).map(|(volume, _)| &*volume.class).collect();
     let doubt_about = |name: &String| {
         let doubt = match classes.get(name) {
             None => "it does not exist".into(),
-            Some(provisioner) if serves_files(provisioner) => format!("it is served by {provisioner}"),
-            Some(_) if shared.contains(name) => {
+            Some(Class { shared_path: Some(parameter), .. }) => {
+                format!("its parameter {parameter} can give two tenants the same folder")
+            }
+            Some(Class { provisioner, .. }) if serves_files(provisioner) => {
+                format!("it is served by {provisioner}")
+            }
+            Some(_) if shared.contains(&**name) => {
                 "it has a volume whose files another namespace has too".into()
             }
             Some(_) => return None,

@@ -4,8 +4,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Finding, Severity, guards, pods::TenantView, sharing};
+use super::{Finding, Severity, guards, pods::TenantView, reach};
 use crate::model::{
+    allocation::VolumeIndex,
     cluster::{Read, Snapshot, Workload},
     pods::{Claim, Rule},
     values::{Namespace, PodMode},
@@ -27,10 +28,10 @@ pub fn obstacles(
     }
     findings.extend(of_nodes(view, mode));
     if mode.needs_private_claims()
-        && let Some(neighbour) = sharing::who_reaches(view.volumes, &namespace.name).first()
+        && let Some(reach) = reach::of(view.sharing, &VolumeIndex::default()).next()
     {
         let finding = Finding::warning("neighbour", "it has a volume with the same files");
-        findings.push(finding.on(format_args!("Namespace/{neighbour}")));
+        findings.push(finding.on(format_args!("Namespace/{}", reach.other.namespace)));
     }
     Ok(findings)
 }

@@ -6,17 +6,19 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde::Serialize;
 
-use super::{Finding, sharing};
+use super::Finding;
 use crate::model::{
-    cluster::{Contents, Node, Read, Snapshot, Unread, Volumes, Workload, WorkloadKind},
+    allocation::Holdings,
+    cluster::{Contents, Node, Read, Snapshot, Workload, WorkloadKind},
     config::Config,
     pods::{
         Change, Claim, Judgement, NotPrivate, Pod, PodSpec, Rule, RunningPod, SharedFiles, Stage, Submission,
         Tenant, Violation,
     },
-    storage::{DriverPolicies, StoredVolume},
+    storage::Sharing,
     text::{escaped, quoted},
     values::{Namespace, PodMode},
+    volumes::{Drivers, Volume},
 };
 
 /// The claims that are not private, by name.
@@ -28,30 +30,30 @@ pub struct TenantView<'a> {
     pub contents: &'a Contents,
     pub claims: &'a [PersistentVolumeClaim],
     pub shared_claims: SharedClaims,
-    pub volumes: &'a Volumes,
-    pub drivers: &'a DriverPolicies,
+    pub sharing: Sharing<'a>,
+    pub drivers: &'a Drivers,
     pub nodes: &'a BTreeMap<String, Node>,
     /// Those that its volumes grant.
     volume_groups: Vec<i64>,
 }
 
 impl<'a> TenantView<'a> {
-    /// `volumes` are the snapshot's, or those of a later read.
+    /// `holdings` are the snapshot's, or have the volumes of a later read.
     pub fn new(
         cluster: &'a Snapshot,
         namespace: &'a Namespace,
         contents: &'a Contents,
-        volumes: &'a Volumes,
+        holdings: &'a Holdings,
     ) -> Result<Self, Finding> {
         let claims = contents.claims.as_ref()?;
         let no_values = |cause| Finding::fault(Rule::NamespaceValues.id(), cause);
-        let own = sharing::volumes_of(volumes, &namespace.name);
+        let sharing = Sharing::new(holdings, &namespace.name);
         Ok(Self {
-            volume_groups: own.filter_map(|volume| volumes.details(volume).group).collect(),
+            volume_groups: sharing.reachable().filter_map(|volume| volume.group).collect(),
             contents,
             claims,
-            shared_claims: shared_claims(claims, volumes, &cluster.config),
-            volumes,
+            shared_claims: shared_claims(claims, sharing, cluster)?,
+            sharing,
             drivers: cluster.drivers.as_ref()?,
             nodes: cluster.nodes.as_ref()?,
             tenant: Tenant::new(namespace, &cluster.config).map_err(no_values)?,
@@ -62,12 +64,12 @@ impl<'a> TenantView<'a> {
         self.claims.iter().find(|claim| claim.metadata.name.as_deref() == Some(name))
     }
 
-    pub fn volume_of(&self, claim: &PersistentVolumeClaim) -> Option<&'a StoredVolume> {
-        self.volumes.files.get(claim.spec.as_ref()?.volume_name.as_ref()?)
+    pub fn volume_of(&self, claim: &PersistentVolumeClaim) -> Option<&'a Volume> {
+        self.sharing.holdings.volumes().get(claim.spec.as_ref()?.volume_name.as_ref()?)
     }
 
     fn shared_files_of(&self, pod: &PodSpec) -> Option<SharedFiles> {
-        self.volumes.files.shared_files_of(pod, self.tenant.name(), self.drivers)
+        self.sharing.shared_files_of(pod, self.drivers)
     }
 
     pub fn judge(&self, pod: Pod, stage: Stage, mode: PodMode) -> Judgement {
@@ -105,13 +107,21 @@ impl<'a> TenantView<'a> {
     }
 }
 
-fn shared_claims(claims: &[PersistentVolumeClaim], volumes: &Volumes, config: &Config) -> SharedClaims {
-    let why_shared = |claim: Claim| {
-        let volume = claim.volume_name().and_then(|name| volumes.files.get(name));
-        let class = volume.map(|volume| volumes.details(volume).class.as_str());
-        Some((claim.name().to_owned(), claim.check(class, &config.pods).err()?))
-    };
-    claims.iter().map(Claim::from).filter_map(why_shared).collect()
+fn shared_claims(
+    claims: &[PersistentVolumeClaim],
+    sharing: Sharing<'_>,
+    cluster: &Snapshot,
+) -> Read<SharedClaims> {
+    let mut shared = SharedClaims::new();
+    for claim in claims.iter().map(Claim::from) {
+        let volume = claim.volume_name().and_then(|name| sharing.holdings.volumes().get(name));
+        if let Err(cause) =
+            sharing.check_private(&claim, volume, cluster.classes.as_ref()?, &cluster.config.pods)
+        {
+            shared.insert(claim.name().into(), cause);
+        }
+    }
+    Ok(shared)
 }
 
 fn claim_violations(
@@ -258,10 +268,11 @@ pub fn audit_pods(
     contents: &Contents,
     mode: PodMode,
 ) -> Read<Vec<PodReport>> {
+    let sharing = || Read::Ok(Sharing::new(cluster.with_volumes()?, &namespace.name));
     let shared_claims = match &contents.claims {
         _ if !mode.needs_private_claims() => SharedClaims::new(),
         Ok(claims) if claims.is_empty() => SharedClaims::new(),
-        claims => shared_claims(claims.as_ref()?, cluster.volumes.as_ref()?, &cluster.config),
+        claims => shared_claims(claims.as_ref()?, sharing()?, cluster)?,
     };
     let trial = PodTrial {
         namespace: &cluster.as_served(namespace),
@@ -269,13 +280,8 @@ pub fn audit_pods(
         mode,
         shared_claims: &shared_claims,
     };
-    let shared_files_of = |pod: &Pod| -> Result<_, &Unread> {
-        Ok(cluster.volumes.as_ref()?.files.shared_files_of(
-            &pod.spec,
-            &namespace.name,
-            cluster.drivers.as_ref()?,
-        ))
-    };
+    let shared_files_of =
+        |pod: &Pod| Read::Ok(sharing()?.shared_files_of(&pod.spec, cluster.drivers.as_ref()?));
     let is_idle =
         |top: &&Workload| top.kind != WorkloadKind::Pod && !top.has_pods() && !top.is_old_revision();
     let mut reports = Vec::new();

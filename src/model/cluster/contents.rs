@@ -124,6 +124,11 @@ impl Contents {
         self.positions_naming(claim).map(|position| &self.workloads[position])
     }
 
+    /// The running pods that have a claim, one that was made for them too.
+    pub fn pods_naming<'a>(&'a self, claim: &'a str) -> impl Iterator<Item = &'a Workload> {
+        self.running_pods().filter(move |pod| pod.pod.spec.claims(pod.name()).contains(claim))
+    }
+
     /// The tops whose template or pods name a claim.
     pub fn users_of(&self, claim: &str) -> impl Iterator<Item = &Workload> + use<'_> {
         let tops: BTreeSet<usize> =

@@ -7,13 +7,19 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json, value::to_raw_value};
 
 use super::*;
-use crate::model::values::Blocks;
+use crate::model::{
+    values::Blocks,
+    volumes::{Class, Driver},
+};
 
-/// The Deployment and the webhook configurations, as they are shipped.
+/// The Deployment, the webhook configurations and the policies, as they are shipped.
 static SHIPPED: LazyLock<Vec<Value>> = LazyLock::new(|| {
     let mut all: Vec<Value> =
         serde_saphyr::from_multiple(&testbed::repository::read("manifests/nsalloc.yaml")).unwrap();
-    all.retain(|object| object["kind"] == "Deployment" || object["webhooks"].is_array());
+    all.retain(|object| {
+        let kind = object["kind"].as_str().unwrap();
+        kind == "Deployment" || kind.starts_with("ValidatingAdmissionPolicy") || object["webhooks"].is_array()
+    });
     all
 });
 
@@ -121,15 +127,18 @@ impl Objects {
         let namespaces = self.of_kind("Namespace").map(|object| Namespace::from(&typed(&object["metadata"])));
         let namespaces: BTreeMap<Name, Namespace> =
             namespaces.map(|each| (each.name.clone(), each)).collect();
-        let (mut holdings, mut volumes) =
-            (namespaces.values().cloned().collect::<Holdings>(), Volumes::default());
+        let mut holdings: Holdings = namespaces.values().cloned().collect();
         for volume in self.of_kind("PersistentVolume").map(typed::<core::PersistentVolume>) {
-            volumes.insert(&volume);
-            holdings.volumes.insert((&volume).into());
+            holdings.insert_volume((&volume).into());
         }
         let name = |object: &Value| typed::<String>(&object["metadata"]["name"]);
         let labels =
             |object: &Value| typed::<Option<Labels>>(&object["metadata"]["labels"]).unwrap_or_default();
+        let covered = |policy: &Value| {
+            let binding =
+                self.of_kind("ValidatingAdmissionPolicyBinding").find(|each| name(each) == name(policy))?;
+            Some((name(policy), covered_by(typed(policy), typed(binding))?))
+        };
         let own = self.of_kind("Deployment").find(|object| name(object) == "nsalloc");
         let missing = || Unread::missing("it does not exist");
         let configurations = || self.all.iter().filter(|object| object["webhooks"].is_array());
@@ -147,6 +156,7 @@ impl Objects {
                         .map(|object| revision_of(&typed(&object["metadata"])))
                         .collect(),
                 }),
+                policies: Ok(self.of_kind("ValidatingAdmissionPolicy").filter_map(covered).collect()),
                 leader: Ok(Some("one".into())),
                 wanted_config: Ok((*config).clone()),
             },
@@ -154,15 +164,18 @@ impl Objects {
             namespaces: Ok(namespaces),
             labels: self.of_kind("Namespace").map(|object| (name(object).into(), labels(object))).collect(),
             holdings,
-            volumes: Ok(volumes),
-            drivers: Ok(DriverPolicies::default()),
+            volumes_read: Ok(()),
+            drivers: Ok(self
+                .of_kind("CSIDriver")
+                .map(|driver| (name(driver), Driver::from(&typed(driver))))
+                .collect()),
             nodes: Ok(self
                 .of_kind("Node")
                 .map(|object| (name(object), Node::from(&typed(object))))
                 .collect()),
             classes: Ok(self
                 .of_kind("StorageClass")
-                .map(|class| (name(class), typed(&class["provisioner"])))
+                .map(|class| (name(class), Class::from(&typed(class))))
                 .collect()),
             move_records: Ok(HashMap::new()),
         }

@@ -7,7 +7,7 @@ use k8s_openapi::{
     jiff::Timestamp,
 };
 
-use super::{Read, Unread, Webhooks, Why, Workload};
+use super::{Policies, Read, Unread, Webhooks, Why, Workload};
 use crate::model::{
     config::Config,
     values::{Namespace, PodMode},
@@ -23,6 +23,7 @@ pub struct Installation {
     pub is_present: Read<bool>,
     pub deployment: Read<OwnDeployment>,
     pub webhooks: Read<Webhooks>,
+    pub policies: Read<Policies>,
     /// The replica that holds the Lease, if one does.
     pub leader: Read<Option<String>>,
     /// The one in the ConfigMap. The one in force is the ledger's.

@@ -11,7 +11,6 @@ mod node;
 pub mod stop;
 mod trouble;
 mod unread;
-mod volumes;
 mod webhooks;
 mod workload;
 
@@ -24,16 +23,15 @@ pub use contents::{Contents, Limits};
 pub use installation::{APPLY_AGAIN, Installation, OwnDeployment, Trials, leader_of};
 pub use node::Node;
 pub use unread::{Read, Unread, Why};
-pub use volumes::{VolumeDetails, Volumes};
-pub use webhooks::{Labels, REVISION, Webhook, Webhooks, revision_of, selects};
+pub use webhooks::{Labels, Policies, REVISION, Webhook, Webhooks, covered_by, revision_of, selects};
 pub use workload::{ADOPT_POD_PREFIX, Workload, WorkloadKind, uninjected};
 
 use super::{
     allocation::{Holdings, Ledger},
     config::Config,
-    storage::DriverPolicies,
     text::quoted,
     values::{Geometry, ModeLabel, Name, Namespace, PODS_LABEL, PodMode},
+    volumes::{Classes, Drivers},
 };
 
 pub struct Snapshot {
@@ -48,11 +46,11 @@ pub struct Snapshot {
     pub labels: HashMap<Name, Labels>,
     /// The values of the namespaces and the volumes, if the command has asked for volumes.
     pub holdings: Holdings,
-    pub volumes: Read<Volumes>,
-    pub drivers: Read<DriverPolicies>,
+    /// Whether `holdings` has the volumes.
+    pub volumes_read: Read<()>,
+    pub drivers: Read<Drivers>,
     pub nodes: Read<BTreeMap<String, Node>>,
-    /// Each storage class, with its provisioner.
-    pub classes: Read<BTreeMap<String, String>>,
+    pub classes: Read<Classes>,
     /// The JSON of each record of a move, by its namespace's uid.
     pub move_records: Read<HashMap<Box<str>, String>>,
 }
@@ -65,6 +63,12 @@ impl Snapshot {
     pub fn namespace(&self, name: &str) -> Read<&Namespace> {
         let found = self.namespaces.as_ref()?.get(name);
         found.ok_or_else(|| Unread::missing(format!("namespace {} does not exist", quoted(name))))
+    }
+
+    /// The holdings, for an answer that needs the volumes in them.
+    pub fn with_volumes(&self) -> Read<&Holdings> {
+        self.volumes_read.clone()?;
+        Ok(&self.holdings)
     }
 
     pub fn label(&self, namespace: &Namespace, key: &str) -> Option<&str> {

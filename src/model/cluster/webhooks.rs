@@ -1,15 +1,22 @@
-//! nsalloc's webhooks, as the API server has them.
+//! nsalloc's webhooks and admission policies, as the API server has them.
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::{
+    api::admissionregistration::v1::{
+        ValidatingAdmissionPolicy, ValidatingAdmissionPolicyBinding, WebhookClientConfig,
+    },
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta},
+};
 use serde::Deserialize;
 
 /// The chart's. It rises whenever a promise comes to rest on something new in the configurations.
-pub const REVISION: u32 = 4;
+pub const REVISION: u32 = 5;
 const REVISION_ANNOTATION: &str = "nsalloc.dev/revision";
 
 pub type Labels = BTreeMap<String, String>;
+/// The ValidatingAdmissionPolicies that are bound and refuse, by name, each with the namespaces that it covers.
+pub type Policies = BTreeMap<String, LabelSelector>;
 
 #[derive(Debug, Clone, Default)]
 pub struct Webhooks {
@@ -28,7 +35,7 @@ pub struct Webhook {
     #[serde(default, rename = "objectSelector")]
     pub objects: LabelSelector,
     pub failure_policy: String,
-    pub client_config: k8s_openapi::api::admissionregistration::v1::WebhookClientConfig,
+    pub client_config: WebhookClientConfig,
 }
 
 impl Webhooks {
@@ -45,6 +52,19 @@ impl Webhooks {
 /// `metadata` is a webhook configuration's.
 pub fn revision_of(metadata: &ObjectMeta) -> u32 {
     metadata.annotations.as_ref().and_then(|all| all.get(REVISION_ANNOTATION)?.parse().ok()).unwrap_or(0)
+}
+
+/// The namespaces in which a policy refuses requests. Nothing if its binding is not as the chart makes it.
+pub fn covered_by(
+    policy: ValidatingAdmissionPolicy,
+    binding: ValidatingAdmissionPolicyBinding,
+) -> Option<LabelSelector> {
+    let binding = binding.spec?;
+    let refuses = binding.validation_actions?.iter().any(|action| action == "Deny");
+    if !refuses || binding.match_resources.is_some() || binding.policy_name != policy.metadata.name {
+        return None;
+    }
+    Some(policy.spec?.match_constraints?.namespace_selector.unwrap_or_default())
 }
 
 pub fn selects(selector: &LabelSelector, labels: &Labels) -> bool {

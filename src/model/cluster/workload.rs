@@ -13,7 +13,10 @@ use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
 use super::Labels;
-use crate::model::pods::{Claim, Pod, PodSpec};
+use crate::model::{
+    pods::{Claim, Pod, PodSpec},
+    volumes::Location,
+};
 
 /// That of the pods in which `adopt` runs as root. The chart's webhook configuration names it too.
 pub const ADOPT_POD_PREFIX: &str = "nsalloc-adopt-";
@@ -208,6 +211,20 @@ impl Workload {
     /// The API server has validated it, so it parses.
     pub fn whole_pod_spec(&self) -> core::PodSpec {
         serde_json::from_str(self.pod_json.get()).unwrap_or_default()
+    }
+
+    /// Where the storage is that its pods name themselves.
+    pub fn inline_locations(&self) -> Vec<Location> {
+        /// A pod writes a volume's source as a PersistentVolume does.
+        #[derive(Default, Deserialize)]
+        struct Sources {
+            volumes: Vec<core::PersistentVolumeSpec>,
+        }
+        if !self.pod.spec.has_inline_volumes() {
+            return Vec::new();
+        }
+        let sources: Sources = serde_json::from_str(self.pod_json.get()).unwrap_or_default();
+        sources.volumes.iter().map(|source| Location::of("", source)).collect()
     }
 
     /// The pod that it would make next. `running` is one that it has made, and shows what webhooks inject.

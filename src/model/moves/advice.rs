@@ -51,6 +51,6 @@ fn plan_for(
     contents: &Contents,
     goal: Goal,
 ) -> Result<Plan, Finding> {
-    let view = TenantView::new(cluster, namespace, contents, cluster.volumes.as_ref()?)?;
+    let view = TenantView::new(cluster, namespace, contents, cluster.with_volumes()?)?;
     Plan::new(&view, &Move::new(cluster, namespace, &view, &MoveOptions { goal, ..MoveOptions::default() })?)
 }

@@ -8,10 +8,12 @@ use serde::Serialize;
 
 use super::{Goal, Move, Placement, record::FormerOwner};
 use crate::model::{
-    assess::{Finding, pods::TenantView},
-    cluster::{VolumeDetails, Workload},
+    assess::{Finding, pods::TenantView, sharing::opens_at_mount},
+    cluster::Workload,
     pods::HIGHEST_MAPPED_ID,
+    text::quoted,
     values::{IdRange, IdSet, Ids, PodMode},
+    volumes::Volume,
 };
 
 /// Who gets a claim's files.
@@ -50,6 +52,8 @@ pub(super) struct ClaimFacts {
     is_host_path: bool,
     pub is_for_one_pod: bool,
     pub is_opaque: bool,
+    /// If its driver undoes the closing of its top folder.
+    pub opens_again: Option<Finding>,
     /// The IDs that a tenant has had while the volume was its.
     pub marked: IdSet,
     /// Its users, if none of them asks for an `fsGroup`.
@@ -73,48 +77,44 @@ impl ClaimPlan {
         let Some(volume) = view.volume_of(claim).filter(|_| is_bound && !ends_with_its_pod) else {
             return Ok(None);
         };
-        let (details, access_modes) = (view.volumes.details(volume), spec.access_modes.unwrap_or_default());
+        let access_modes = spec.access_modes.unwrap_or_default();
         if spec.volume_mode.as_deref() == Some("Block") {
             return Err(
                 Finding::note("block-device", "it is a block device, and is left as it is").on_claim(&name)
             );
         }
-        if details.is_read_only || access_modes == ["ReadOnlyMany"] {
+        if volume.is_read_only || access_modes == ["ReadOnlyMany"] {
             let note = Finding::note("read-only", "it is read-only, and is left as it is").on_claim(&name);
             return Err(note.remedy("the tenant's new IDs must be able to read it"));
         }
         let skip = format!("give `nsalloc adopt` the flag --skip-claim {name}");
-        if let Some(other) = view.volumes.files.other_tenant_of(volume) {
-            let message = format!("it has the same files as a volume of namespace {other}");
-            return Err(Finding::fault("shared-files", message)
-                .on_claim(&name)
-                .remedy(format!("run `nsalloc chown` on this tenant's own folder, and {skip}")));
-        }
+        check_others(&name, volume, &skip, view, moving)?;
         let users: Vec<&Workload> = view.contents.users_of(&name).collect();
         let user = users.first().copied();
-        let is_on_every_node = details.is_host_path && !details.has_node_affinity;
+        let is_on_every_node = volume.is_host_path && !volume.has_node_affinity;
         if is_on_every_node && view.nodes.len() > 1 && !user.is_some_and(Workload::is_pinned) {
             return Err(Finding::fault("unknown-node", "it is a host path that may have files on any node")
                 .on_claim(&name)
                 .remedy(format!("run `nsalloc chown` on each node that has them, and {skip}")));
         }
         let new_owner = choose_owner(&name, &volume.name, user, moving);
-        check_owner(&name, new_owner, &likely_owners(&name, details, view, moving), moving)?;
+        check_owner(&name, new_owner, &likely_owners(&name, volume, view, moving), moving)?;
 
-        let gets_fs_group = new_owner == NewOwner::Tenant && view.drivers.applies_fs_group(&volume.fs_group);
+        let gets_fs_group = new_owner == NewOwner::Tenant && volume.fs_group.is_applied(view.drivers);
         let can_decline =
             users.iter().all(|user| user.can_be_stopped() && user.pod.spec.fs_group().is_none());
         let facts = ClaimFacts {
             new_owner,
-            uids: [claim.metadata.uid.clone(), details.uid.clone()],
+            uids: [claim.metadata.uid.clone(), Some(volume.uid.to_string())],
             placement: user.map(Placement::of).unwrap_or_default(),
             node: view.contents.node_using(&name).map(Into::into),
-            is_host_path: details.is_host_path,
+            is_host_path: volume.is_host_path,
             is_for_one_pod: access_modes.iter().any(|mode| mode == "ReadWriteOncePod"),
             is_opaque: volume.location.is_opaque(),
-            marked: details.marked.iter().copied().collect(),
+            opens_again: opens_at_mount(volume).filter(|_| new_owner == NewOwner::Tenant),
+            marked: volume.ranges().collect(),
             users_without_fs_group: users.iter().filter(|_| can_decline).map(ToString::to_string).collect(),
-            export: details.export.clone(),
+            export: volume.export.as_deref().map(Into::into),
         };
         Ok(Some(Self {
             volume: volume.name.to_string(),
@@ -164,6 +164,45 @@ impl ClaimPlan {
         let node = if is_in_use { self.facts.node.as_deref() } else { self.fixed_node() };
         self.facts.placement.clone().on(node)
     }
+}
+
+/// Files that another namespace uses too keep their owners.
+fn check_others(
+    claim: &str,
+    volume: &Volume,
+    skip: &str,
+    view: &TenantView<'_>,
+    moving: &Move<'_>,
+) -> Result<(), Finding> {
+    let sharing = view.sharing;
+    if let Some(Volume { namespace, .. }) = sharing.common_folder_with(volume) {
+        let message = format!("it is a common folder with namespace {namespace}, and is left as it is");
+        return Err(Finding::note("common-folder", message).on_claim(claim));
+    }
+    // One with the same values runs with other IDs all the same, until it is moved too.
+    let is_unmoved = |name: &str| {
+        let mode = moving.cluster.namespace(name).and_then(|namespace| moving.cluster.mode_of(namespace));
+        name != sharing.namespace && matches!(mode, Ok(Ok(mode)) if !mode.gives_own_uid())
+    };
+    for other in sharing.holdings.volumes().overlapping(volume) {
+        let Some(owner) =
+            sharing.stranger_on(other).or(Some(&*other.namespace).filter(|name| is_unmoved(name)))
+        else {
+            continue;
+        };
+        let mut remedy = format!("run `nsalloc chown` on this tenant's own folder, and {skip}");
+        if other.location.is_at(&volume.location) {
+            remedy = format!(
+                "if both are meant to use all of it, make it a common folder: give it a group, and annotate the volumes \
+                 {} and {} with pv.beta.kubernetes.io/gid; otherwise {remedy}",
+                quoted(&volume.name),
+                quoted(&other.name)
+            );
+        }
+        let message = format!("it has the same files as a volume of namespace {owner}");
+        return Err(Finding::fault("shared-files", message).on_claim(claim).remedy(remedy));
+    }
+    Ok(())
 }
 
 fn choose_owner(claim: &str, volume: &str, user: Option<&Workload>, moving: &Move<'_>) -> NewOwner {
@@ -227,17 +266,12 @@ pub(super) fn no_owner(claim: &str, suggested: Option<Ids>) -> Finding {
 }
 
 /// The UIDs that a claim's files may have, by its volume's mark and by those who use it.
-fn likely_owners(
-    claim: &str,
-    volume: &VolumeDetails,
-    view: &TenantView<'_>,
-    moving: &Move<'_>,
-) -> Vec<IdRange> {
+fn likely_owners(claim: &str, volume: &Volume, view: &TenantView<'_>, moving: &Move<'_>) -> Vec<IdRange> {
     let users = view.contents.naming(claim).filter(|user| !user.is_adopt_pod());
     let uids =
         users.flat_map(|user| user.pod.spec.uids().chain(user.real_ids().into_values().map(|ids| ids.uid)));
     // A mark also lists the tenant's groups, which are no owners.
-    let marked = volume.marked.iter().copied().filter(|&ids| !moving.ids.groups.covers(ids));
+    let marked = volume.ranges().filter(|&ids| !moving.ids.groups.covers(ids));
     marked.chain(uids.filter_map(|uid| uid.try_into().ok()).map(IdRange::only)).collect()
 }
 

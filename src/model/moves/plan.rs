@@ -147,6 +147,9 @@ impl Plan {
                 note.on_claim(&claim.name).remedy(format!("if one does, pass --skip-claim {}", claim.name)),
             );
         }
+        if let Some(finding) = claim.facts.opens_again.clone() {
+            self.add(Finding { severity: Severity::Note, ..finding }.on_claim(&claim.name));
+        }
         self.claims.push(claim);
     }
 

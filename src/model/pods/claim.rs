@@ -4,15 +4,18 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Rule, Violation};
-use crate::model::{config::PodSettings, text::quoted, values::tree::Part};
+use crate::model::{
+    config::PodSettings,
+    text::quoted,
+    values::tree::Part,
+    volumes::{CLASS_ANNOTATION, Classes, Volume},
+};
 
-/// It outranks the field, on a claim and on a volume.
-const CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 const WAY_OUT: &str =
     "use a listed class, have this one listed if it gives each claim a disk, or use the mode isolate";
 
@@ -30,6 +33,20 @@ pub enum NotPrivate {
     Volume { volume: String, class: String },
     #[error("names the volume {}, which does not exist; create the volume first", quoted(.0))]
     NoVolume(String),
+    #[error(
+        "is of the storage class {}, whose parameter {parameter} can give two tenants the same folder; \
+         have the volume's name put into that path, or use another class",
+        quoted(class)
+    )]
+    SharedPath { class: String, parameter: &'static str },
+    #[error(
+        "binds the volume {}, whose files another namespace can mount; \
+         have an administrator give it storage of its own, or use the mode isolate",
+        quoted(.0)
+    )]
+    SameFiles(String),
+    #[error("is a clone of claim {}, which {cause}", quoted(original))]
+    Clone { original: String, cause: Box<Self> },
 }
 
 impl NotPrivate {
@@ -44,6 +61,9 @@ impl NotPrivate {
 pub struct Claim {
     metadata: Option<Metadata>,
     spec: Spec,
+    /// Only of one that was read from the API server. In a request, it is what the requester wants.
+    #[serde(skip)]
+    is_bound: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
@@ -58,6 +78,17 @@ struct Spec {
     storage_class_name: Option<String>,
     volume_name: Option<String>,
     access_modes: Option<Vec<String>>,
+    /// The API server copies `dataSource` here.
+    data_source_ref: Option<DataSource>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct DataSource {
+    api_group: Option<String>,
+    kind: String,
+    pub name: String,
+    pub namespace: Option<String>,
 }
 
 impl From<&PersistentVolumeClaim> for Claim {
@@ -70,7 +101,10 @@ impl From<&PersistentVolumeClaim> for Claim {
                 storage_class_name: class.cloned().or(spec.storage_class_name),
                 volume_name: spec.volume_name,
                 access_modes: spec.access_modes,
+                // A clone is judged when it is made. Later, its original may be gone or another.
+                data_source_ref: None,
             },
+            is_bound: claim.status.as_ref().is_some_and(|status| status.phase.as_deref() == Some("Bound")),
         }
     }
 }
@@ -89,6 +123,19 @@ impl Claim {
         self.spec.volume_name.as_deref().filter(|name| !name.is_empty())
     }
 
+    pub fn is_bound(&self) -> bool {
+        self.is_bound
+    }
+
+    /// The claim that it is to be a clone of.
+    pub fn original(&self) -> Option<&DataSource> {
+        let is_claim = |source: &&DataSource| {
+            source.kind == "PersistentVolumeClaim"
+                && source.api_group.as_deref().unwrap_or_default().is_empty()
+        };
+        self.spec.data_source_ref.as_ref().filter(is_claim)
+    }
+
     fn class(&self) -> Option<&str> {
         let annotated = || self.metadata.as_ref()?.annotations.as_ref()?.get(CLASS_ANNOTATION)?.as_str();
         annotated().or(self.spec.storage_class_name.as_deref())
@@ -103,15 +150,26 @@ impl Claim {
         }
     }
 
-    /// `volume_class` is that of the volume that it names, if that exists. A claim can bind one of another class.
-    pub fn check(&self, volume_class: Option<&str>, settings: &PodSettings) -> Result<(), NotPrivate> {
-        self.class().ok_or(NotPrivate::NoClass)?;
+    /// `volume` is the one that it names, if that exists. A claim can bind one of another class.
+    pub fn check_classes(
+        &self,
+        volume: Option<&Volume>,
+        classes: &Classes,
+        settings: &PodSettings,
+    ) -> Result<(), NotPrivate> {
+        let check_path = |class: &str| match classes.get(class).and_then(|class| class.shared_path) {
+            Some(parameter) => Err(NotPrivate::SharedPath { class: class.into(), parameter }),
+            None => Ok(()),
+        };
         self.check_draft(settings)?;
-        let Some(volume) = self.volume_name() else { return Ok(()) };
-        match volume_class {
-            Some(class) if settings.is_private(class) => Ok(()),
-            Some(class) => Err(NotPrivate::Volume { volume: volume.into(), class: class.into() }),
-            None => Err(NotPrivate::NoVolume(volume.into())),
+        check_path(self.class().ok_or(NotPrivate::NoClass)?)?;
+        let Some(name) = self.volume_name() else { return Ok(()) };
+        match volume {
+            Some(Volume { class, .. }) if settings.is_private(class) => check_path(class),
+            Some(Volume { class, .. }) => {
+                Err(NotPrivate::Volume { volume: name.into(), class: class.to_string() })
+            }
+            None => Err(NotPrivate::NoVolume(name.into())),
         }
     }
 
@@ -126,12 +184,4 @@ impl Claim {
              use ReadWriteOnce, or the mode isolate",
         )
     }
-}
-
-/// Empty if it has none.
-pub fn class_of(volume: &PersistentVolume) -> &str {
-    let annotated = volume.metadata.annotations.as_ref().and_then(|all| all.get(CLASS_ANNOTATION));
-    annotated
-        .or(volume.spec.as_ref().and_then(|spec| spec.storage_class_name.as_ref()))
-        .map_or("", String::as_str)
 }

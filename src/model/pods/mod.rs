@@ -23,7 +23,7 @@ mod volume;
 
 pub use account::{ContainerAccount, PodAccount};
 pub use change::Change;
-pub use claim::{Claim, NotPrivate, class_of};
+pub use claim::{Claim, NotPrivate};
 pub use engine::{Judgement, SharedFiles, Stage, Submission};
 pub use rules::GROUPS_POLICY;
 pub use running::{RealIds, RunningPod};

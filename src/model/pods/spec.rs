@@ -81,6 +81,7 @@ pub struct PodSpec {
     pub(super) host_pid: Option<bool>,
     #[serde(rename = "hostIPC")]
     pub(super) host_ipc: Option<bool>,
+    pub(super) termination_grace_period_seconds: Option<i64>,
     os: Option<Os>,
 }
 
@@ -273,16 +274,33 @@ impl PodSpec {
         })
     }
 
-    /// The claims that must be private under `mode`.
-    pub fn claims_to_check(&self, pod_name: &str, mode: PodMode) -> BTreeSet<String> {
+    pub(super) fn has_claims(&self) -> bool {
+        use VolumeSource::{Claim, ClaimTemplate, Ephemeral};
+        self.volumes()
+            .iter()
+            .any(|volume| matches!(volume.source, Claim { .. } | ClaimTemplate(_) | Ephemeral(_)))
+    }
+
+    /// The names of all its claims, once it is called `pod_name`.
+    pub fn claims(&self, pod_name: &str) -> BTreeSet<String> {
         let claim_of = |volume: &PodVolume| match &volume.source {
-            _ if !mode.needs_private_claims() => None,
             VolumeSource::Claim { name, .. } => Some(name.clone()),
             // One of this name may be there already, and its tenant can make it the pod's.
             VolumeSource::Ephemeral(_) => Some(format!("{pod_name}-{}", volume.name)),
             _ => None,
         };
         self.volumes().iter().filter_map(claim_of).collect()
+    }
+
+    /// The claims that must be private under `mode`.
+    pub fn claims_to_check(&self, pod_name: &str, mode: PodMode) -> BTreeSet<String> {
+        if mode.needs_private_claims() { self.claims(pod_name) } else { BTreeSet::new() }
+    }
+
+    /// Whether it names storage itself, other than a folder of its node.
+    pub fn has_inline_volumes(&self) -> bool {
+        use VolumeSource::{Csi, Other};
+        self.volumes().iter().any(|volume| matches!(volume.source, Csi { .. } | Other { .. }))
     }
 
     /// Whether a claim that is made for it is `ReadWriteMany`.

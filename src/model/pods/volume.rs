@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::{Map, Value};
+use serde_with::skip_serializing_none;
 
 use super::claim::Claim;
 
@@ -13,6 +14,8 @@ pub(super) struct PodVolume {
     pub name: String,
     #[serde(skip)]
     pub source: VolumeSource,
+    #[serde(flatten)]
+    content: Option<Box<Content>>,
     /// Empty, unless nsalloc adds the volume.
     #[serde(flatten)]
     added: Map<String, Value>,
@@ -21,12 +24,57 @@ pub(super) struct PodVolume {
 impl PodVolume {
     pub fn empty_dir(name: &str) -> Self {
         let added = Map::from_iter([("emptyDir".into(), Map::new().into())]);
-        Self { name: name.into(), source: VolumeSource::EmptyDir, added }
+        Self { name: name.into(), source: VolumeSource::EmptyDir, content: None, added }
     }
 
     pub fn downward_api(name: &str, settings: Value) -> Self {
         let added = Map::from_iter([("downwardAPI".into(), settings)]);
-        Self { name: name.into(), source: VolumeSource::DownwardApi, added }
+        Self { name: name.into(), source: VolumeSource::DownwardApi, content: None, added }
+    }
+
+    /// Those that it sets for files of Secrets, ConfigMaps and the downward API.
+    pub fn file_modes(&mut self) -> Vec<&mut i64> {
+        self.content.as_deref_mut().map(Content::file_modes).unwrap_or_default()
+    }
+}
+
+/// A volume, or one of the sources of a projected one, by the kinds whose files the kubelet writes.
+#[skip_serializing_none]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Content {
+    secret: Option<Files>,
+    config_map: Option<Files>,
+    #[serde(rename = "downwardAPI")]
+    downward_api: Option<Files>,
+    projected: Option<Files>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Files {
+    default_mode: Option<i64>,
+    items: Option<Vec<File>>,
+    sources: Option<Vec<Content>>,
+}
+
+#[skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+struct File {
+    mode: Option<i64>,
+}
+
+impl Content {
+    fn file_modes(&mut self) -> Vec<&mut i64> {
+        let mut modes = Vec::new();
+        let kinds = [&mut self.secret, &mut self.config_map, &mut self.downward_api, &mut self.projected];
+        for Files { default_mode, items, sources } in kinds.into_iter().flatten() {
+            modes.extend(default_mode);
+            modes.extend(items.iter_mut().flatten().filter_map(|file| file.mode.as_mut()));
+            modes.extend(sources.iter_mut().flatten().flat_map(Self::file_modes));
+        }
+        modes
     }
 }
 
@@ -87,6 +135,11 @@ struct VolumeAsSent {
     persistent_volume_claim: Option<Settings>,
     csi: Option<Settings>,
     ephemeral: Option<Settings>,
+    secret: Option<Files>,
+    config_map: Option<Files>,
+    #[serde(rename = "downwardAPI")]
+    downward_api: Option<Files>,
+    projected: Option<Files>,
     #[serde(flatten)]
     others: BTreeMap<String, Option<IgnoredAny>>,
 }
@@ -102,14 +155,17 @@ struct Settings {
 }
 
 impl From<VolumeAsSent> for PodVolume {
-    fn from(VolumeAsSent { name, persistent_volume_claim, csi, ephemeral, others }: VolumeAsSent) -> Self {
+    fn from(sent: VolumeAsSent) -> Self {
+        let VolumeAsSent { name, persistent_volume_claim, csi, ephemeral, others, .. } = sent;
+        let VolumeAsSent { secret, config_map, downward_api, projected, .. } = sent;
+        let content = Content { secret, config_map, downward_api, projected };
+        let content = (content != Content::default()).then(|| Box::new(content));
         let mut kinds = others.into_iter().filter(|(_, settings)| settings.is_some()).map(|(kind, _)| kind);
         // The API server refuses a volume with several sources, and takes one with none for an `emptyDir`.
         let source = if let Some(kind) = kinds.next_back() {
             match kind.as_str() {
                 "emptyDir" => VolumeSource::EmptyDir,
-                "downwardAPI" => VolumeSource::DownwardApi,
-                "configMap" | "image" | "projected" | "secret" => VolumeSource::ReadOnlyContent,
+                "image" => VolumeSource::ReadOnlyContent,
                 "hostPath" => VolumeSource::HostPath,
                 _ => VolumeSource::Other { kind },
             }
@@ -123,9 +179,13 @@ impl From<VolumeAsSent> for PodVolume {
         } else if let Some(ephemeral) = ephemeral {
             VolumeSource::Ephemeral(ephemeral.volume_claim_template.unwrap_or_default())
         } else {
-            VolumeSource::EmptyDir
+            match &content {
+                Some(content) if content.downward_api.is_some() => VolumeSource::DownwardApi,
+                Some(_) => VolumeSource::ReadOnlyContent,
+                None => VolumeSource::EmptyDir,
+            }
         };
-        Self { name, source, added: Map::new() }
+        Self { name, source, content, added: Map::new() }
     }
 }
 
@@ -134,6 +194,7 @@ impl From<&Claim> for PodVolume {
         Self {
             name: template.name().into(),
             source: VolumeSource::ClaimTemplate(template.clone()),
+            content: None,
             added: Map::new(),
         }
     }

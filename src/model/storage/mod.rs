@@ -1,11 +1,10 @@
-//! Where a volume's files are, and who owns them.
+//! Who has files on the cluster's volumes, and who owns each file.
 
 pub mod files;
-mod fs_group;
-mod location;
-mod provisioners;
 mod sharing;
+#[cfg(test)]
+mod tests;
+mod upkeep;
 
-pub use fs_group::DriverPolicies;
-pub use provisioners::{serves_disks, serves_files};
-pub use sharing::{StoredVolume, VolumeFiles};
+pub use sharing::{Sharing, WhichClaim};
+pub use upkeep::VolumeUpdate;

@@ -1,5 +1,6 @@
 //! The little of a Namespace that nsalloc reads.
 
+use std::collections::HashSet;
 use std::{collections::BTreeMap, sync::Arc};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
@@ -49,6 +50,24 @@ pub struct Namespace {
 pub struct BadOwnGroup {
     text: Box<str>,
     groups: String,
+}
+
+/// What an installation says of the modes, besides the namespaces' labels.
+#[derive(Debug, Clone)]
+pub struct Modes {
+    pub default: PodMode,
+    /// The namespaces that the pod webhooks leave alone, whatever their labels say.
+    pub always_off: HashSet<Name>,
+}
+
+impl Modes {
+    pub fn of(&self, namespace: &Namespace) -> ModeLabel {
+        if self.always_off.contains(&namespace.name) {
+            Ok(PodMode::Off)
+        } else {
+            namespace.mode(self.default)
+        }
+    }
 }
 
 impl Namespace {

@@ -138,6 +138,7 @@ mod tests {
             "warn": those(&PodMode::only_warns),
             "change": those(&PodMode::changes_pods),
             "refuse": those(&PodMode::refuses_pods),
+            "apart": those(&PodMode::keeps_tenants_apart),
             "privateClaims": those(&PodMode::needs_private_claims),
             "weakerThan": labels().map(weaker_than).collect::<Value>(),
         });

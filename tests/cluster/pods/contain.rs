@@ -1,117 +1,14 @@
-//! Promise 11 against a real API server and its volume controller. The class `disks` is private, and `nfs` is not.
+//! Promise 11 against a real API server and its volume controller.
 
+use futures::future::join_all;
 use serde_json::{Value, json};
-use testbed::{DEFAULT_CONFIG, Finished, Kubeconfig, USERS, eventually, eventually_eq};
+use testbed::{DEFAULT_CONFIG, USERS, eventually, eventually_eq};
 
-use super::{MODE, pod, spec_in};
+use super::{MODE, pod, shop::*, spec_in};
 use crate::admission::{Guarded, assert_refused, assert_says, assert_warned, kubectl};
 
-const CONTROLLERS: &str = "namespace,persistentvolume-binder,pvc-protection,ephemeral-volume";
 const OLD_CLASS_ANNOTATION: &str = "volume.beta.kubernetes.io/storage-class";
 const NOT_PRIVATE: &str = "\"nfs\", which is not in pods.privateStorageClasses";
-const NONE: &Value = &Value::Null;
-
-struct Shop {
-    guarded: Guarded,
-    /// It has every right inside the namespace.
-    tenant: Kubeconfig,
-}
-
-impl Shop {
-    /// Without a mode as yet.
-    async fn open() -> Self {
-        let config = format!("{DEFAULT_CONFIG}pods: {{privateStorageClasses: [disks]}}");
-        let mut guarded = Guarded::with(&config, &[], &[], 1).await;
-        guarded.cluster.run_controllers(CONTROLLERS);
-        guarded.open_shop("off").await;
-        for name in ["disks", "nfs"] {
-            let class = json!({
-                "apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name},
-                "provisioner": "kubernetes.io/no-provisioner", "allowVolumeExpansion": true,
-            });
-            guarded.kubectl("create -f -", &class).await.success();
-        }
-        let bind = format!("create -n shop rolebinding all --clusterrole=cluster-admin --user={}", USERS[0]);
-        guarded.kubectl(&bind, NONE).await.success();
-        let tenant = guarded.cluster.kubeconfig_of(USERS[0]);
-        eventually_eq("the binding", Some(0), async || kubectl(&tenant, "get -n shop pods", NONE).await.code)
-            .await;
-        Self { guarded, tenant }
-    }
-
-    /// Waits until the API server chooses the webhooks by the label.
-    async fn contain(&self) {
-        self.guarded.cluster.patch("shop", json!({"labels": {MODE: "contain"}})).await;
-        let is_guarded = async || self.run("create --dry-run=server -f -", &claim("probe", "nfs")).await.code;
-        eventually_eq("the mode", Some(1), is_guarded).await;
-    }
-
-    async fn run(&self, line: &str, input: &Value) -> Finished {
-        kubectl(&self.tenant, &format!("-n shop {line}"), input).await
-    }
-
-    async fn create(&self, object: &Value) -> Finished {
-        self.run("create -o json -f -", object).await
-    }
-
-    async fn offer(&self, name: &str, class: &str, reserved_for: Option<&str>) {
-        let volume = json!({
-            "apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
-            "spec": {
-                "storageClassName": class, "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"},
-                "hostPath": {"path": format!("/{name}")},
-                "claimRef": reserved_for.map(|claim| json!({"namespace": "shop", "name": claim})),
-            },
-        });
-        self.guarded.kubectl("create -f -", &volume).await.success();
-    }
-
-    async fn binding_of(&self, claim: &str) -> String {
-        self.run(&format!("get pvc {claim} -o jsonpath={{.status.phase}}:{{.spec.volumeName}}"), NONE)
-            .await
-            .stdout
-    }
-
-    async fn await_bound(&self, claim: &str, volume: &str) {
-        eventually_eq("the binding", format!("Bound:{volume}"), async || self.binding_of(claim).await).await;
-    }
-
-    /// Waits until nsalloc refuses a claim's write that `cause` leads the controllers to.
-    async fn await_refusal_after(&self, cause: impl Future) {
-        const REFUSALS: &str = "nsalloc_admission_reviews_total{webhook=/volume-claims,result=refused}";
-        let before = self.guarded.replicas[0].metric(REFUSALS).await.unwrap();
-        cause.await;
-        self.guarded.replicas[0].await_metric_above(REFUSALS, before).await;
-    }
-}
-
-fn claim(name: &str, class: &str) -> Value {
-    json!({
-        "apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name},
-        "spec": {"storageClassName": class, "accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}},
-    })
-}
-
-fn naming_volume(mut claim: Value, volume: &str) -> Value {
-    claim["spec"]["volumeName"] = volume.into();
-    claim
-}
-
-fn without_class(mut claim: Value) -> Value {
-    claim["spec"].as_object_mut().unwrap().remove("storageClassName");
-    claim
-}
-
-fn using(claim: &str) -> Value {
-    pod("app", &json!({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": claim}}]}))
-}
-
-fn with_ephemeral(name: &str, claim: &Value) -> Value {
-    pod(
-        name,
-        &json!({"volumes": [{"name": "data", "ephemeral": {"volumeClaimTemplate": {"spec": claim["spec"]}}}]}),
-    )
-}
 
 #[tokio::test]
 async fn no_claim_of_another_class_can_be_made() {
@@ -190,7 +87,8 @@ async fn a_volume_of_another_class_that_is_reserved_for_a_claim_is_not_bound() {
     let shop = Shop::open().await;
     shop.contain().await;
     shop.offer("share", "nfs", Some("data")).await;
-    shop.await_refusal_after(async { shop.create(&claim("data", "disks")).await.success() }).await;
+    shop.create(&claim("data", "disks")).await.success();
+    shop.guarded.cluster.await_event("shop", "BindingRefused", &["binds the volume \"share\""]).await;
     assert_eq!(shop.binding_of("data").await, "Pending:");
 }
 
@@ -251,7 +149,9 @@ async fn refusals_and_warnings_are_in_nsallocs_words() {
     );
     shop.create(&pod("new", &root)).await.success();
     shop.run("debug new --image=app --profile=general", NONE).await.success();
-    guarded.replicas[0].await_metric_above("nsalloc_pods_total{mode=contain,result=passed}", 0.0).await;
+    let passed =
+        guarded.replicas.iter().map(|each| each.metric("nsalloc_pods_total{mode=contain,result=passed}"));
+    assert!(join_all(passed).await.into_iter().flatten().sum::<f64>() > 0.0);
 
     let container = |field: &str, value: Value| json!([{"name": "app", "image": "app", field: value}]);
     let mut with_device = using("device")["spec"].take();

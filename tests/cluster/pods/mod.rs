@@ -4,8 +4,12 @@ mod adopt;
 mod cases;
 mod contain;
 mod dry_runs;
+mod handover;
 mod isolate;
 mod modes;
+mod mounts;
+mod others_files;
+mod shop;
 mod ways_round;
 
 use serde_json::{Value, json};

@@ -92,21 +92,42 @@ async fn the_commands_of_the_page_on_shared_storage_work() {
     export("share", "no_root_squash").await;
     in_guest("mkdir /mnt/share; mount -t nfs $SERVER:/srv/share /mnt/share").await;
     node.create_with("shop", &Values::block(500)).await;
-    for tenant in ["blog", "ann"] {
+    for tenant in ["blog", "ann", "shop-staging"] {
         node.create(tenant).await;
     }
-    for tenant in ["shop", "ann"] {
+    for tenant in ["shop", "blog", "ann"] {
         node.set_mode(tenant, "isolate").await;
     }
+    in_guest("mkdir -m 777 /srv/share/common; echo before >/srv/share/common/old; chown 999:999 /srv/share/common/old").await;
     Page::read("docs/tasks/shared-storage.md", shell).run_to_end().await;
 
-    let mut with_group = on_guest("data", "id -G; echo kept >/data/file; cat /data/file");
-    with_group["spec"]["securityContext"] = json!({"supplementalGroups": [5000]});
-    assert_eq!(node.run("shop", &with_group).await, "1005000000 0 5000\nkept\n");
+    assert_eq!(node.run("shop", &on_guest("data", "echo kept >/data/file; cat /data/file")).await, "kept\n");
     assert_eq!(
         in_guest("stat -c '%a %u' /srv/share/shop /srv/share/shop/file").await,
         "770 1005000000\n644 1005000000\n"
     );
+
+    // The pods ask for no group, and have the usual umask.
+    for (tenant, commands, output) in [
+        ("shop", "mkdir /data/sub; echo shop | tee -a /data/old >/data/sub/a", ""),
+        ("blog", "echo blog | tee -a /data/old /data/sub/a >/data/sub/b", ""),
+        (
+            "shop",
+            "echo shop >>/data/sub/b; cd /data; cat old sub/a sub/b | xargs",
+            "before shop blog shop blog blog shop\n",
+        ),
+    ] {
+        assert_eq!(node.run(tenant, &on_guest("common", commands)).await, output);
+    }
+    let standings = node.kubeconfig().nsalloc(&["tenants", "blog"]).await.success();
+    assert!(
+        standings.contains("1 protected") && standings.contains("common folder with shop"),
+        "{standings}"
+    );
+    node.claim_volume("ann", "common", Source::Nfs, "/srv/share/common".as_ref()).await;
+    let denied = node.run("ann", &on_guest("common", "cat /data/old; ls /data; touch /data/new")).await;
+    assert_eq!(denied.matches("Permission denied").count(), 3, "{denied}");
+
     let person = node.kubectl("run -n ann app --image=app --dry-run=server -o yaml", "").await;
     assert!(person.contains("tenant:x:20417:7000:"), "{person}");
 }

@@ -5,3 +5,4 @@ mod lifecycle;
 mod monitoring;
 mod outage;
 mod ranges;
+mod reads;

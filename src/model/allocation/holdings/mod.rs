@@ -3,6 +3,7 @@
 //! No change and no search for a conflict takes time in proportion to the number of namespaces. They are kept packed,
 //! at about 250 bytes each with their indexes, and unpacked when asked for.
 
+mod free_volumes;
 mod intervals;
 mod levels;
 mod record;
@@ -10,7 +11,7 @@ mod value_index;
 mod volumes;
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     fmt,
     ops::Bound,
 };
@@ -20,9 +21,9 @@ use slab::Slab;
 use value_index::ValueIndex;
 pub use volumes::VolumeIndex;
 
-use super::volumes::{State, Volume, ranges_to_mark};
-use crate::model::values::{
-    Block, Blocks, Geometry, IdRange, Level, Name, Namespace, PodMode, Values, Written,
+use crate::model::{
+    values::{Block, Blocks, Geometry, IdRange, Level, Name, Namespace, PodMode, Values, Written},
+    volumes::{FsGroupSupport, Volume, ranges_to_mark},
 };
 
 /// A namespace's place among the records. The indexes hold this, since it is a quarter the size of a `Name`.
@@ -105,7 +106,8 @@ pub struct Holdings {
     shared: ValueIndex,
     /// How many namespaces have each label `nsalloc.dev/pods`. Those whose label is no mode are left out.
     labelled: HashMap<Option<PodMode>, usize>,
-    pub volumes: VolumeIndex,
+    volumes: VolumeIndex,
+    free_with_files: BTreeMap<FsGroupSupport, BTreeSet<Name>>,
 }
 
 impl Holdings {
@@ -129,7 +131,7 @@ impl Holdings {
 
     /// Returns the namespace with all that it now holds.
     pub fn insert(&mut self, mut namespace: Namespace) -> Holder {
-        let before = self.remove(&namespace.name);
+        let before = self.take(&namespace.name);
         if let Some(before) = &before {
             // So that all who refer to the name go on sharing one copy of it.
             namespace.name = before.namespace.name.clone();
@@ -142,10 +144,22 @@ impl Holdings {
             *self.labelled.entry(label).or_default() += 1;
         }
         self.slots.insert(holder.namespace.name.clone(), slot);
+        let former = before.and_then(|before| before.values.range);
+        if former != holder.values.range {
+            former.into_iter().chain(holder.values.range).for_each(|range| self.look_again_for(range));
+        }
         holder
     }
 
     pub fn remove(&mut self, name: &str) -> Option<Holder> {
+        let holder = self.take(name)?;
+        if let Some(range) = holder.values.range {
+            self.look_again_for(range);
+        }
+        Some(holder)
+    }
+
+    fn take(&mut self, name: &str) -> Option<Holder> {
         let slot = self.slots.remove(name)?;
         let holder = self.records.remove(slot as usize).unpack();
         self.index_of(&holder).remove(&holder, slot);
@@ -288,7 +302,7 @@ impl Holdings {
     }
 
     pub fn has_living_tenant(&self, volume: &Volume) -> bool {
-        matches!(&volume.state, State::Bound(namespace) | State::Released(namespace) if self.contains(namespace))
+        volume.is_used() && self.contains(&volume.namespace)
     }
 }
 

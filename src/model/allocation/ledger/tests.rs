@@ -5,12 +5,10 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::model::{
-    allocation::{
-        holdings::Holdings,
-        volumes::{State, Volume, VolumeMark},
-    },
+    allocation::holdings::Holdings,
     fixtures::{config, namespace, seeded, values, written},
     values::{MOST_BLOCKS, Values},
+    volumes::{Volume, VolumeMark},
 };
 
 const THREE_BLOCKS: &str = "pools: [{name: p, uidRange: 100-129/10}]\nquarantine: 10s";
@@ -323,7 +321,7 @@ fn a_block_that_a_volume_holds_is_not_picked_whatever_the_ledger_says() {
     let mark =
         VolumeMark { namespace: "gone".into(), ranges: "95/10,110/10".into(), ..VolumeMark::default() };
     let mut holdings = Holdings::default();
-    holdings.volumes.insert(Volume { name: "data".into(), version: "1".into(), state: State::Unused, mark });
+    holdings.insert_volume(Volume { name: "data".into(), mark, ..Volume::default() });
     let picked = ledger(THREE_BLOCKS).reserve(Ticket(1), &"a".into(), "p", None, &holdings);
     assert_eq!(picked.unwrap().uids.first(), 120);
 }

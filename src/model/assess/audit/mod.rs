@@ -8,7 +8,7 @@ mod dominance;
 mod overlaps;
 #[cfg(test)]
 mod tests;
-mod volumes;
+pub mod volumes;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -97,7 +97,7 @@ pub fn conflicts(cluster: &Snapshot) -> Read<Vec<Finding>> {
     Ok(findings)
 }
 
-/// The namespaces that can reach the files of `name` by their values. `findings` are those that name it.
+/// The namespaces that can reach the files of `name` by their values or a mark. `findings` are those that name it.
 pub fn rivals_of<'a>(
     cluster: &Snapshot,
     name: &str,
@@ -105,7 +105,10 @@ pub fn rivals_of<'a>(
 ) -> BTreeSet<Name> {
     let mut rivals = BTreeSet::new();
     for finding in findings.filter(|finding| is_conflict(finding)) {
-        if finding.id != "overlap" {
+        if finding.id == "volume-overlap" {
+            // The second has a volume with files of the first.
+            rivals.extend(finding.namespaces.last().cloned());
+        } else if finding.id != "overlap" {
             // These name the one that can reach the others first.
             rivals.extend(finding.namespaces.first().cloned());
         } else if let Some(holder) = cluster.holdings.get(name) {

@@ -2,9 +2,10 @@
 
 use super::{CLUSTER, Finding, Source};
 use crate::model::{
-    allocation::{Holder, Holdings, RE_OWN_OR_REASSIGN, State, Volume},
+    allocation::{Holder, Holdings, RE_OWN_OR_REASSIGN},
     text::{counted, joined, quoted},
     values::{Blocks, Geometry},
+    volumes::{Phase, Volume},
 };
 
 impl Finding {
@@ -18,7 +19,7 @@ impl Finding {
 pub fn find(holdings: &Holdings, dumps: &[Source], geometry: &Geometry) -> Vec<Finding> {
     let held = holdings.held_by_namespaces(geometry);
     let mut findings: Vec<Finding> =
-        holdings.volumes.iter().filter_map(|volume| without_holder(volume, &held, geometry)).collect();
+        holdings.volumes().iter().filter_map(|volume| without_holder(volume, &held, geometry)).collect();
     let restored = dumps.iter().flat_map(|dump| {
         let holders = dump.namespaces.iter().map(|namespace| Holder::new(namespace.clone(), None));
         let is_new = |holder: &Holder| {
@@ -35,20 +36,26 @@ pub fn find(holdings: &Holdings, dumps: &[Source], geometry: &Geometry) -> Vec<F
                 findings.push(finding.of_one_in(source, name).of_one_in(CLUSTER, &overlap.other));
             }
         }
-        for (_, volume) in holdings.foreign_volumes(&holder, geometry) {
-            if !holdings.has_living_tenant(volume) {
-                let message = format!(
-                    "it has IDs of the files on volume {}, which is not its own",
-                    quoted(&volume.name)
-                );
-                let remedy =
-                    "nothing, if it is that tenant under a new name; otherwise run `nsalloc reassign NAME`";
-                findings
-                    .push(Finding::note("foreign-volume", message).of_one_in(source, name).remedy(remedy));
-            }
-        }
+        findings
+            .extend(on_former_tenants(&holder, holdings, geometry).map(|note| note.of_one_in(source, name)));
     }
     findings
+}
+
+/// The volumes of deleted tenants whose files have IDs of `holder`.
+pub fn on_former_tenants<'a>(
+    holder: &'a Holder,
+    holdings: &'a Holdings,
+    geometry: &Geometry,
+) -> impl Iterator<Item = Finding> {
+    let left =
+        holdings.foreign_volumes(holder, geometry).filter(|(_, volume)| !holdings.has_living_tenant(volume));
+    left.map(|(_, volume)| {
+        let message =
+            format!("it has IDs of the files on volume {}, which is not its own", quoted(&volume.name));
+        Finding::note("foreign-volume", message)
+            .remedy("nothing, if it is that tenant under a new name; otherwise run `nsalloc reassign NAME`")
+    })
 }
 
 /// `held` are the blocks that namespaces hold.
@@ -66,7 +73,9 @@ fn without_holder(volume: &Volume, held: &Blocks, geometry: &Geometry) -> Option
                 .remedy(remedy),
         );
     }
-    let State::Released(namespace) = &volume.state else { return None };
+    if volume.phase != Phase::Released {
+        return None;
+    }
     let (lack, remedy) = if volume.ranges().next().is_none() {
         (" and names no range", "nsalloc.dev/uid-range; `nsalloc scan` shows their IDs")
     } else if geometry.mcs().is_some() && volume.levels().next().is_none() && blocks.is_empty() {
@@ -80,7 +89,7 @@ fn without_holder(volume: &Volume, held: &Blocks, geometry: &Geometry) -> Option
     let note =
         Finding::note("unmarked-volume", format!("volume {name} is released{lack}, so it holds no block"));
     Some(
-        note.of_one_in(CLUSTER, namespace)
+        note.of_one_in(CLUSTER, &volume.namespace)
             .remedy(format!("if it still has a tenant's files, annotate it with {remedy}")),
     )
 }

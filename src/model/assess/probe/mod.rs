@@ -8,14 +8,15 @@ pub mod results;
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{Node, PersistentVolume};
+use k8s_openapi::api::core::v1::{Node, PersistentVolume, PersistentVolumeClaim};
+use k8s_openapi::api::storage::v1::StorageClass;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
     cluster::{Read, Snapshot, Unread},
-    storage::serves_disks,
     text::quoted,
     values::Ids,
+    volumes::serves_disks,
 };
 
 /// That of the names of its namespaces and pods, and of the pods that other commands only try in a dry run.
@@ -93,13 +94,12 @@ fn one_of_each_kind(nodes: &[Node]) -> Vec<String> {
 /// Why a class is not probed. The probe must not get a volume that somebody has prepared, or has files on.
 pub fn why_unfit(class: &str, cluster: &Snapshot) -> Read<Option<String>> {
     let missing = || Unread::missing(format!("storage class {} does not exist", quoted(class)));
-    if cluster.classes.as_ref()?.get(class).ok_or_else(missing)? == "kubernetes.io/no-provisioner" {
+    if !cluster.classes.as_ref()?.get(class).ok_or_else(missing)?.makes_volumes() {
         return Ok(Some(
             "it makes no new volumes; `nsalloc scan` shows the owners on those that it has".into(),
         ));
     }
-    let volumes = cluster.volumes.as_ref()?;
-    let free = volumes.files.in_namespace("").find(|volume| volumes.details(volume).class == class);
+    let free = cluster.with_volumes()?.volumes().in_namespace("").find(|volume| *volume.class == *class);
     Ok(free.map(|free| format!("a claim would take the free volume {}, and no new one", quoted(&free.name))))
 }
 
@@ -115,6 +115,19 @@ pub fn probe_of(volume: &PersistentVolume) -> Option<&str> {
 /// Whether its driver is known to give each claim storage of its own. Another may hand out a folder that is in use.
 pub fn is_new_disk(volume: &PersistentVolume) -> bool {
     volume.spec.as_ref().and_then(|spec| spec.csi.as_ref()).is_some_and(|csi| serves_disks(&csi.driver))
+}
+
+/// Whether a provisioner may be at work for the probe's unbound claim, and would erase the folder if the claim were gone by then.
+/// That folder may have files, so the claim must stay until its volume has come and is told to keep them.
+pub fn must_await_volume(claim: &PersistentVolumeClaim, class: &StorageClass) -> bool {
+    let has_node = claim
+        .metadata
+        .annotations
+        .as_ref()
+        .is_some_and(|all| all.contains_key("volume.kubernetes.io/selected-node"));
+    let has_begun = has_node || class.volume_binding_mode.as_deref() != Some("WaitForFirstConsumer");
+    let is_harmless = class.reclaim_policy.as_deref() == Some("Retain") || serves_disks(&class.provisioner);
+    has_begun && !is_harmless
 }
 
 /// The next step for a volume of a probe, once that is over.

@@ -37,6 +37,11 @@ fn each_check_of_the_cluster_fails_on_what_it_looks_for() {
         vec![shop, blog(), volume("shop", "Bound", &source), volume("blog", phase, &source)]
     };
     let host_path = json!({"hostPath": {"path": "/a"}});
+    let ceph = json!({"csi": {"driver": "cephfs.csi.ceph.com", "volumeAttributes": {"clusterID": "c", "rootPath": "/a"}}});
+    let with_one_level = object("CSIDriver", "own", &json!({"seLinuxMount": true}));
+    let parameters =
+        json!({"provisioner": "rancher.io/local-path", "parameters": {"pathPattern": "{{ .PVC.Name }}"}});
+    let by_claim_name = with(object("StorageClass", "disks", &json!({})), &parameters);
     for (objects, name, status, words) in [
         (vec![shop("enforce")], "host paths", Failed, "shop: no Pod Security label"),
         (
@@ -52,6 +57,15 @@ fn each_check_of_the_cluster_fails_on_what_it_looks_for() {
         (vec![node("new", true)], "user namespaces", Passed, "all nodes support them"),
         (vec![node("old", false), blog()], "user namespaces", Warning, "old: pods under contain cannot run"),
         (vec![node("old", false), shop("contain")], "user namespaces", Failed, "old: "),
+        (pair(shop("isolate"), ceph, "Bound"), "relabelling", Warning, "locks shop out"),
+        (
+            [pair(shop("isolate"), json!({"csi": {"driver": "own"}}), "Bound"), vec![with_one_level]]
+                .concat(),
+            "relabelling",
+            Warning,
+            "1.37 mounts volume \"blog\" with one level",
+        ),
+        (vec![by_claim_name], "private classes", Failed, "disks: its parameter pathPattern"),
         // The kubelet applies no fsGroup to a host path.
         (
             pair(shop("enforce"), host_path.clone(), "Bound"),

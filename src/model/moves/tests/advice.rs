@@ -171,8 +171,8 @@ fn on_any_cluster_a_printed_command_has_no_obstacle_and_a_protected_tenant_has_n
             let command = advise(&cluster, namespace, &contents).command;
             if let Some(command) = &command {
                 let goal = typed(&command.strip_prefix(&format!("nsalloc adopt {name} --mode ")).into());
-                let view = TenantView::new(&cluster, namespace, &contents, cluster.volumes.as_ref().unwrap())
-                    .unwrap();
+                let view =
+                    TenantView::new(&cluster, namespace, &contents, cluster.with_volumes().unwrap()).unwrap();
                 let moving =
                     Move::new(&cluster, namespace, &view, &MoveOptions { goal, ..MoveOptions::default() })
                         .unwrap();

@@ -96,7 +96,7 @@ impl Shop {
             .collect());
         let (namespace, contents) =
             (cluster.namespace("shop").unwrap(), Box::leak(Box::new(self.objects.contents("shop"))));
-        let view = TenantView::new(cluster, namespace, contents, cluster.volumes.as_ref().unwrap()).unwrap();
+        let view = TenantView::new(cluster, namespace, contents, cluster.with_volumes().unwrap()).unwrap();
         let moving = Move::new(cluster, namespace, &view, &self.options).unwrap();
         (view, moving)
     }

@@ -136,6 +136,23 @@ fn a_folder_within_another_tenants_or_around_it_is_an_obstacle() {
     }
 }
 
+#[test]
+fn a_common_folder_is_left_alone_and_a_folder_that_opens_again_is_named() {
+    let granting = json!({"metadata": {"annotations": {"pv.beta.kubernetes.io/gid": "5000"}}});
+    let mut shop = Shop::new([]).patched("PersistentVolume", &granting);
+    shop.objects.all.push(with(volume("blog", "Bound", &local("/data")), &granting));
+    let plan = shop.plan();
+    assert_eq!(
+        (plan.claims.len(), plan.obstacles.len(), ids_of(&plan.warnings)),
+        (0, 0, "common-folder".into())
+    );
+
+    let csi = json!({"driver": "nfs.csi.k8s.io", "volumeAttributes": {"mountPermissions": "0777"}});
+    let plan =
+        Shop::new([]).patched("PersistentVolume", &json!({"spec": {"local": null, "csi": csi}})).plan();
+    assert_eq!((plan.claims.len(), ids_of(&plan.warnings)), (1, "opens-at-mount".into()));
+}
+
 fn on_host_path(more: impl IntoIterator<Item = Value>) -> Shop {
     Shop::new(more)
         .patched("PersistentVolume", &json!({"spec": {"local": null, "hostPath": {"path": "/data"}}}))

@@ -58,10 +58,10 @@ fn is_off(review: &Review<'_>) -> bool {
 fn tell_of_shared_files(review: &mut Review<'_>) {
     let reason = match &review.shared_files {
         Some(SharedFiles::Known(volume)) => {
-            format!("volume {} has the same files as another", quoted(volume))
+            format!("volume {} has files that are not this tenant's alone", quoted(volume))
         }
         Some(SharedFiles::Possible(volume)) => {
-            format!("volume {} is not bound yet, and could get the same files as another", quoted(volume))
+            format!("volume {} is not bound yet, and could get another tenant's files", quoted(volume))
         }
         None => return review.pod.remove_annotation(REASON_ANNOTATION),
     };

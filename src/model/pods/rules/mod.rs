@@ -2,7 +2,9 @@
 //!
 //! A file has the rules of one subject, and its `apply` calls them.
 
+mod file_modes;
 mod fs_group;
+mod grace_period;
 mod home;
 mod mesh;
 mod node;
@@ -25,6 +27,7 @@ use super::review::{Review, Standard};
 pub(super) fn apply_all(review: &mut Review<'_>) {
     node::apply(review);
     volumes::apply(review);
+    grace_period::apply(review);
     // The API server allows such a pod none of the fields that the other rules are about.
     if review.pod.spec.is_windows() {
         return;
@@ -32,6 +35,7 @@ pub(super) fn apply_all(review: &mut Review<'_>) {
     user_namespace::apply(review);
     run_as::apply(review);
     fs_group::apply(review);
+    file_modes::apply(review);
     supplemental_groups::apply(review);
     se_linux::apply(review);
     privileges::apply(review);

@@ -100,7 +100,7 @@ fn volume(name: &'static str) -> impl Strategy<Value = Value> {
     ];
     let driver = prop_oneof![3 => Just("csi.spiffe.io"), 1 => Just("nfs.csi.k8s.io")];
     (kind, driver)
-        .prop_map(move |(kind, driver)| json!({"name": name, kind: {"driver": driver, "future": 1}}))
+        .prop_map(move |(kind, driver)| json!({"name": name, kind: {"driver": driver, "defaultMode": 0o400, "future": 1}}))
 }
 
 fn container() -> BoxedStrategy<Value> {
@@ -140,6 +140,7 @@ fn generated_pod() -> impl Strategy<Value = Value> {
                 ("containers", list(1..3)),
                 ("volumes", (volume("one"), volume("two")).prop_map(|both| json!(both)).boxed()),
                 ("hostUsers", field(vec![json!(true)], vec![])),
+                ("terminationGracePeriodSeconds", field(vec![json!(0), json!(30)], vec![])),
                 ("hostNetwork", shares_the_node()),
                 ("hostPID", shares_the_node()),
                 ("hostIPC", shares_the_node()),

@@ -260,3 +260,45 @@ fn a_running_pod_is_judged_by_the_ids_that_its_node_reports() {
         "container \"c0\": runs with IDs that are not the tenant's: primary group 0, group 1000010000"
     );
 }
+
+#[test]
+fn a_pod_that_is_left_without_an_fs_group_can_read_its_secrets() {
+    let volumes = |secret: i64, item: i64| {
+        let items = json!({"items": [{"key": "a"}, {"key": "b", "mode": item}]});
+        json!([
+            {"name": "a", "secret": {"secretName": "a", "defaultMode": secret}},
+            {"name": "b", "configMap": items},
+            {"name": "c", "projected": {"sources": [{"serviceAccountToken": {}}, {"downwardAPI": items}]}},
+        ])
+    };
+    let mut sent = plain();
+    sent["spec"]["volumes"] = volumes(0o400, 0o700);
+    sent["metadata"]["annotations"] = json!({"nsalloc.dev/passwd": "false"});
+    assert_eq!(admit(&sent).0["spec"]["volumes"], sent["spec"]["volumes"]);
+    sent["metadata"]["annotations"]["nsalloc.dev/fs-group"] = "off".into();
+    let (admitted, violations) = admit(&sent);
+    assert_eq!((&admitted["spec"]["volumes"], violations.as_str()), (&volumes(0o440, 0o740), ""));
+    assert_eq!(
+        admitted["metadata"]["annotations"]["nsalloc.dev/replaced"],
+        "pod: volumes.mode 0400 becomes 0440\npod: volumes.mode 0700 becomes 0740"
+    );
+}
+
+#[test]
+fn a_pod_with_a_claim_is_never_deleted_at_once() {
+    for (mode, kind, expected) in [
+        (PodMode::Isolate, "persistentVolumeClaim", 1),
+        (PodMode::Contain, "ephemeral", 1),
+        (PodMode::Contain, "emptyDir", 0),
+        (PodMode::Enforce, "persistentVolumeClaim", 0),
+    ] {
+        let mut sent = plain();
+        sent["spec"]["volumes"] = json!([{"name": "data", kind: {}}]);
+        sent["spec"]["terminationGracePeriodSeconds"] = 0.into();
+        let (admitted, violations) = admit_under(mode, &shop(), &config(CONFIG), &sent, None);
+        assert_eq!(
+            (&admitted["spec"]["terminationGracePeriodSeconds"], &*violations),
+            (&json!(expected), "")
+        );
+    }
+}

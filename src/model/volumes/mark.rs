@@ -2,11 +2,12 @@
 //!
 //! Invariant: a mark only gains values, until `adopt` has re-owned the files or an administrator removes it.
 
-use k8s_openapi::api::core::v1::PersistentVolume;
+use std::{fmt::Display, str::FromStr};
 
+use super::Volume;
 use crate::model::{
     text::joined,
-    values::{Blocks, Geometry, IdRange, Level, Name, Values},
+    values::{Blocks, Geometry, IdRange, Level, Values},
 };
 
 pub const NAMESPACE_ANNOTATION: &str = "nsalloc.dev/namespace";
@@ -29,48 +30,6 @@ impl VolumeMark {
             namespace: namespace.into(),
             ranges: joined(ranges_to_mark(values, geometry), ","),
             levels: joined(&values.level, ";"),
-        }
-    }
-}
-
-/// The little of a PersistentVolume that nsalloc reads.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Volume {
-    pub name: Name,
-    pub version: Box<str>,
-    pub state: State,
-    pub mark: VolumeMark,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum State {
-    /// To a claim in this namespace.
-    Bound(Name),
-    /// Its claim in this namespace is gone, and its files are not.
-    Released(Name),
-    Unused,
-}
-
-impl From<&PersistentVolume> for Volume {
-    fn from(volume: &PersistentVolume) -> Self {
-        let metadata = &volume.metadata;
-        let annotation =
-            |key| metadata.annotations.as_ref().and_then(|all| all.get(key)).cloned().unwrap_or_default();
-        let claimed_in = volume.spec.as_ref().and_then(|spec| spec.claim_ref.as_ref()?.namespace.as_deref());
-        let phase = volume.status.as_ref().and_then(|status| status.phase.as_deref());
-        Self {
-            name: metadata.name.as_deref().unwrap_or_default().into(),
-            version: metadata.resource_version.as_deref().unwrap_or_default().into(),
-            state: match (phase, claimed_in) {
-                (Some("Bound"), Some(namespace)) => State::Bound(namespace.into()),
-                (Some("Released" | "Failed"), Some(namespace)) => State::Released(namespace.into()),
-                _ => State::Unused,
-            },
-            mark: VolumeMark {
-                namespace: annotation(NAMESPACE_ANNOTATION),
-                ranges: annotation(RANGES_ANNOTATION),
-                levels: annotation(LEVELS_ANNOTATION),
-            },
         }
     }
 }
@@ -101,7 +60,7 @@ impl Volume {
         if self.ranges().count() == self.levels().count() { self.levels().nth(place) } else { None }
     }
 
-    pub(super) fn written_levels(&self) -> &str {
+    fn written_levels(&self) -> &str {
         if self.mark.ranges.trim().is_empty() { "" } else { &self.mark.levels }
     }
 
@@ -111,15 +70,60 @@ impl Volume {
         ranges.chain(self.levels().map(|level| Values { level: Some(level), ..Values::default() })).collect()
     }
 
-    /// The namespace that it is for, or was for last. Empty if there is none.
-    pub fn tenant(&self) -> &str {
-        match &self.state {
-            State::Bound(namespace) | State::Released(namespace) => namespace,
-            State::Unused => &self.mark.namespace,
+    pub fn blocks(&self, geometry: &Geometry) -> Blocks {
+        geometry.held_by(&self.values())
+    }
+
+    /// Its mark, once it has files of its namespace, which has `values`.
+    pub fn mark_with(&self, values: &Values, geometry: &Geometry) -> VolumeMark {
+        VolumeMark {
+            namespace: self.namespace.to_string(),
+            ranges: with_items(&self.mark.ranges, ",", ranges_to_mark(values, geometry)),
+            levels: with_items(self.written_levels(), ";", Vec::from_iter(values.level.clone())),
+        }
+    }
+}
+
+/// `list` as it is written, with those of `items` that it lacks at its end.
+fn with_items<T: FromStr + Display + PartialEq>(list: &str, separator: &str, mut items: Vec<T>) -> String {
+    items.retain(|item| list.split(separator).all(|part| part.parse().ok().as_ref() != Some(item)));
+    if items.is_empty() {
+        return list.into();
+    }
+    let kept = list.split(separator).filter(|part| !part.trim().is_empty()).map(String::from);
+    joined(kept.chain(items.iter().map(T::to_string)), separator)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{
+        config::Config,
+        fixtures::{values, volume},
+    };
+
+    #[test]
+    fn a_mark_gains_values_and_loses_none_and_its_levels_count_only_beside_ranges() {
+        let (geometry, own) = (Config::openshift_defaults().geometry, values(["5000/100", "", "c2,c3"]));
+        for (before, held, after) in [
+            (["70/10,typo", ""], vec![], ["70/10,typo,5000/100", "s0:c3,c2"]),
+            (["70/10, 5000-5099", "s0:c2,c3"], vec![1], ["70/10, 5000-5099", "s0:c2,c3"]),
+            (["5000/100", "s0:c1,c0;typo"], vec![0], ["5000/100", "s0:c1,c0;typo;s0:c3,c2"]),
+            (["", "s0:c1,c0"], vec![], ["5000/100", "s0:c3,c2"]),
+        ] {
+            let volume = volume("data", "shop", before[0], before[1]);
+            let VolumeMark { ranges, levels, .. } = volume.mark_with(&own, &geometry);
+            assert_eq!([ranges, levels], after);
+            assert_eq!(Vec::from_iter(volume.blocks(&geometry)), held);
         }
     }
 
-    pub fn blocks(&self, geometry: &Geometry) -> Blocks {
-        geometry.held_by(&self.values())
+    #[test]
+    fn groups_are_marked_only_where_they_hold_another_block() {
+        let geometry = Config::openshift_defaults().geometry;
+        let marked =
+            |groups| joined(ranges_to_mark(&values(["1000050000/10000", groups, ""]), &geometry), ",");
+        assert_eq!(marked("6000/1,1000050000/10000"), "1000050000/10000");
+        assert_eq!(marked("6000/1,1000090000/10000"), "1000050000/10000,1000090000/10000");
     }
 }

@@ -1,4 +1,4 @@
-//! Lets one run of `adopt` at a time work on a tenant. A run that was killed is known by its silence.
+//! Lets one run at a time move a tenant, or probe the cluster. A run that was killed is known by its silence.
 
 use std::time::Duration;
 
@@ -7,7 +7,10 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
     jiff::Timestamp,
 };
-use kube::{Api, Client, ResourceExt, api::DeleteParams};
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, ObjectMeta},
+};
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -22,40 +25,50 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(8);
 
 #[derive(Debug, thiserror::Error)]
 pub enum LockError {
-    #[error("`nsalloc adopt` is already running for it; wait until that run has ended")]
-    AlreadyRunning,
-    #[error("another run of `nsalloc adopt` has taken over")]
-    TakenOver,
+    #[error("`nsalloc {0}` is already running; wait until that run has ended")]
+    AlreadyRunning(&'static str),
+    #[error("another run of `nsalloc {0}` has taken over")]
+    TakenOver(&'static str),
     #[error(transparent)]
     Api(#[from] ApiError),
 }
 
-pub struct MoveLock {
+pub struct RunLock {
     api: Api<Lease>,
     name: String,
     holder: String,
+    command: &'static str,
 }
 
-impl MoveLock {
-    pub async fn take(client: &Client, home: &str, namespace: &Namespace) -> Result<Self, LockError> {
+impl RunLock {
+    pub async fn for_move(client: &Client, home: &str, namespace: &Namespace) -> Result<Self, LockError> {
+        Self::take(Api::namespaced(client.clone(), home), metadata_for(namespace), "adopt").await
+    }
+
+    pub async fn for_probe(client: &Client, home: &str) -> Result<Self, LockError> {
+        let metadata = ObjectMeta { name: Some("nsalloc-probe".into()), ..ObjectMeta::default() };
+        Self::take(Api::namespaced(client.clone(), home), metadata, "doctor --probe").await
+    }
+
+    async fn take(api: Api<Lease>, metadata: ObjectMeta, command: &'static str) -> Result<Self, LockError> {
         let holder = format!("{:016x}", rand::random::<u64>());
         let spec = LeaseSpec {
             holder_identity: Some(holder.clone()),
             renew_time: Some(MicroTime(Timestamp::now())),
             ..LeaseSpec::default()
         };
-        let mut lease = Lease { metadata: metadata_for(namespace), spec: Some(spec) };
-        let lock = Self { api: Api::namespaced(client.clone(), home), name: lease.name_any(), holder };
+        let mut lease = Lease { metadata, spec: Some(spec) };
+        let lock = Self { api, name: lease.name_any(), holder, command };
 
         lease.metadata.resource_version = lock.await_silence().await?;
         let written = if lease.metadata.resource_version.is_some() {
-            replace("take the Lease of the move", &lock.api, &lease).await
+            replace("take the Lease of the run", &lock.api, &lease).await
         } else {
-            create("take the Lease of the move", &lock.api, &lease).await
+            create("take the Lease of the run", &lock.api, &lease).await
         };
         match written {
             Ok(_) => Ok(lock),
-            Err(error) if error.code() == Some(409) => Err(LockError::AlreadyRunning),
+            Err(error) if error.code() == Some(409) => Err(LockError::AlreadyRunning(command)),
             Err(error) => Err(error.into()),
         }
     }
@@ -67,14 +80,30 @@ impl MoveLock {
         while first.is_some() && began.elapsed() < LONGEST_SILENCE {
             sleep(HEARTBEAT).await;
             if version().await? != first {
-                return Err(LockError::AlreadyRunning);
+                return Err(LockError::AlreadyRunning(self.command));
             }
         }
         Ok(first)
     }
 
+    /// Does `work`, unless the lock is lost first. If it cannot be released afterwards, the next run outwaits it.
+    pub async fn hold_during<T>(
+        self,
+        work: impl Future<Output = T>,
+        on_unreleased: impl FnOnce(ApiError),
+    ) -> Result<T, LockError> {
+        tokio::select! {
+            biased;
+            lost = self.keep() => Err(lost),
+            outcome = work => {
+                self.release().await.unwrap_or_else(on_unreleased);
+                Ok(outcome)
+            }
+        }
+    }
+
     /// Ends only when the lock is lost. An API server that does not answer takes it from nobody.
-    pub async fn keep(&self) -> LockError {
+    async fn keep(&self) -> LockError {
         loop {
             sleep(HEARTBEAT).await;
             match self.renew().await {
@@ -89,20 +118,20 @@ impl MoveLock {
         let mut lease = self.read().await?.unwrap_or_default();
         let spec = lease.spec.get_or_insert_default();
         if spec.holder_identity.as_ref() != Some(&self.holder) {
-            return Err(LockError::TakenOver);
+            return Err(LockError::TakenOver(self.command));
         }
         spec.renew_time = Some(MicroTime(Timestamp::now()));
-        replace("renew the Lease of the move", &self.api, &lease).await?;
+        replace("renew the Lease of the run", &self.api, &lease).await?;
         Ok(())
     }
 
     async fn read(&self) -> Result<Option<Lease>, ApiError> {
-        call_with_retries("read the Lease of the move", || self.api.get_opt(&self.name)).await
+        call_with_retries("read the Lease of the run", || self.api.get_opt(&self.name)).await
     }
 
-    pub async fn release(&self) -> Result<(), ApiError> {
+    async fn release(&self) -> Result<(), ApiError> {
         let params = DeleteParams::default();
         // One attempt: a second could meet the Lease of the next run.
-        unless_gone(call("release the Lease of the move", self.api.delete(&self.name, &params)).await)
+        unless_gone(call("release the Lease of the run", self.api.delete(&self.name, &params)).await)
     }
 }

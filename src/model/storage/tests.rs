@@ -1,0 +1,179 @@
+use serde_json::{Value, from_value, json};
+
+use super::*;
+use crate::model::{
+    allocation::Holdings,
+    config::Config,
+    fixtures::{config, namespace},
+    pods::{Claim, NotPrivate, SharedFiles},
+    values::{Modes, Namespace, PodMode},
+    volumes::{Classes, Drivers, Volume},
+};
+
+const SHOP: &str = "1000/10";
+const BLOG: &str = "2000/10";
+const GONE: &str = "3000/10";
+const RANGES: &str = "nsalloc.dev/uid-range";
+
+/// `claim` is `NAMESPACE/NAME`, or empty.
+fn local(path: &str, claim: &str, phase: &str) -> Value {
+    let reference =
+        claim.split_once('/').map(|(namespace, name)| json!({"namespace": namespace, "name": name}));
+    json!({
+        "metadata": {"name": format!("{claim} {path}"), "creationTimestamp": time(5)},
+        "spec": {"local": {"path": path}, "claimRef": reference, "storageClassName": "disks"},
+        "status": {"phase": phase},
+    })
+}
+
+fn time(second: u32) -> String {
+    format!("2027-01-01T00:00:{second:02}Z")
+}
+
+fn with(mut volume: Value, patch: &Value) -> Value {
+    json_patch::merge(&mut volume, patch);
+    volume
+}
+
+fn annotated(volume: Value, key: &str, text: &str) -> Value {
+    with(volume, &json!({"metadata": {"annotations": {key: text}}}))
+}
+
+fn created(volume: Value, second: u32) -> Value {
+    with(volume, &json!({"metadata": {"creationTimestamp": time(second)}}))
+}
+
+fn read(volume: &Value) -> Volume {
+    Volume::from(&from_value(volume.clone()).unwrap())
+}
+
+/// `twin` shares the values of `shop`.
+fn cluster(volumes: &[Value]) -> Holdings {
+    let twin = Namespace { shared: true, ..namespace("twin", [SHOP, "", ""]) };
+    let mut holdings: Holdings =
+        [namespace("shop", [SHOP, "", ""]), namespace("blog", [BLOG, "", ""]), twin].into_iter().collect();
+    volumes.iter().for_each(|volume| holdings.insert_volume(read(volume)));
+    holdings
+}
+
+fn shared_files(source: &Value, volumes: &[Value]) -> Option<SharedFiles> {
+    let pod = from_value(json!({"volumes": [with(json!({"name": "data"}), source)]})).unwrap();
+    Sharing::new(&cluster(volumes), "shop").shared_files_of(&pod, &Drivers::new())
+}
+
+#[test]
+fn files_that_another_tenant_has_or_that_a_claim_may_bind_get_no_fs_group_and_no_copy() {
+    let (known, possible) =
+        (Some(SharedFiles::Known("data".into())), Some(SharedFiles::Possible("data".into())));
+    let (own, theirs) = (local("/x/share", "shop/data", "Bound"), local("/x/share", "blog/data", "Bound"));
+    let (free, disk) = (local("/x/share", "", "Available"), local("/disk", "shop/data", "Bound"));
+    let marked = |volume: &Value, ranges| annotated(volume.clone(), RANGES, ranges);
+    let common = |volume: Value| annotated(volume, "pv.beta.kubernetes.io/gid", "5000");
+    let recycled = json!({"metadata": {"labels": {"nsalloc.dev/guarded": "true"}, "annotations": {"nsalloc.dev/namespace": "blog"}},
+        "spec": {"persistentVolumeReclaimPolicy": "Recycle"}});
+    let claim = json!({"persistentVolumeClaim": {"claimName": "data"}});
+    for (volumes, for_pod, for_copy) in [
+        (vec![own.clone(), theirs.clone()], &known, &known),
+        (vec![own.clone(), local("/x", "blog/data", "Released")], &known, &known),
+        (vec![own.clone(), local("/x/share/sub", "", "Available")], &known, &None),
+        (vec![local("/x/share", "shop/data", "Available"), theirs.clone()], &known, &known),
+        (vec![own.clone(), local("/x/share2", "blog/data", "Bound")], &None, &None),
+        (vec![own.clone(), local("/x/share", "shop/other", "Bound")], &None, &None),
+        (vec![own.clone(), local("/x/share", "twin/data", "Bound")], &None, &None),
+        (vec![common(own.clone()), common(local("/x/share", "twin/data", "Bound"))], &known, &None),
+        (vec![marked(&own, &format!("{BLOG},{SHOP}"))], &known, &known),
+        (vec![marked(&own, &format!("{GONE},{SHOP}"))], &None, &None),
+        (vec![own.clone(), marked(&local("/x/share", "gone/data", "Released"), GONE)], &known, &known),
+        (vec![own.clone(), marked(&local("/x/share", "gone/data", "Released"), SHOP)], &None, &None),
+        (vec![free.clone(), theirs.clone()], &possible, &possible),
+        (vec![free.clone(), theirs.clone(), disk], &None, &None),
+        (vec![marked(&free, BLOG)], &possible, &possible),
+        (vec![with(marked(&free, BLOG), &recycled)], &None, &None),
+        (vec![marked(&free, SHOP)], &None, &None),
+        (vec![marked(&free, GONE)], &None, &None),
+        (vec![free], &None, &None),
+        (vec![local("/x/share", "shop/data", "Released"), theirs.clone()], &None, &None),
+        (vec![local("/x/share", "wiki/data", "Available"), theirs.clone()], &None, &None),
+    ] {
+        assert_eq!(shared_files(&claim, &volumes), *for_pod, "{volumes:?}");
+        let copied = Sharing::new(&cluster(&volumes), "shop").shared_files_in(WhichClaim::Named("data"));
+        assert_eq!(copied, *for_copy, "{volumes:?}");
+    }
+    for (name, phase, expected) in [
+        ("shop/app-data", "Available", &possible),
+        ("shop/my-app-data", "Bound", &possible),
+        ("shop/app-w", "Bound", &None),
+    ] {
+        let volumes = [local("/x/share", name, phase), theirs.clone()];
+        assert_eq!(shared_files(&json!({"ephemeral": {}}), &volumes), *expected, "{name}");
+        assert_eq!(shared_files(&claim, &volumes), None);
+    }
+    let read_only = json!({"persistentVolumeClaim": {"claimName": "data", "readOnly": true}});
+    assert_eq!(shared_files(&read_only, &[own, theirs]), None);
+}
+
+#[test]
+fn of_two_volumes_with_the_same_files_the_later_is_not_private() {
+    let pods =
+        config("pools: [{name: p, uidRange: 100000-199999/1000}]\npods: {privateStorageClasses: [disks]}")
+            .pods;
+    let [own, theirs] = ["shop/data", "blog/data"].map(|claim| local("/x", claim, "Bound"));
+    let taken_late = json!({"metadata": {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}},
+        "status": {"lastPhaseTransitionTime": time(9)}});
+    // Whether a claim that waits is refused, and one that is bound.
+    for (own, other, refused) in [
+        (own.clone(), created(theirs.clone(), 1), [true, true]),
+        (own.clone(), created(local("/", "blog/data", "Available"), 1), [true, true]),
+        (own.clone(), created(theirs.clone(), 9), [false, false]),
+        (own.clone(), theirs.clone(), [true, false]),
+        (own.clone(), local("/x", "blog/data", "Available"), [false, false]),
+        (own.clone(), created(local("/x", "blog/data", "Released"), 1), [false, false]),
+        (own.clone(), created(local("/x", "twin/data", "Bound"), 1), [false, false]),
+        // A volume that was free counts from when it was taken.
+        (own.clone(), with(created(theirs.clone(), 1), &taken_late), [false, false]),
+        (with(created(own.clone(), 1), &taken_late), theirs.clone(), [true, true]),
+        (created(local("/x", "", "Available"), 1), theirs.clone(), [true, true]),
+    ] {
+        let (holdings, volume) = (cluster(&[own.clone(), other.clone()]), read(&own));
+        let is_refused = |phase: &str| {
+            let spec = json!({"storageClassName": "disks", "volumeName": volume.name});
+            let claim = Claim::from(&from_value(json!({"spec": spec, "status": {"phase": phase}})).unwrap());
+            let verdict =
+                Sharing::new(&holdings, "shop").check_private(&claim, Some(&volume), &Classes::new(), &pods);
+            matches!(verdict, Err(NotPrivate::SameFiles(_)))
+        };
+        assert_eq!(["Pending", "Bound"].map(is_refused), refused, "{own} beside {other}");
+    }
+}
+
+#[test]
+fn a_used_volume_is_guarded_while_its_namespace_is_kept_apart_and_after_that_has_gone() {
+    use PodMode::*;
+    let guarded =
+        |volume: Value| with(volume, &json!({"metadata": {"labels": {"nsalloc.dev/guarded": "true"}}}));
+    let released = |ranges| annotated(local("/a", "shop/data", "Released"), RANGES, ranges);
+    let geometry = Config::openshift_defaults().geometry;
+    // The changes of its label and its policy, and whether its mark changes.
+    for (volume, default, expected) in [
+        (local("/a", "shop/data", "Bound"), Isolate, (Some(true), false, true)),
+        (local("/a", "shop/data", "Bound"), Enforce, (None, false, true)),
+        (local("/a", "shop/data", "Available"), Contain, (None, false, false)),
+        (local("/a", "blog/data", "Bound"), Contain, (None, false, true)),
+        (released(SHOP), Contain, (Some(true), false, false)),
+        (guarded(released(SHOP)), Off, (Some(false), false, false)),
+        (guarded(released(GONE)), Off, (None, false, false)),
+        (guarded(local("/a", "shop/data", "Available")), Contain, (None, false, false)),
+        (guarded(local("/a", "gone/data", "Released")), Off, (None, false, false)),
+        (local("/taken", "shop/data", "Available"), Contain, (None, true, false)),
+        (local("/taken", "shop/data", "Available"), Isolate, (None, false, false)),
+    ] {
+        let holdings = cluster(&[volume.clone(), created(local("/taken", "blog/first", "Bound"), 1)]);
+        let modes = Modes { default, always_off: ["blog".into()].into() };
+        let due = VolumeUpdate::due(&read(&volume), &holdings, &geometry, Some(&modes)).unwrap_or_default();
+        assert_eq!(
+            (due.is_guarded, due.retain_for.is_some(), due.mark.is_some()),
+            expected,
+            "{volume} {default}"
+        );
+    }
+}
