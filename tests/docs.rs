@@ -188,7 +188,8 @@ fn the_reference_has_every_label_and_annotation() {
 #[test]
 fn every_quoted_refusal_is_in_the_source() {
     // A long string goes on in the next line, after a backslash.
-    let source: String = source().split("\\\n").map(str::trim_start).collect();
+    let mut source: String = source().split("\\\n").map(str::trim_start).collect();
+    source += &read("manifests/chart/templates/policies.yaml");
     let page = read("docs/refusals.md");
     let (own, _) = page.split_once("## Messages from Kubernetes").unwrap();
     let first_cells = own.lines().filter_map(|row| row.strip_prefix("| ")?.split(" | ").next());

@@ -134,7 +134,7 @@ async fn it_names_the_pods_that_fall_short_and_every_exception() {
         .await;
     expect(cluster, "shop", "unknown", &["cannot tell which namespaces the webhooks cover"]).await;
     cluster.kubectl("delete validatingwebhookconfiguration nsalloc", "").await;
-    expect(cluster, "shop", "unprotected", &["isolate needs webhooks that are missing"]).await;
+    expect(cluster, "shop", "unprotected", &["isolate needs webhooks or policies that are missing"]).await;
 }
 
 #[tokio::test]

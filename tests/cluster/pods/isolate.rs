@@ -332,7 +332,7 @@ async fn a_pod_gets_no_fs_group_where_the_kubelet_would_apply_it_to_shared_files
     expect("later", "").await;
 
     shop.guarded.kubectl("create -f -", &volume("free", local("/mnt/disk"))).await.success();
-    expect("later", "volume \"files\" is not bound yet, and could get the same files as another").await;
+    expect("later", "volume \"files\" is not bound yet, and could get another tenant's files").await;
     // By now nsalloc has seen the earlier volumes too.
     expect("data", "").await;
     let driver = json!({
@@ -340,7 +340,7 @@ async fn a_pod_gets_no_fs_group_where_the_kubelet_would_apply_it_to_shared_files
         "spec": {"fsGroupPolicy": "File"},
     });
     shop.guarded.kubectl("create -f -", &driver).await.success();
-    expect("data", "volume \"files\" has the same files as another").await;
+    expect("data", "volume \"files\" has files that are not this tenant's alone").await;
     assert_warned(&shop.try_pod(&using("data")).await, &["it gets no fsGroup"]);
 
     cluster.kubectl(r#"patch pv theirs --type=merge -p {"metadata":{"finalizers":null}}"#, "").await;
