@@ -641,6 +641,32 @@ webhooks:
           && !["delete"].exists(verb, authorizer.group("").resource("pods").subresource("").check(verb).allowed())
           : object.?status.?phase.orValue("") in ["Succeeded", "Failed"]
           && !["patch","update"].exists(verb, authorizer.group("").resource("pods").subresource("status").check(verb).allowed()))
+  - name: claim-owners.nsalloc.dev
+    clientConfig:
+      service:
+        name: nsalloc
+        namespace: "nsalloc-system"
+        port: 9443
+        path: /static-disks
+    failurePolicy: Fail
+    sideEffects: NoneOnDryRun
+    timeoutSeconds: 10
+    admissionReviewVersions: [v1]
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [persistentvolumeclaims, persistentvolumeclaims/status]}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: ["kube-system","nsalloc-system"]
+        - {key: nsalloc.dev/pods, operator: In, values: ["isolate","contain"]}
+    matchConditions:
+      - name: a-tenant-removes-the-controller
+        expression: >-
+          oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
+          && !object.metadata.?ownerReferences.orValue([]).exists(kept, kept.uid == owner.uid && kept.?controller.orValue(false)))
+          && (request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:generic-garbage-collector", "system:serviceaccount:kube-system:namespace-controller"]
+          || !["patch","update"].exists(verb, authorizer.group("").resource("persistentvolumeclaims").subresource("").check(verb).allowed()))
   - name: adopt-pods.nsalloc.dev
     clientConfig:
       service:
@@ -748,39 +774,24 @@ spec:
       expression: '"kubernetes.io/pvc-protection" in oldObject.metadata.?finalizers.orValue([])'
     - name: isBeingDeleted
       expression: has(oldObject.metadata.deletionTimestamp)
-    # A tenant can make these act for it. They try again, and by then the claim has its finalizer back.
-    - name: isCollector
-      expression: >-
-        request.userInfo.username in ["system:kube-controller-manager",
-        "system:serviceaccount:kube-system:generic-garbage-collector", "system:serviceaccount:kube-system:namespace-controller"]
-    - name: mayNotUpdateAll
-      expression: >-
-        !["patch","update"].exists(verb, authorizer.group("").resource("persistentvolumeclaims").subresource("").check(verb).allowed())
   validations:
     - expression: >-
         !(request.operation == "UPDATE" && variables.isBeingDeleted && variables.wasProtected
-        && !("kubernetes.io/pvc-protection" in object.metadata.?finalizers.orValue([])) && variables.mayNotUpdateAll)
+        && !("kubernetes.io/pvc-protection" in object.metadata.?finalizers.orValue([]))
+        && !["patch","update"].exists(verb, authorizer.group("").resource("persistentvolumeclaims").subresource("").check(verb).allowed()))
       reason: Forbidden
       message: >-
         a pod may still have this claim mounted, so it keeps the finalizer kubernetes.io/pvc-protection;
         delete the pods that name it, and it goes by itself
+    # A collector tries again, and by then the claim has its finalizer back.
     - expression: >-
         !(request.operation == "DELETE" && !variables.isBeingDeleted && !variables.wasProtected
-        && (variables.isCollector || !["delete"].exists(verb, authorizer.group("").resource("persistentvolumeclaims").subresource("").check(verb).allowed())))
+        && (request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:generic-garbage-collector", "system:serviceaccount:kube-system:namespace-controller"]
+        || !["delete"].exists(verb, authorizer.group("").resource("persistentvolumeclaims").subresource("").check(verb).allowed())))
       reason: Forbidden
       message: >-
         this claim lacks the finalizer kubernetes.io/pvc-protection, so it could go while a pod has it mounted;
         Kubernetes puts that back within a moment, so try again
-    # The finalizer waits for a pod with an ephemeral volume only while that pod owns the claim.
-    - expression: >-
-        !(request.operation == "UPDATE" && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
-        owner.kind == "Pod" && owner.?controller.orValue(false) && oldObject.metadata.name.startsWith(owner.name + "-")
-        && !object.metadata.?ownerReferences.orValue([]).exists(kept, kept == owner))
-        && (variables.isCollector || variables.mayNotUpdateAll))
-      reason: Forbidden
-      message: >-
-        this claim is an ephemeral volume of its pod, and without that owner it could go while the pod has it mounted;
-        keep its ownerReferences
 ---
 # Source: nsalloc/templates/policies.yaml
 apiVersion: admissionregistration.k8s.io/v1

@@ -40,7 +40,7 @@ use crate::{
     model::{
         allocation::{Holdings, Ledger, VolumeHolds},
         config::Config,
-        values::{Name, Namespace},
+        values::{Modes, Name, Namespace},
     },
     telemetry::Metrics,
 };
@@ -96,6 +96,10 @@ impl Allocator {
             watch.run().await;
         });
         allocator
+    }
+
+    pub fn set_modes(&self, modes: Option<Modes>) {
+        self.index.lock().holdings.set_modes(modes);
     }
 
     /// The ledger, if this replica knows enough to decide anything.

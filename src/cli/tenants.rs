@@ -152,7 +152,7 @@ impl Row {
                 .shared_with
                 .iter()
                 .map(|each| format!("{} on volume {}", each.namespace, quoted(&each.volume)));
-            parts.push(format!("with {}", first_few(&Vec::from_iter(each))));
+            parts.push(format!("with {}", first_few(&each.collect::<Vec<_>>())));
         }
         if !self.pods.is_empty() {
             parts.push(format!(

@@ -23,7 +23,6 @@ use tokio::sync::watch;
 use crate::{
     allocator::Allocator,
     k8s::{Events, HistoryStore, Namespaces, Role, Volumes, config_map::DesiredConfig},
-    model::values::Modes,
     telemetry::Metrics,
 };
 
@@ -33,8 +32,6 @@ pub struct Controller {
     pub desired: watch::Receiver<DesiredConfig>,
     /// None with `--hold-volumes=false`.
     pub memory: Option<(Volumes, HistoryStore)>,
-    /// None without the webhooks.
-    pub modes: Option<Modes>,
     pub reports: Arc<ProblemReports>,
     pub events: Events,
     pub metrics: Metrics,
@@ -69,7 +66,7 @@ impl Controller {
     }
 
     async fn lead(&self, is_first_leader: bool, deposed: impl Future<Output = ()>) {
-        let Self { allocator, namespaces, desired, memory, modes, reports, events, metrics } = self;
+        let Self { allocator, namespaces, desired, memory, reports, events, metrics } = self;
         let context = Context::new(
             allocator.clone(),
             namespaces.clone(),
@@ -81,7 +78,7 @@ impl Controller {
         let remember = async {
             let Some((api, store)) = memory else { return std::future::pending().await };
             tokio::join!(
-                volumes::run(allocator, api, modes.as_ref(), events, metrics),
+                volumes::run(allocator, api, events, metrics),
                 history::run(allocator, store, metrics)
             );
         };

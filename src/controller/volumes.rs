@@ -11,13 +11,7 @@ use tokio::{
 use crate::{
     allocator::{Allocator, IndexChange},
     k8s::{ApiError, Events, Volumes},
-    model::{
-        config::Config,
-        storage::VolumeUpdate,
-        text::quoted,
-        values::{Modes, Name},
-        volumes::Volume,
-    },
+    model::{config::Config, storage::VolumeUpdate, text::quoted, values::Name, volumes::Volume},
     telemetry::{Category, Metrics},
 };
 
@@ -26,13 +20,7 @@ const CONCURRENT_PATCHES: usize = 8;
 const PAUSE: Duration = Duration::from_millis(200);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 
-pub async fn run(
-    allocator: &Allocator,
-    api: &Volumes,
-    modes: Option<&Modes>,
-    events: &Events,
-    metrics: &Metrics,
-) {
+pub async fn run(allocator: &Allocator, api: &Volumes, events: &Events, metrics: &Metrics) {
     let (mut namespaces, mut volumes) = (allocator.namespace_changes(), allocator.volume_changes());
     // The configuration under which every volume has been looked at.
     let mut settled: Option<Arc<Config>> = None;
@@ -45,7 +33,7 @@ pub async fn run(
         let due: Vec<_> = {
             let holdings = allocator.holdings();
             let with_update = |volume: &Volume| {
-                let update = VolumeUpdate::due(volume, &holdings, &config.geometry, modes)?;
+                let update = VolumeUpdate::due(volume, &holdings, &config.geometry)?;
                 Some((volume.clone(), update))
             };
             match changed {
@@ -107,8 +95,8 @@ async fn write(
     api.update(&volume.name, Some(&volume.version), &update).await?;
     if let Some(earlier) = update.retain_for {
         let message = format!(
-            "volume {} has files of volume {}, which another namespace had first, so contain refuses its claim; \
-             its reclaim policy is now Retain, so that deleting the claim erases nothing",
+            "volume {} has files of volume {}, which is another namespace's; \
+             its reclaim policy is now Retain, so that deleting its claim erases nothing",
             quoted(&volume.name),
             quoted(&earlier)
         );

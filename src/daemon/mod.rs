@@ -108,6 +108,7 @@ pub async fn run(settings: Settings) -> Result<(), DaemonError> {
     tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, namespace = home, "starting");
     let volumes = settings.volumes(&client);
     let allocator = Allocator::start(&transport, home, settings.window, volumes.clone(), metrics.clone());
+    allocator.set_modes(settings.modes());
     let events = Events::start(client.clone(), home, &identity, metrics.clone());
     let desired =
         config_map::follow(Api::namespaced(client.clone(), home), settings.require_config, metrics.clone());
@@ -151,7 +152,6 @@ pub async fn run(settings: Settings) -> Result<(), DaemonError> {
         memory: volumes
             .filter(|volumes| volumes.hold_blocks)
             .map(|volumes| (volumes, HistoryStore::new(&client, home))),
-        modes: settings.modes(),
         reports,
         events: events.clone(),
         metrics: metrics.clone(),

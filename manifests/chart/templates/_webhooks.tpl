@@ -94,6 +94,11 @@ namespaceSelector:
 !{{ toJson (index . 0) }}.exists(verb, authorizer.group("").resource({{ index . 1 | quote }}).subresource({{ index . 2 | quote }}).check(verb).allowed())
 {{- end }}
 
+{{/* The garbage collector and the namespace controller, which a tenant can set to work for it. */}}
+{{- define "nsalloc.isCollector" -}}
+request.userInfo.username in ["system:kube-controller-manager", "system:serviceaccount:kube-system:generic-garbage-collector", "system:serviceaccount:kube-system:namespace-controller"]
+{{- end }}
+
 {{- define "nsalloc.keys" -}}
 ["openshift.io/sa.scc.uid-range", "openshift.io/sa.scc.supplemental-groups", "openshift.io/sa.scc.mcs"]
 {{- end }}

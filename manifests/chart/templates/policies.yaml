@@ -34,39 +34,24 @@ spec:
       expression: '"kubernetes.io/pvc-protection" in oldObject.metadata.?finalizers.orValue([])'
     - name: isBeingDeleted
       expression: has(oldObject.metadata.deletionTimestamp)
-    # A tenant can make these act for it. They try again, and by then the claim has its finalizer back.
-    - name: isCollector
-      expression: >-
-        request.userInfo.username in ["system:kube-controller-manager",
-        "system:serviceaccount:kube-system:generic-garbage-collector", "system:serviceaccount:kube-system:namespace-controller"]
-    - name: mayNotUpdateAll
-      expression: >-
-        {{ include "nsalloc.isTenant" (list (list "patch" "update") "persistentvolumeclaims" "") }}
   validations:
     - expression: >-
         !(request.operation == "UPDATE" && variables.isBeingDeleted && variables.wasProtected
-        && !("kubernetes.io/pvc-protection" in object.metadata.?finalizers.orValue([])) && variables.mayNotUpdateAll)
+        && !("kubernetes.io/pvc-protection" in object.metadata.?finalizers.orValue([]))
+        && {{ include "nsalloc.isTenant" (list (list "patch" "update") "persistentvolumeclaims" "") }})
       reason: Forbidden
       message: >-
         a pod may still have this claim mounted, so it keeps the finalizer kubernetes.io/pvc-protection;
         delete the pods that name it, and it goes by itself
+    # A collector tries again, and by then the claim has its finalizer back.
     - expression: >-
         !(request.operation == "DELETE" && !variables.isBeingDeleted && !variables.wasProtected
-        && (variables.isCollector || {{ include "nsalloc.isTenant" (list (list "delete") "persistentvolumeclaims" "") }}))
+        && ({{ include "nsalloc.isCollector" . }}
+        || {{ include "nsalloc.isTenant" (list (list "delete") "persistentvolumeclaims" "") }}))
       reason: Forbidden
       message: >-
         this claim lacks the finalizer kubernetes.io/pvc-protection, so it could go while a pod has it mounted;
         Kubernetes puts that back within a moment, so try again
-    # The finalizer waits for a pod with an ephemeral volume only while that pod owns the claim.
-    - expression: >-
-        !(request.operation == "UPDATE" && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
-        owner.kind == "Pod" && owner.?controller.orValue(false) && oldObject.metadata.name.startsWith(owner.name + "-")
-        && !object.metadata.?ownerReferences.orValue([]).exists(kept, kept == owner))
-        && (variables.isCollector || variables.mayNotUpdateAll))
-      reason: Forbidden
-      message: >-
-        this claim is an ephemeral volume of its pod, and without that owner it could go while the pod has it mounted;
-        keep its ownerReferences
 ---
 {{ include "nsalloc.policy" (list . "nsalloc-evictions") }}
 # An eviction skips the admission of deletes, and does not show its pod.

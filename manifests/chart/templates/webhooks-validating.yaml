@@ -100,6 +100,18 @@ webhooks:
           && {{ include "nsalloc.isTenant" (list (list "delete") "pods" "") }}
           : object.?status.?phase.orValue("") in ["Succeeded", "Failed"]
           && {{ include "nsalloc.isTenant" (list (list "patch" "update") "pods" "status") }})
+  {{- include "nsalloc.webhook" (list . "claim-owners" "/static-disks" "Fail" "NoneOnDryRun") | nindent 2 }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [persistentvolumeclaims, persistentvolumeclaims/status]}
+    namespaceSelector:
+      {{- include "nsalloc.inModes" (list . "apart") | nindent 6 }}
+    matchConditions:
+      - name: a-tenant-removes-the-controller
+        expression: >-
+          oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)
+          && !object.metadata.?ownerReferences.orValue([]).exists(kept, kept.uid == owner.uid && kept.?controller.orValue(false)))
+          && ({{ include "nsalloc.isCollector" . }}
+          || {{ include "nsalloc.isTenant" (list (list "patch" "update") "persistentvolumeclaims" "") }})
   {{- include "nsalloc.webhook" (list . "adopt-pods" "/pods/adopt" "Fail" "None") | nindent 2 }}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, pods/ephemeralcontainers]}

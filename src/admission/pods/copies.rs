@@ -3,7 +3,7 @@
 //!
 //! A clone is judged again when it is bound, since its original may have got its volume in between.
 
-use super::{PodAdmission, volume_claims::tell_of_refused_binding};
+use super::PodAdmission;
 use crate::{
     admission::review::{Admission, Request, Verdict},
     model::{
@@ -22,7 +22,7 @@ pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
             WhichClaim::Named(name) if !sharing.is_same_tenant(&request.namespace) => {
                 Some(SharedFiles::Known(name.into()))
             }
-            _ => sharing.shared_files_in(claim),
+            _ => sharing.shared_files_in(claim, &admission.storage.classes.borrow()),
         }
     };
     let shared_files = match request.kind.kind.as_str() {
@@ -48,6 +48,6 @@ pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
         ),
     };
     admission.refuse_under(PodMode::keeps_tenants_apart, request, &message).await.inspect_err(|_| {
-        tell_of_refused_binding(admission, request, message);
+        admission.tell_claim(request, "BindingRefused", message);
     })
 }

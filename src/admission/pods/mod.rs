@@ -31,6 +31,7 @@ use crate::{
         },
         storage::Sharing,
         values::{Name, Namespace, PodMode},
+        volumes::Volume,
     },
     telemetry::Metrics,
 };
@@ -197,10 +198,42 @@ impl PodAdmission {
 
     async fn why_not_private(&self, namespace: &str, claim: &Claim) -> Result<Option<NotPrivate>, Rejection> {
         let (volume, config) = (self.claims.volume_of(claim).await?, self.allocator.config()?);
-        let (holdings, classes) = (self.allocator.holdings(), self.storage.classes.borrow());
-        Ok(Sharing::new(&holdings, namespace)
-            .check_private(claim, volume.as_ref(), &classes, &config.pods)
-            .err())
+        let has_rival = match &volume {
+            Some(volume) => self.has_rival(namespace, claim, volume).await?,
+            None => false,
+        };
+        Ok(claim.check(volume.as_ref(), has_rival, &self.storage.classes.borrow(), &config.pods).err())
+    }
+
+    async fn has_rival(&self, namespace: &str, claim: &Claim, volume: &Volume) -> Result<bool, Rejection> {
+        // Any more than these count as being in use.
+        const MOST_READ: usize = 5;
+        let rivals: Vec<Volume> = Sharing::new(&self.allocator.holdings(), namespace)
+            .rivals_of(volume)
+            .take(MOST_READ)
+            .cloned()
+            .collect();
+        let mut unused = Vec::new();
+        for rival in rivals {
+            let theirs = self.claims.get(&rival.namespace, &rival.claim).await?;
+            if !theirs.is_some_and(|theirs| theirs.is_bound() && theirs.volume_name() == Some(&rival.name)) {
+                unused.push(rival.name);
+            }
+        }
+        let is_in_use = |rival: &Volume| !unused.contains(&rival.name);
+        Ok(Sharing::new(&self.allocator.holdings(), namespace)
+            .yields_to(volume, claim.is_bound(), is_in_use)
+            .is_some())
+    }
+
+    /// For a request that a controller makes again and again in silence, so that its claim says why it waits.
+    fn tell_claim(&self, request: &Request, reason: &str, message: String) {
+        if let Ok(Object { metadata }) = request.old_object()
+            && !request.dry_run
+        {
+            let claim = metadata.reference("PersistentVolumeClaim", &request.namespace);
+            self.events.publish_unless_recent(claim, reason, message);
+        }
     }
 
     /// Refuses the request, unless the API server has sent it by a label that the namespace no longer has.

@@ -2,7 +2,7 @@
 //! disk be wiped and offered to the next tenant, while the pod still has it mounted.
 //!
 //! The chart sends only what a tenant does to a pod with a claim: a delete that does not wait, or a write of a phase
-//! after which no delete would.
+//! after which no delete would. It also sends the removal of a claim's controller.
 
 use super::PodAdmission;
 use crate::{
@@ -11,6 +11,9 @@ use crate::{
 };
 
 pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
+    if request.kind.kind == "PersistentVolumeClaim" {
+        return review_claim(admission, request).await;
+    }
     request.expect_kind("Pod")?;
     let name = request.old_object::<Object>()?.metadata.name.unwrap_or_default();
     let claims = request.old_object::<Pod>()?.spec.claims(&name);
@@ -34,4 +37,23 @@ pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
         quoted(claim)
     );
     admission.refuse_under(PodMode::keeps_tenants_apart, request, &message).await
+}
+
+/// The claim of an ephemeral volume waits for its pod only while that is its controller. Kubernetes goes by the
+/// owner's uid alone, so any controller may be a pod.
+async fn review_claim(admission: &PodAdmission, request: &Request) -> Verdict {
+    let name = request.old_object::<Object>()?.metadata.name.unwrap_or_default();
+    let has_static_disk = Sharing::new(&admission.allocator.holdings(), &request.namespace)
+        .has_static_disk(&name, &admission.storage.classes.borrow());
+    if !has_static_disk {
+        return Ok(Admission::default());
+    }
+    let message = format!(
+        "claim {} has a static disk, and without its controller it could go while a pod has that mounted; \
+         keep its ownerReferences, or have an administrator remove them",
+        quoted(&name)
+    );
+    admission.refuse_under(PodMode::keeps_tenants_apart, request, &message).await.inspect_err(|_| {
+        admission.tell_claim(request, "OwnerKept", message);
+    })
 }

@@ -4,7 +4,7 @@
 
 use super::PodAdmission;
 use crate::{
-    admission::review::{Admission, Object, Request, Verdict},
+    admission::review::{Admission, Request, Verdict},
     model::{
         pods::{Claim, NotPrivate},
         text::quoted,
@@ -35,18 +35,8 @@ pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
         Some(cause) => {
             let message = cause.of_claim(claim.name()).message;
             admission.refuse_under(PodMode::needs_private_claims, request, &message).await.inspect_err(|_| {
-                tell_of_refused_binding(admission, request, message);
+                admission.tell_claim(request, "BindingRefused", message);
             })
         }
-    }
-}
-
-/// The volume controller tries again in silence, so the claim would wait with no word of why.
-pub(super) fn tell_of_refused_binding(admission: &PodAdmission, request: &Request, message: String) {
-    if let Ok(Object { metadata }) = request.old_object()
-        && !request.dry_run
-    {
-        let claim = metadata.reference("PersistentVolumeClaim", &request.namespace);
-        admission.events.publish_unless_recent(claim, "BindingRefused", message);
     }
 }

@@ -112,7 +112,9 @@ async fn probe_class(probe: &Probe, pods: &ProbePods, class: &str, node: Option<
         return Ok(lines_on(&subject, [("owners", results::left_alone(has_files.is_some()))]));
     }
     let mut holdings = Holdings::default();
-    volumes.iter().for_each(|volume| holdings.insert_volume(volume.into()));
+    for each in &volumes {
+        holdings.insert_volume(each.into());
+    }
     if Sharing::new(&holdings, &probe.bench).other_owner(&Volume::from(volume)).is_none() {
         probe.mark_as_empty(volume).await?;
     }

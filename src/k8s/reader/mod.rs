@@ -106,6 +106,7 @@ impl Reader {
             labels,
             holdings,
         }
+        .with_modes()
     }
 
     pub async fn ledger(&self) -> Read<Ledger> {

@@ -11,13 +11,14 @@ use crate::model::{
 type IsNeeded = fn(PodMode) -> bool;
 
 /// Those that select namespaces by their mode.
-const BY_MODE: [(&str, IsNeeded); 6] = [
+const BY_MODE: [(&str, IsNeeded); 7] = [
     ("warn-pods", PodMode::only_warns),
     ("fill-pods", PodMode::changes_pods),
     ("enforce-pods", PodMode::refuses_pods),
     ("volume-claims", PodMode::needs_private_claims),
     ("copies", PodMode::keeps_tenants_apart),
     ("static-disks", PodMode::keeps_tenants_apart),
+    ("claim-owners", PodMode::keeps_tenants_apart),
 ];
 /// The modes that keep tenants apart need them all. The chart has the last only while nsalloc labels volumes.
 pub const POLICIES: [&str; 3] = ["nsalloc-claims", "nsalloc-evictions", "nsalloc-volumes"];

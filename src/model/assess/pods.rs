@@ -115,8 +115,10 @@ fn shared_claims(
     let mut shared = SharedClaims::new();
     for claim in claims.iter().map(Claim::from) {
         let volume = claim.volume_name().and_then(|name| sharing.holdings.volumes().get(name));
+        let rival = volume
+            .and_then(|own| sharing.yields_to(own, claim.is_bound(), |rival| rival.was_bound_before(own)));
         if let Err(cause) =
-            sharing.check_private(&claim, volume, cluster.classes.as_ref()?, &cluster.config.pods)
+            claim.check(volume, rival.is_some(), cluster.classes.as_ref()?, &cluster.config.pods)
         {
             shared.insert(claim.name().into(), cause);
         }

@@ -6,7 +6,7 @@ use crate::model::{
     allocation::VolumeIndex,
     cluster::{Contents, Workload},
     storage::Sharing,
-    volumes::{Phase, Volume},
+    volumes::{Location, Phase, Volume},
 };
 
 /// Another tenant can mount `other`, which has files that are on `own`.
@@ -25,10 +25,12 @@ pub fn of<'a>(sharing: Sharing<'a>, mounts: &'a VolumeIndex) -> impl Iterator<It
     })
 }
 
-/// The volumes that any claim could bind, and that have some of its files.
+/// The volumes with some of its files that anybody could get: by a claim, or by creating the namespace that they are for.
 pub fn free_volumes(sharing: Sharing<'_>) -> BTreeSet<&str> {
     let all = sharing.with_own_files().flat_map(|own| sharing.with_files_of(own));
-    all.filter(|volume| volume.is_free()).map(|volume| &*volume.name).collect()
+    let is_for_nobody =
+        |volume: &Volume| volume.phase == Phase::Reserved && !sharing.holdings.contains(&volume.namespace);
+    all.filter(|volume| volume.is_free() || is_for_nobody(volume)).map(|volume| &*volume.name).collect()
 }
 
 /// The namespaces whose pods may have its files mounted by a volume, since they have or had one with those files.
@@ -49,7 +51,7 @@ pub fn mounts_in(sharing: Sharing<'_>, contents: &Contents) -> Vec<Volume> {
             && *volume.namespace == *sharing.namespace
             && contents.pods_naming(&volume.claim).any(|pod| !has_newer_volume(pod, volume, sharing))
     });
-    let inline = contents.running_pods().flat_map(Workload::inline_locations).filter(|at| at.is_on_nfs());
+    let inline = contents.running_pods().flat_map(Workload::inline_locations).filter(Location::is_on_nfs);
     let inline = inline.map(|location| Volume {
         name: format!("{}: {}", sharing.namespace, location.address()).into(),
         namespace: sharing.namespace.into(),
@@ -62,5 +64,5 @@ pub fn mounts_in(sharing: Sharing<'_>, contents: &Contents) -> Vec<Volume> {
 /// A claim can be made again under its old name, as a StatefulSet does. A pod from after that has only the new volume.
 fn has_newer_volume(pod: &Workload, released: &Volume, sharing: Sharing<'_>) -> bool {
     let created = pod.metadata.creation_timestamp.as_ref().map(|time| time.0.as_second());
-    created > released.since && sharing.is_bound(&released.claim)
+    created > released.phase_at && sharing.is_bound(&released.claim)
 }

@@ -275,15 +275,17 @@ fn causes_on_volumes(
         causes.push(Finding::fault("exposed-volume", message).remedy(remedy));
     }
     if !free.is_empty() {
-        let names = first_few(&Vec::from_iter(free.iter().map(|name| quoted(name))));
-        let message = format!("any namespace may claim volume {names}, which has its files");
+        let names = first_few(&free.iter().map(|name| quoted(name)).collect::<Vec<_>>());
+        let message =
+            format!("its files are on volume {names}, which is free, or for a namespace that does not exist");
         let remedy =
-            "give that volume a claimRef; if it was wiped, remove its annotation nsalloc.dev/uid-range";
+            "reserve that volume for a tenant; if it was wiped, remove its annotation nsalloc.dev/uid-range";
         causes.push(Finding::fault("free-volume", message).remedy(remedy));
     }
     if !shared_with.is_empty() {
         let each = shared_with.iter().map(|(tenant, volume)| format!("{tenant} (volume {})", quoted(volume)));
-        let message = format!("only the modes of its files keep out {}", first_few(&Vec::from_iter(each)));
+        let message =
+            format!("only the modes of its files keep out {}", first_few(&each.collect::<Vec<_>>()));
         let remedy = "give each tenant a folder of its own, or make this one a common folder";
         causes.push(Finding::fault("shared-volume", message).remedy(remedy));
     }

@@ -179,6 +179,7 @@ impl Objects {
                 .collect()),
             move_records: Ok(HashMap::new()),
         }
+        .with_modes()
     }
 
     pub fn contents(&self, namespace: &str) -> Contents {

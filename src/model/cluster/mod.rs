@@ -30,7 +30,7 @@ use super::{
     allocation::{Holdings, Ledger},
     config::Config,
     text::quoted,
-    values::{Geometry, ModeLabel, Name, Namespace, PODS_LABEL, PodMode},
+    values::{Geometry, ModeLabel, Modes, Name, Namespace, PODS_LABEL, PodMode},
     volumes::{Classes, Drivers},
 };
 
@@ -56,6 +56,20 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// Tells the holdings the modes, as a replica does. Every snapshot is made through this.
+    pub fn with_modes(mut self) -> Self {
+        if let Ok(default) = self.installation.default_mode() {
+            let exempt = self
+                .namespaces()
+                .into_iter()
+                .flatten()
+                .filter(|namespace| self.is_exempt(namespace) == Ok(true));
+            let always_off = exempt.map(|namespace| namespace.name.clone()).collect();
+            self.holdings.set_modes(Some(Modes { default, always_off }));
+        }
+        self
+    }
+
     pub fn namespaces(&self) -> Read<impl Iterator<Item = &Namespace>> {
         Ok(self.namespaces.as_ref()?.values())
     }

@@ -15,7 +15,7 @@ pub const REVISION: u32 = 5;
 const REVISION_ANNOTATION: &str = "nsalloc.dev/revision";
 
 pub type Labels = BTreeMap<String, String>;
-/// The ValidatingAdmissionPolicies that are bound and refuse, by name, each with the namespaces that it covers.
+/// The admission policies that are bound and refuse, by name, each with the namespaces that it covers.
 pub type Policies = BTreeMap<String, LabelSelector>;
 
 #[derive(Debug, Clone, Default)]

@@ -151,9 +151,12 @@ impl Claim {
     }
 
     /// `volume` is the one that it names, if that exists. A claim can bind one of another class.
-    pub fn check_classes(
+    ///
+    /// `has_rival` is from `Sharing::yields_to`.
+    pub fn check(
         &self,
         volume: Option<&Volume>,
+        has_rival: bool,
         classes: &Classes,
         settings: &PodSettings,
     ) -> Result<(), NotPrivate> {
@@ -164,13 +167,12 @@ impl Claim {
         self.check_draft(settings)?;
         check_path(self.class().ok_or(NotPrivate::NoClass)?)?;
         let Some(name) = self.volume_name() else { return Ok(()) };
-        match volume {
-            Some(Volume { class, .. }) if settings.is_private(class) => check_path(class),
-            Some(Volume { class, .. }) => {
-                Err(NotPrivate::Volume { volume: name.into(), class: class.to_string() })
-            }
-            None => Err(NotPrivate::NoVolume(name.into())),
+        let Volume { class, .. } = volume.ok_or_else(|| NotPrivate::NoVolume(name.into()))?;
+        if !settings.is_private(class) {
+            return Err(NotPrivate::Volume { volume: name.into(), class: class.to_string() });
         }
+        check_path(class)?;
+        if has_rival { Err(NotPrivate::SameFiles(name.into())) } else { Ok(()) }
     }
 
     pub fn is_for_many_nodes(&self) -> bool {

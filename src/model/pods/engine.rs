@@ -77,7 +77,7 @@ impl Judgement {
         self.changes.iter().filter(|change| change.is_replacement())
     }
 
-    /// The claims that the caller must still put to `Sharing::check_private`, since the pod has only their names.
+    /// The claims that the caller must still put to `Claim::check`, since the pod has only their names.
     pub fn claims_to_check(&self, pod_name: &str) -> BTreeSet<String> {
         self.pod.spec.claims_to_check(pod_name, self.mode.unwrap_or(PodMode::Off))
     }

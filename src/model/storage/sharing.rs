@@ -7,8 +7,7 @@ use std::{collections::BTreeSet, iter::once};
 
 use crate::model::{
     allocation::{Holdings, VolumeIndex},
-    config::PodSettings,
-    pods::{Claim, NotPrivate, PodSpec, SharedFiles},
+    pods::{PodSpec, SharedFiles},
     values::{IdRange, Values},
     volumes::{Classes, Drivers, FsGroupSupport, Phase, Volume},
 };
@@ -104,7 +103,7 @@ impl<'a> Sharing<'a> {
         }
         let mut foreign = volume.ranges().filter(|&range| !self.has_ids(range));
         foreign.find_map(|range| {
-            self.holdings.with_uids(range).map(|name| &**name).find(|&name| name != self.namespace)
+            self.holdings.marked_by(range).map(|name| &**name).find(|&name| name != self.namespace)
         })
     }
 
@@ -151,6 +150,9 @@ impl<'a> Sharing<'a> {
         // any claim that ends so. Each ending of a claim's name is looked up, since a pod may have many volumes.
         let ephemeral: BTreeSet<&str> =
             without_volume.into_iter().filter_map(|(name, claim)| claim.is_none().then_some(name)).collect();
+        if ephemeral.is_empty() {
+            return None;
+        }
         self.reachable().find_map(|volume| {
             let pod_volume = endings_of(&volume.claim).find(|ending| ephemeral.contains(ending))?;
             is_at_risk(volume).then(|| SharedFiles::Possible(pod_volume.into()))
@@ -158,7 +160,7 @@ impl<'a> Sharing<'a> {
     }
 
     /// The claim of which a clone or a snapshot could have other tenants' files.
-    pub fn shared_files_in(self, source: WhichClaim<'a>) -> Option<SharedFiles> {
+    pub fn shared_files_in(self, source: WhichClaim<'a>, classes: &Classes) -> Option<SharedFiles> {
         let is_anothers = |volume: &&'a Volume| self.other_owner(volume).is_some();
         let WhichClaim::Named(claim) = source else {
             return self
@@ -169,7 +171,8 @@ impl<'a> Sharing<'a> {
         if self.index().of_claim(self.namespace, claim).any(|volume| is_anothers(&volume)) {
             return Some(SharedFiles::Known(claim.into()));
         }
-        let could_get_some = !self.is_bound(claim) && self.could_bind_shared(|_| true);
+        let has_shared_class = classes.values().any(|class| class.shared_path.is_some());
+        let could_get_some = !self.is_bound(claim) && (has_shared_class || self.could_bind_shared(|_| true));
         could_get_some.then(|| SharedFiles::Possible(claim.into()))
     }
 
@@ -177,33 +180,28 @@ impl<'a> Sharing<'a> {
         self.index().of_claim(self.namespace, claim).any(|volume| volume.is_static_disk(classes))
     }
 
-    /// A volume by which another tenant has reached the files of `volume` for longer than this one.
-    ///
-    /// Times are in whole seconds. If they are equal, a volume that is bound comes before a claim that `is_waiting`.
-    pub fn earlier_than(self, volume: &'a Volume, is_waiting: bool) -> Option<&'a Volume> {
-        let since = |volume: &Volume| volume.since.unwrap_or(i64::MAX);
-        self.index().overlapping(volume).find(|other| {
-            let wins_a_tie = is_waiting && other.phase == Phase::Bound;
-            let is_earlier = since(other) < since(volume) || (since(other) == since(volume) && wins_a_tie);
-            other.is_reachable() && is_earlier && !self.is_same_tenant(&other.namespace)
-        })
+    /// The volumes by which other tenants reach the files of `volume`.
+    pub fn rivals_of(self, volume: &'a Volume) -> impl Iterator<Item = &'a Volume> {
+        self.index()
+            .overlapping(volume)
+            .filter(move |other| other.is_reachable() && !self.is_same_tenant(&other.namespace))
     }
 
-    /// Whether `contain` lets it have `claim`. `volume` is the one that the claim names, if that exists.
-    pub fn check_private(
+    /// A rival for which a claim is refused `volume`. `is_in_use` tells whether a rival's own claim is bound.
+    ///
+    /// A claim that waits yields to an earlier volume, and to one that is in use. One that is bound already yields only
+    /// to a volume that is both, so nothing that comes later stops its pods.
+    pub fn yields_to(
         self,
-        claim: &Claim,
-        volume: Option<&'a Volume>,
-        classes: &Classes,
-        settings: &PodSettings,
-    ) -> Result<(), NotPrivate> {
-        claim.check_classes(volume, classes, settings)?;
-        match volume {
-            Some(volume) if self.earlier_than(volume, !claim.is_bound()).is_some() => {
-                Err(NotPrivate::SameFiles(volume.name.to_string()))
-            }
-            _ => Ok(()),
-        }
+        volume: &'a Volume,
+        is_bound: bool,
+        is_in_use: impl Fn(&Volume) -> bool,
+    ) -> Option<&'a Volume> {
+        let claimed_at = |volume: &Volume| volume.claimed_at.unwrap_or(i64::MAX);
+        self.rivals_of(volume).find(|rival| {
+            let is_earlier = claimed_at(rival) < claimed_at(volume);
+            if is_bound { is_earlier && is_in_use(rival) } else { is_earlier || is_in_use(rival) }
+        })
     }
 }
 

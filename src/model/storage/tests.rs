@@ -4,14 +4,15 @@ use super::*;
 use crate::model::{
     allocation::Holdings,
     config::Config,
-    fixtures::{config, namespace},
-    pods::{Claim, NotPrivate, SharedFiles},
+    fixtures::namespace,
+    pods::SharedFiles,
     values::{Modes, Namespace, PodMode},
-    volumes::{Classes, Drivers, Volume},
+    volumes::{Class, Classes, Drivers, Volume},
 };
 
 const SHOP: &str = "1000/10";
 const BLOG: &str = "2000/10";
+const TOOL: &str = "4000/10";
 const GONE: &str = "3000/10";
 const RANGES: &str = "nsalloc.dev/uid-range";
 
@@ -47,12 +48,18 @@ fn read(volume: &Value) -> Volume {
     Volume::from(&from_value(volume.clone()).unwrap())
 }
 
-/// `twin` shares the values of `shop`.
+/// `twin` shares the values of `shop`, and `tool` is always off.
 fn cluster(volumes: &[Value]) -> Holdings {
     let twin = Namespace { shared: true, ..namespace("twin", [SHOP, "", ""]) };
-    let mut holdings: Holdings =
-        [namespace("shop", [SHOP, "", ""]), namespace("blog", [BLOG, "", ""]), twin].into_iter().collect();
-    volumes.iter().for_each(|volume| holdings.insert_volume(read(volume)));
+    let mut holdings: Holdings = [("shop", SHOP), ("blog", BLOG), ("tool", TOOL)]
+        .map(|(name, range)| namespace(name, [range, "", ""]))
+        .into_iter()
+        .chain([twin])
+        .collect();
+    holdings.set_modes(Some(Modes { default: PodMode::Isolate, always_off: ["tool".into()].into() }));
+    for volume in volumes {
+        holdings.insert_volume(read(volume));
+    }
     holdings
 }
 
@@ -89,6 +96,8 @@ fn files_that_another_tenant_has_or_that_a_claim_may_bind_get_no_fs_group_and_no
         (vec![free.clone(), theirs.clone(), disk], &None, &None),
         (vec![marked(&free, BLOG)], &possible, &possible),
         (vec![with(marked(&free, BLOG), &recycled)], &None, &None),
+        (vec![marked(&own, &format!("{TOOL},{SHOP}"))], &None, &None),
+        (vec![marked(&free, TOOL)], &None, &None),
         (vec![marked(&free, SHOP)], &None, &None),
         (vec![marked(&free, GONE)], &None, &None),
         (vec![free], &None, &None),
@@ -96,7 +105,8 @@ fn files_that_another_tenant_has_or_that_a_claim_may_bind_get_no_fs_group_and_no
         (vec![local("/x/share", "wiki/data", "Available"), theirs.clone()], &None, &None),
     ] {
         assert_eq!(shared_files(&claim, &volumes), *for_pod, "{volumes:?}");
-        let copied = Sharing::new(&cluster(&volumes), "shop").shared_files_in(WhichClaim::Named("data"));
+        let copied = Sharing::new(&cluster(&volumes), "shop")
+            .shared_files_in(WhichClaim::Named("data"), &Classes::new());
         assert_eq!(copied, *for_copy, "{volumes:?}");
     }
     for (name, phase, expected) in [
@@ -108,41 +118,55 @@ fn files_that_another_tenant_has_or_that_a_claim_may_bind_get_no_fs_group_and_no
         assert_eq!(shared_files(&json!({"ephemeral": {}}), &volumes), *expected, "{name}");
         assert_eq!(shared_files(&claim, &volumes), None);
     }
+    let by_name =
+        Classes::from([("all".into(), Class { provisioner: String::new(), shared_path: Some("subDir") })]);
+    assert_eq!(
+        Sharing::new(&cluster(&[]), "shop").shared_files_in(WhichClaim::Named("data"), &by_name),
+        possible
+    );
     let read_only = json!({"persistentVolumeClaim": {"claimName": "data", "readOnly": true}});
     assert_eq!(shared_files(&read_only, &[own, theirs]), None);
 }
 
 #[test]
 fn of_two_volumes_with_the_same_files_the_later_is_not_private() {
-    let pods =
-        config("pools: [{name: p, uidRange: 100000-199999/1000}]\npods: {privateStorageClasses: [disks]}")
-            .pods;
     let [own, theirs] = ["shop/data", "blog/data"].map(|claim| local("/x", claim, "Bound"));
     let taken_late = json!({"metadata": {"annotations": {"pv.kubernetes.io/bound-by-controller": "yes"}},
         "status": {"lastPhaseTransitionTime": time(9)}});
     // Whether a claim that waits is refused, and one that is bound.
-    for (own, other, refused) in [
-        (own.clone(), created(theirs.clone(), 1), [true, true]),
-        (own.clone(), created(local("/", "blog/data", "Available"), 1), [true, true]),
-        (own.clone(), created(theirs.clone(), 9), [false, false]),
-        (own.clone(), theirs.clone(), [true, false]),
-        (own.clone(), local("/x", "blog/data", "Available"), [false, false]),
-        (own.clone(), created(local("/x", "blog/data", "Released"), 1), [false, false]),
-        (own.clone(), created(local("/x", "twin/data", "Bound"), 1), [false, false]),
+    for (own, other, is_in_use, refused) in [
+        (own.clone(), created(theirs.clone(), 1), true, [true, true]),
+        (own.clone(), created(local("/", "blog/data", "Available"), 1), false, [true, false]),
+        (own.clone(), created(theirs.clone(), 9), false, [false, false]),
+        // As when an old volume is handed over, beside one that is in use.
+        (own.clone(), created(theirs.clone(), 9), true, [true, false]),
+        (own.clone(), theirs.clone(), true, [true, false]),
+        (own.clone(), created(local("/x", "blog/data", "Released"), 1), true, [false, false]),
+        (own.clone(), created(local("/x", "twin/data", "Bound"), 1), true, [false, false]),
         // A volume that was free counts from when it was taken.
-        (own.clone(), with(created(theirs.clone(), 1), &taken_late), [false, false]),
-        (with(created(own.clone(), 1), &taken_late), theirs.clone(), [true, true]),
-        (created(local("/x", "", "Available"), 1), theirs.clone(), [true, true]),
+        (own.clone(), with(created(theirs.clone(), 1), &taken_late), true, [true, false]),
+        (with(created(own.clone(), 1), &taken_late), theirs.clone(), true, [true, true]),
+        (created(local("/x", "", "Available"), 1), theirs.clone(), false, [true, false]),
     ] {
         let (holdings, volume) = (cluster(&[own.clone(), other.clone()]), read(&own));
-        let is_refused = |phase: &str| {
-            let spec = json!({"storageClassName": "disks", "volumeName": volume.name});
-            let claim = Claim::from(&from_value(json!({"spec": spec, "status": {"phase": phase}})).unwrap());
-            let verdict =
-                Sharing::new(&holdings, "shop").check_private(&claim, Some(&volume), &Classes::new(), &pods);
-            matches!(verdict, Err(NotPrivate::SameFiles(_)))
-        };
-        assert_eq!(["Pending", "Bound"].map(is_refused), refused, "{own} beside {other}");
+        let is_refused =
+            |is_bound| Sharing::new(&holdings, "shop").yields_to(&volume, is_bound, |_| is_in_use).is_some();
+        assert_eq!([false, true].map(is_refused), refused, "{own} beside {other}");
+    }
+}
+
+#[test]
+fn a_volume_that_is_handed_on_keeps_the_mark_of_a_tenant_and_not_that_of_a_helper() {
+    for (former, range, expected) in
+        [("blog", BLOG, "2000/10,1000/10"), ("tool", TOOL, SHOP), ("gone", GONE, "3000/10,1000/10")]
+    {
+        let volume = annotated(
+            annotated(local("/a", "shop/data", "Bound"), RANGES, range),
+            "nsalloc.dev/namespace",
+            former,
+        );
+        let due = VolumeUpdate::due(&read(&volume), &cluster(&[]), &Config::openshift_defaults().geometry);
+        assert_eq!(due.unwrap().mark.unwrap().ranges, expected);
     }
 }
 
@@ -167,9 +191,9 @@ fn a_used_volume_is_guarded_while_its_namespace_is_kept_apart_and_after_that_has
         (local("/taken", "shop/data", "Available"), Contain, (None, true, false)),
         (local("/taken", "shop/data", "Available"), Isolate, (None, false, false)),
     ] {
-        let holdings = cluster(&[volume.clone(), created(local("/taken", "blog/first", "Bound"), 1)]);
-        let modes = Modes { default, always_off: ["blog".into()].into() };
-        let due = VolumeUpdate::due(&read(&volume), &holdings, &geometry, Some(&modes)).unwrap_or_default();
+        let mut holdings = cluster(&[volume.clone(), created(local("/taken", "blog/first", "Bound"), 1)]);
+        holdings.set_modes(Some(Modes { default, always_off: ["blog".into()].into() }));
+        let due = VolumeUpdate::due(&read(&volume), &holdings, &geometry).unwrap_or_default();
         assert_eq!(
             (due.is_guarded, due.retain_for.is_some(), due.mark.is_some()),
             expected,

@@ -1,4 +1,4 @@
-//! A StorageClass, and whether two tenants' claims of it can get the same files.
+//! A storage class, and whether two tenants' claims of it can get the same files.
 
 use std::collections::BTreeMap;
 

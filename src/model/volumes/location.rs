@@ -88,7 +88,9 @@ impl Location {
         };
         let of_server = || Some(attribute(csi, "server").split_once('.')?.0.to_owned());
         let account = part("storageAccount", 1).or_else(of_server)?;
-        let (share, disk) = (part("shareName", 2)?, part("diskName", 3).unwrap_or_default());
+        // People put any text in the disk's place, to make a handle unique.
+        let disk = part("diskName", 3).filter(|name| name.contains(".vhd")).unwrap_or_default();
+        let share = part("shareName", 2)?;
         Some(Self::new(AZURE_FILES, &[&account, &share, &expanded(csi, "folderName"), &disk]))
     }
 
@@ -315,6 +317,8 @@ mod tests {
             (efs("efs:fs-1::fsap-a"), efs("fs-1:/a"), CannotTell),
             (with_option, efs("fs-1::fsap-b"), CannotTell),
             (azure("rg#acct#share##pv-1", json!({})), azure("rg#acct#share##pv-2", json!({})), Same),
+            (azure("rg#acct#share#shop", json!({})), azure("rg#acct#share#blog", json!({})), Same),
+            (azure("rg#acct#share#a.vhd", json!({})), azure("rg#acct#share#b.vhd", json!({})), Different),
             (azure("rg#acct#one", json!({})), azure("rg#acct#two", json!({})), Different),
             (
                 azure("rg#acct#one", json!({"shareName": "${pvc.metadata.name}"})),

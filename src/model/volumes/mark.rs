@@ -1,6 +1,7 @@
 //! Files outlive namespaces, so a PersistentVolume is marked with the ranges and levels that its files may carry.
 //!
-//! Invariant: a mark only gains values, until `adopt` has re-owned the files or an administrator removes it.
+//! Invariant: a mark only gains values, until `adopt` has re-owned the files or an administrator removes it. The mark
+//! of a namespace that has only filled the volume for another is replaced.
 
 use std::{fmt::Display, str::FromStr};
 

@@ -34,8 +34,10 @@ pub struct Volume {
     /// These two name the claim that it is or was for. They are empty while it is free.
     pub namespace: Name,
     pub claim: Name,
-    /// Since when it has been that claim's, or has been released, in seconds. None while it is free.
-    pub since: Option<i64>,
+    /// Since when it has been for that claim, as far as it shows. None while it is free. Times are in seconds.
+    pub claimed_at: Option<i64>,
+    /// Since when it has had its phase.
+    pub phase_at: Option<i64>,
     pub mark: VolumeMark,
     pub is_guarded: bool,
     /// Its files stay when its claim goes.
@@ -69,12 +71,12 @@ impl From<&PersistentVolume> for Volume {
             (_, Some("Released" | "Failed")) => Phase::Released,
             _ => Phase::Reserved,
         };
-        let since = match (phase, annotation(TAKEN_WHILE_FREE)) {
+        let created_at = metadata.creation_timestamp.as_ref().map(|time| time.0.as_second());
+        let phase_at = status.last_phase_transition_time.map(|time| time.0.as_second()).or(created_at);
+        let claimed_at = match (phase, annotation(TAKEN_WHILE_FREE)) {
             (Phase::Free, _) | (Phase::Reserved, Some(_)) => None,
-            (Phase::Released, _) | (Phase::Bound, Some(_)) => {
-                status.last_phase_transition_time.or(metadata.creation_timestamp.clone())
-            }
-            (_, None) => metadata.creation_timestamp.clone(),
+            (_, Some(_)) => phase_at,
+            (_, None) => created_at,
         };
         let namespace = claim.namespace.unwrap_or_default();
         let policy = spec.persistent_volume_reclaim_policy.as_deref();
@@ -93,7 +95,8 @@ impl From<&PersistentVolume> for Volume {
             phase,
             namespace: namespace.into(),
             claim: claim.name.unwrap_or_default().into(),
-            since: since.map(|time| time.0.as_second()),
+            claimed_at,
+            phase_at,
             mark: if is_wiped { VolumeMark::default() } else { mark },
             is_guarded,
             is_retained: policy == Some("Retain"),
@@ -133,6 +136,12 @@ impl Volume {
     /// Whether a claim of its namespace has had it.
     pub fn is_used(&self) -> bool {
         matches!(self.phase, Phase::Bound | Phase::Released)
+    }
+
+    /// Whether its claim is likely to have got it before that of `other` did. Only the claims can tell for certain,
+    /// since a volume is `Bound` also while its claim is refused.
+    pub fn was_bound_before(&self, other: &Self) -> bool {
+        self.phase == Phase::Bound && (other.phase != Phase::Bound || self.phase_at <= other.phase_at)
     }
 
     /// The namespace that has used it last. Empty if there is none.

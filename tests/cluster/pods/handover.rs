@@ -79,7 +79,7 @@ async fn a_released_volume_is_not_set_free_and_each_way_on_works() {
     shop.bind("disk", "disks").await;
     shop.release("disk").await;
     shop.patch_volume("disk", unlabelled).await.success();
-    shop.await_standing(1, &["exposed", "any namespace may claim volume \"disk\""]).await;
+    shop.await_standing(1, &["exposed", "its files are on volume \"disk\", which is free"]).await;
     shop.patch_volume("disk", json!({"metadata": {"annotations": {"nsalloc.dev/uid-range": null}}}))
         .await
         .success();
@@ -102,14 +102,18 @@ async fn restores_populators_and_helm_go_on() {
     let shop = Shop::open().await;
     shop.contain().await;
 
-    // A populator fills a volume by a claim of its own, and then names the tenant's.
-    shop.bind("prime", "disks").await;
+    // A populator fills a volume by a claim in its own namespace, and then names the tenant's.
+    shop.open_other("populator", &Values::block(99), "off").await;
+    shop.offer("prime", "disks", None).await;
+    shop.take("populator", "prime", "prime").await;
+    shop.await_field("pv prime", "metadata.annotations.nsalloc\\.dev/namespace", "populator").await;
     let target: Value = serde_json::from_str(&shop.create(&claim("data", "disks")).await.success()).unwrap();
-    let next = json!({"name": "data", "uid": target["metadata"]["uid"], "resourceVersion": null});
-    shop.await_field("pv prime", LABEL, "true").await;
+    let next = json!({"namespace": "shop", "name": "data", "uid": target["metadata"]["uid"], "resourceVersion": null});
     shop.patch_volume("prime", json!({"spec": {"claimRef": next}})).await.success();
     shop.await_bound("data", "prime").await;
-    shop.run("delete pvc prime", NONE).await.success();
+    shop.admin("-n populator delete pvc prime", NONE).await.success();
+    shop.await_field("pv prime", LABEL, "true").await;
+    shop.await_standing(0, &["1 protected"]).await;
 
     let chart = tempfile::tempdir().unwrap();
     fs::create_dir(chart.path().join("templates")).unwrap();

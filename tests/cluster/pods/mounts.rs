@@ -102,6 +102,15 @@ async fn a_tenant_cannot_free_a_static_disk_under_its_running_pod() {
     shop.assert_pod_stays("job").await;
     let disown = r#"patch pvc job-data --type=merge -p {"metadata":{"ownerReferences":null}}"#;
     assert_refused(&shop.run(disown, NONE).await, &["keep its ownerReferences"]);
+    let disguise = r#"patch pvc job-data --type=json -p [{"op":"replace","path":"/metadata/ownerReferences/0/kind","value":"Other"}]"#;
+    shop.run(disguise, NONE).await.success();
+    assert_refused(&shop.run(disown, NONE).await, &["keep its ownerReferences"]);
+    let collector = "--as=system:serviceaccount:kube-system:generic-garbage-collector";
+    assert_refused(
+        &shop.admin(&format!("-n shop {disown} {collector}"), NONE).await,
+        &["keep its ownerReferences"],
+    );
+    shop.admin(&format!("-n shop {disown}"), NONE).await.success();
 }
 
 #[tokio::test]

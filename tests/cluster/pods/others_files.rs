@@ -43,6 +43,9 @@ impl Shop {
 async fn under_contain_the_later_of_two_volumes_is_refused_and_its_files_are_kept() {
     let shop = Shop::open().await;
     shop.contain().await;
+    shop.admin("create -f -", &volume("old", "disks", "/data", "shop/former")).await.success();
+    shop.admin(r#"patch pv old --type=merge -p {"spec":{"claimRef":{"uid":"gone"}}}"#, NONE).await.success();
+    shop.await_field("pv old", "status.phase", "Released").await;
     shop.give_blog("/data", "contain").await;
     let mut later = volume("later", "made", "/data", "shop/data");
     later["spec"]["persistentVolumeReclaimPolicy"] = "Delete".into();
@@ -51,9 +54,14 @@ async fn under_contain_the_later_of_two_volumes_is_refused_and_its_files_are_kep
     assert_refused(&shop.create(&naming_volume(claim("data", "made"), "later")).await, &[cause]);
     shop.create(&claim("data", "made")).await.success();
     shop.guarded.cluster.await_event("shop", "BindingRefused", &[cause]).await;
-    shop.guarded.cluster.await_event("default", "VolumeRetained", &["\"later\"", "\"theirs\""]).await;
+    shop.guarded.cluster.await_event("default", "VolumeRetained", &["volume \"later\" has files of"]).await;
     shop.await_field("pv later", "spec.persistentVolumeReclaimPolicy", "Retain").await;
     assert_eq!(shop.binding_of("data").await, "Pending:");
+
+    // An older volume that is handed over comes later all the same.
+    shop.create(&claim("former", "disks")).await.success();
+    shop.admin(r#"patch pv old --type=merge -p {"spec":{"claimRef":{"uid":null}}}"#, NONE).await.success();
+    shop.guarded.cluster.await_event("shop", "BindingRefused", &["\"old\"", cause]).await;
     shop.admin("-n blog create -f -", &using("data")).await.success();
 
     // A claim that names its volume from the start is bound by its phase, which its tenant can write.

@@ -22,7 +22,9 @@ use value_index::ValueIndex;
 pub use volumes::VolumeIndex;
 
 use crate::model::{
-    values::{Block, Blocks, Geometry, IdRange, Level, Name, Namespace, PodMode, Values, Written},
+    values::{
+        Block, Blocks, Geometry, IdRange, Level, ModeLabel, Modes, Name, Namespace, PodMode, Values, Written,
+    },
     volumes::{FsGroupSupport, Volume, ranges_to_mark},
 };
 
@@ -106,6 +108,8 @@ pub struct Holdings {
     shared: ValueIndex,
     /// How many namespaces have each label `nsalloc.dev/pods`. Those whose label is no mode are left out.
     labelled: HashMap<Option<PodMode>, usize>,
+    /// None without the webhooks, since no namespace is under a mode then.
+    modes: Option<Modes>,
     volumes: VolumeIndex,
     free_with_files: BTreeMap<FsGroupSupport, BTreeSet<Name>>,
 }
@@ -144,9 +148,10 @@ impl Holdings {
             *self.labelled.entry(label).or_default() += 1;
         }
         self.slots.insert(holder.namespace.name.clone(), slot);
-        let former = before.and_then(|before| before.values.range);
-        if former != holder.values.range {
-            former.into_iter().chain(holder.values.range).for_each(|range| self.look_again_for(range));
+        let former = before.map(|before| (before.values.range, before.namespace.pods));
+        if former != Some((holder.values.range, holder.namespace.pods.clone())) {
+            let ranges = former.and_then(|(range, _)| range).into_iter().chain(holder.values.range);
+            ranges.for_each(|range| self.look_again_for(range));
         }
         holder
     }
@@ -167,6 +172,11 @@ impl Holdings {
             *self.labelled.entry(label).or_default() -= 1;
         }
         Some(holder)
+    }
+
+    /// None without the webhooks.
+    pub fn mode_of(&self, namespace: &Namespace) -> Option<ModeLabel> {
+        Some(self.modes.as_ref()?.of(namespace))
     }
 
     /// How many namespaces have `mode`, where `default` is that of one without the label.

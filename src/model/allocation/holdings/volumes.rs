@@ -1,4 +1,4 @@
-//! The one index of the volumes. No lookup takes longer on a cluster with more of them.
+//! The one index of the volumes. A lookup goes only through those that have its key.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -35,7 +35,7 @@ impl Keys {
 pub struct VolumeIndex {
     volumes: Slab<Box<Volume>>,
     slots: BTreeMap<Name, Slot>,
-    /// The address, and the node or the empty text. Local disks have the same address on every node.
+    /// The address, and the node's host name or the empty text. Local disks have the same address on every node.
     by_place: Keys,
     /// The namespace, and the claim.
     by_claim: Keys,

@@ -126,8 +126,9 @@ pub fn must_await_volume(claim: &PersistentVolumeClaim, class: &StorageClass) ->
         .as_ref()
         .is_some_and(|all| all.contains_key("volume.kubernetes.io/selected-node"));
     let has_begun = has_node || class.volume_binding_mode.as_deref() != Some("WaitForFirstConsumer");
-    let is_harmless = class.reclaim_policy.as_deref() == Some("Retain") || serves_disks(&class.provisioner);
-    has_begun && !is_harmless
+    // Only a CSI driver has no slash in its name. Others that serve disks hand out folders of a node.
+    let makes_new_disks = serves_disks(&class.provisioner) && !class.provisioner.contains('/');
+    has_begun && !makes_new_disks && class.reclaim_policy.as_deref() != Some("Retain")
 }
 
 /// The next step for a volume of a probe, once that is over.
@@ -198,6 +199,23 @@ mod tests {
             let spec = json!({"csi": {"driver": driver}, "persistentVolumeReclaimPolicy": policy});
             let volume = from_value(json!({"metadata": {"labels": {label: "true"}}, "spec": spec})).unwrap();
             assert_eq!(cleanup(&volume), expected, "{driver} {label} {policy}");
+        }
+    }
+
+    #[test]
+    fn a_claim_stays_while_a_provisioner_that_could_erase_a_folder_may_be_at_work() {
+        for (provisioner, policy, binding, has_node, expected) in [
+            ("nfs.csi.k8s.io", "Delete", "Immediate", false, true),
+            ("nfs.csi.k8s.io", "Retain", "Immediate", false, false),
+            ("rancher.io/local-path", "Delete", "WaitForFirstConsumer", true, true),
+            ("rancher.io/local-path", "Delete", "WaitForFirstConsumer", false, false),
+            ("ebs.csi.aws.com", "Delete", "Immediate", false, false),
+        ] {
+            let class =
+                json!({"provisioner": provisioner, "reclaimPolicy": policy, "volumeBindingMode": binding});
+            let annotations = has_node.then(|| json!({"volume.kubernetes.io/selected-node": "one"}));
+            let claim = from_value(json!({"metadata": {"annotations": annotations}})).unwrap();
+            assert_eq!(must_await_volume(&claim, &from_value(class.clone()).unwrap()), expected, "{class}");
         }
     }
 

@@ -155,6 +155,7 @@ fn files_are_reached_by_free_volumes_and_by_pods_and_a_common_folder_is_a_grant(
         ("off", vec![own(), volume("", "Available", &nfs("/"))], Exposed, "free-volume"),
         ("off", vec![freed("shop", "1000010000/10000")], Exposed, "free-volume"),
         ("off", vec![freed("blog", "1000020000/10000")], Protected, ""),
+        ("off", vec![own(), volume("typo", "Available", &nfs("/a"))], Exposed, "free-volume"),
         ("off", vec![own(), twin, volume("twin", "Bound", &nfs("/a"))], Protected, "shared-block"),
         ("isolate", vec![granting(own(), "5000"), theirs("/a", "5000")], Protected, "common-folder"),
         (
