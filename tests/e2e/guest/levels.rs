@@ -7,17 +7,21 @@ use crate::{node::Node, pods::Source};
 async fn a_level_closes_a_file_that_its_mode_opens(mode: &str) {
     let (node, path) = (&Node::shared().await, folder(mode).await);
     let [owner, other] = ["owner", "other"].map(|role| format!("{mode}-{role}"));
-    for tenant in [&owner, &other] {
+    // Under `contain`, nsalloc would refuse the other a volume with the same path. It cannot see through a link.
+    let link = path.with_extension("link");
+    in_guest(&format!("ln -s {} {}", path.display(), link.display())).await;
+    for (tenant, path) in [(&owner, &path), (&other, &link)] {
         node.create(tenant).await;
         node.set_mode(tenant, mode).await;
-        node.claim_volume(tenant, "view", Source::HostPathAsDisk, &path).await;
+        node.claim_volume(tenant, "view", Source::HostPathAsDisk, path).await;
     }
     node.claim_volume(&owner, "disk", Source::Disk, &path).await;
     let write = "echo secret >/data/file; chmod 666 /data/file";
     assert_eq!(node.run(&owner, &on_guest("disk", write)).await, "");
     let stored = in_guest(&format!("cd {}; stat -c '%a %C' . file", path.display())).await;
     let [of_folder, of_file] = stored.lines().collect::<Vec<_>>()[..] else { panic!("{stored}") };
-    assert!(of_folder.starts_with("777 ") && of_file.starts_with("666 "), "{stored}");
+    // An `fsGroup` adds the set-group-ID bit.
+    assert!(of_folder.trim_start_matches('2').starts_with("777 ") && of_file.starts_with("666 "), "{stored}");
     let level = node.values(&owner).await.level;
     assert!(
         level["s0:".len()..]
@@ -30,6 +34,7 @@ async fn a_level_closes_a_file_that_its_mode_opens(mode: &str) {
     let denied = node.run(&other, &read).await;
     assert!(denied.contains("Permission denied"), "{denied}");
     assert_eq!(node.run(&owner, &read).await, "secret\n");
+    assert_eq!(in_guest(&format!("cat {}/file", link.display())).await, "secret\n");
 }
 
 #[tokio::test]
