@@ -126,8 +126,9 @@ impl Journal {
         }
 
         let to = destination(goal, now, origin.labelling, earlier.as_ref());
-        let not_awaited =
-            contents.stoppable().filter(|top| !top.is_ready()).map(ToString::to_string).collect();
+        // One that a run has just stopped looks unready until its controller has seen that.
+        let unready = contents.stoppable().filter(|top| !top.is_ready() && !top.is_stopped_by_adopt());
+        let not_awaited = unready.map(ToString::to_string).collect();
         let fresh = Run {
             goal,
             range,

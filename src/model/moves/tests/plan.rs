@@ -289,3 +289,13 @@ fn pods_decline_an_fs_group_again_when_an_undo_is_rolled_back() {
     apply(&|set| set.fs_group_patch_for(PodMode::Off));
     assert_eq!(apply(&Workload::forget_fs_group_patch), 0);
 }
+
+#[test]
+fn a_workload_that_is_found_stopped_is_waited_for_also_before_its_controller_has_seen_the_stop() {
+    let unseen =
+        json!({"metadata": {"generation": 2}, "spec": {"replicas": 2}, "status": {"observedGeneration": 1}});
+    let unready = with(deployment(), &unseen);
+    let stopped = with(unready.clone(), &read(&unready).stop_patch());
+    let is_excused = |workload| ids_of(&Shop::new([workload]).plan().warnings).contains("not-ready");
+    assert_eq!([unready, stopped].map(is_excused), [true, false]);
+}
