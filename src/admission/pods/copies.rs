@@ -5,38 +5,20 @@
 
 use super::PodAdmission;
 use crate::{
-    admission::review::{Admission, Request, Verdict},
+    admission::{
+        rejection::MalformedReview,
+        review::{Admission, Request, Verdict},
+    },
     model::{
         pods::{Claim, SharedFiles},
-        storage::{Sharing, WhichClaim},
+        storage::Sharing,
         text::quoted,
         values::PodMode,
     },
 };
 
 pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
-    let shared_files_in = |namespace: Option<&str>, claim: WhichClaim<'_>| {
-        let holdings = admission.allocator.holdings();
-        let sharing = Sharing::new(&holdings, namespace.unwrap_or(&request.namespace));
-        match claim {
-            WhichClaim::Named(name) if !sharing.is_same_tenant(&request.namespace) => {
-                Some(SharedFiles::Known(name.into()))
-            }
-            _ => sharing.shared_files_in(claim, &admission.storage.classes.borrow()),
-        }
-    };
-    let shared_files = match request.kind.kind.as_str() {
-        "VolumeGroupSnapshot" => shared_files_in(None, WhichClaim::Any),
-        "VolumeSnapshot" => {
-            let claim: Option<String> = request.object_part("/spec/source/persistentVolumeClaimName")?;
-            claim.and_then(|claim| shared_files_in(None, WhichClaim::Named(&claim)))
-        }
-        _ => request.object::<Claim>()?.original().and_then(|original| {
-            let namespace = original.namespace.as_deref().filter(|name| !name.is_empty());
-            shared_files_in(namespace, WhichClaim::Named(&original.name))
-        }),
-    };
-    let message = match shared_files {
+    let message = match shared_files(admission, request)? {
         None => return Ok(Admission::default()),
         Some(SharedFiles::Known(claim)) => format!(
             "claim {} has files of another tenant, so it gets no clone and no snapshot; copy your own files with a pod",
@@ -47,7 +29,30 @@ pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
             quoted(&claim)
         ),
     };
-    admission.refuse_under(PodMode::keeps_tenants_apart, request, &message).await.inspect_err(|_| {
-        admission.tell_claim(request, "BindingRefused", message);
+    admission.refuse_and_tell_claim(PodMode::keeps_tenants_apart, request, "BindingRefused", message).await
+}
+
+fn shared_files(admission: &PodAdmission, request: &Request) -> Result<Option<SharedFiles>, MalformedReview> {
+    let in_claim = |namespace: &str, claim: &str| {
+        let holdings = admission.allocator.holdings();
+        let sharing = Sharing::new(&holdings, namespace);
+        if !sharing.is_same_tenant(&request.namespace) {
+            return Some(SharedFiles::Known(claim.into()));
+        }
+        sharing.shared_files_in(claim, &admission.storage.classes.borrow())
+    };
+    Ok(match request.kind.kind.as_str() {
+        // It chooses its claims by labels, which a tenant can change.
+        "VolumeGroupSnapshot" => {
+            Sharing::new(&admission.allocator.holdings(), &request.namespace).shared_files_in_any()
+        }
+        "VolumeSnapshot" => {
+            let claim: Option<String> = request.object_part("/spec/source/persistentVolumeClaimName")?;
+            claim.and_then(|claim| in_claim(&request.namespace, &claim))
+        }
+        _ => request.object::<Claim>()?.original().and_then(|original| {
+            let namespace = original.namespace.as_deref().filter(|name| !name.is_empty());
+            in_claim(namespace.unwrap_or(&request.namespace), &original.name)
+        }),
     })
 }

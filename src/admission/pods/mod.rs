@@ -226,14 +226,23 @@ impl PodAdmission {
             .is_some())
     }
 
-    /// For a request that a controller makes again and again in silence, so that its claim says why it waits.
-    fn tell_claim(&self, request: &Request, reason: &str, message: String) {
-        if let Ok(Object { metadata }) = request.old_object()
+    /// For a request that a controller makes again and again in silence, so that an Event says why its claim waits.
+    async fn refuse_and_tell_claim(
+        &self,
+        is_called_for: fn(PodMode) -> bool,
+        request: &Request,
+        reason: &str,
+        message: String,
+    ) -> Verdict {
+        let verdict = self.refuse_under(is_called_for, request, &message).await;
+        if verdict.is_err()
             && !request.dry_run
+            && let Ok(Object { metadata }) = request.old_object()
         {
             let claim = metadata.reference("PersistentVolumeClaim", &request.namespace);
             self.events.publish_unless_recent(claim, reason, message);
         }
+        verdict
     }
 
     /// Refuses the request, unless the API server has sent it by a label that the namespace no longer has.

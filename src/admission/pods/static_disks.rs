@@ -53,7 +53,5 @@ async fn review_claim(admission: &PodAdmission, request: &Request) -> Verdict {
          keep its ownerReferences, or have an administrator remove them",
         quoted(&name)
     );
-    admission.refuse_under(PodMode::keeps_tenants_apart, request, &message).await.inspect_err(|_| {
-        admission.tell_claim(request, "OwnerKept", message);
-    })
+    admission.refuse_and_tell_claim(PodMode::keeps_tenants_apart, request, "OwnerKept", message).await
 }

@@ -34,9 +34,9 @@ pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
         Some(cause @ NotPrivate::NoVolume(_)) if request.dry_run => with_warning(Some(&cause.to_string())),
         Some(cause) => {
             let message = cause.of_claim(claim.name()).message;
-            admission.refuse_under(PodMode::needs_private_claims, request, &message).await.inspect_err(|_| {
-                admission.tell_claim(request, "BindingRefused", message);
-            })
+            admission
+                .refuse_and_tell_claim(PodMode::needs_private_claims, request, "BindingRefused", message)
+                .await
         }
     }
 }

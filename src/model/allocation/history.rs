@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::holdings::Holder;
-use crate::model::volumes::Volume;
 use crate::model::{
     text::joined,
     values::{IdRange, Key, Name, Values, Written},
+    volumes::Volume,
 };
 
 /// A ConfigMap takes 1 MiB.

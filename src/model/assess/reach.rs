@@ -19,9 +19,7 @@ pub struct Reach<'a> {
 pub fn of<'a>(sharing: Sharing<'a>, mounts: &'a VolumeIndex) -> impl Iterator<Item = Reach<'a>> {
     sharing.with_own_files().flat_map(move |own| {
         let all = sharing.with_files_of(own).chain(mounts.meeting(&own.location));
-        let others =
-            all.filter(move |other| other.is_reachable() && !sharing.is_same_tenant(&other.namespace));
-        others.map(move |other| Reach { own, other })
+        all.filter(move |other| sharing.is_reached_by_another(other)).map(move |other| Reach { own, other })
     })
 }
 

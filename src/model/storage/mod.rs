@@ -6,5 +6,5 @@ mod sharing;
 mod tests;
 mod upkeep;
 
-pub use sharing::{Sharing, WhichClaim};
+pub use sharing::Sharing;
 pub use upkeep::VolumeUpdate;

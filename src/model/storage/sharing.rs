@@ -23,14 +23,6 @@ pub struct Sharing<'a> {
     pub namespace: &'a str,
 }
 
-/// The claim that something is about.
-#[derive(Debug, Clone, Copy)]
-pub enum WhichClaim<'a> {
-    Named(&'a str),
-    /// It is chosen by labels, which a tenant can change.
-    Any,
-}
-
 impl<'a> Sharing<'a> {
     pub fn new(holdings: &'a Holdings, namespace: &'a str) -> Self {
         Self { holdings, namespace }
@@ -159,16 +151,9 @@ impl<'a> Sharing<'a> {
         })
     }
 
-    /// The claim of which a clone or a snapshot could have other tenants' files.
-    pub fn shared_files_in(self, source: WhichClaim<'a>, classes: &Classes) -> Option<SharedFiles> {
-        let is_anothers = |volume: &&'a Volume| self.other_owner(volume).is_some();
-        let WhichClaim::Named(claim) = source else {
-            return self
-                .reachable()
-                .find(is_anothers)
-                .map(|volume| SharedFiles::Known(volume.claim.to_string()));
-        };
-        if self.index().of_claim(self.namespace, claim).any(|volume| is_anothers(&volume)) {
+    /// Whether a clone or a snapshot of `claim` could have other tenants' files.
+    pub fn shared_files_in(self, claim: &'a str, classes: &Classes) -> Option<SharedFiles> {
+        if self.index().of_claim(self.namespace, claim).any(|volume| self.other_owner(volume).is_some()) {
             return Some(SharedFiles::Known(claim.into()));
         }
         let has_shared_class = classes.values().any(|class| class.shared_path.is_some());
@@ -176,15 +161,24 @@ impl<'a> Sharing<'a> {
         could_get_some.then(|| SharedFiles::Possible(claim.into()))
     }
 
+    /// The first of its claims on which another tenant has files.
+    pub fn shared_files_in_any(self) -> Option<SharedFiles> {
+        let volume = self.reachable().find(|volume| self.other_owner(volume).is_some())?;
+        Some(SharedFiles::Known(volume.claim.to_string()))
+    }
+
     pub fn has_static_disk(self, claim: &str, classes: &Classes) -> bool {
         self.index().of_claim(self.namespace, claim).any(|volume| volume.is_static_disk(classes))
     }
 
+    /// Whether another tenant can mount `volume`.
+    pub fn is_reached_by_another(self, volume: &Volume) -> bool {
+        volume.is_reachable() && !self.is_same_tenant(&volume.namespace)
+    }
+
     /// The volumes by which other tenants reach the files of `volume`.
     pub fn rivals_of(self, volume: &'a Volume) -> impl Iterator<Item = &'a Volume> {
-        self.index()
-            .overlapping(volume)
-            .filter(move |other| other.is_reachable() && !self.is_same_tenant(&other.namespace))
+        self.index().overlapping(volume).filter(move |other| self.is_reached_by_another(other))
     }
 
     /// A rival for which a claim is refused `volume`. `is_in_use` tells whether a rival's own claim is bound.

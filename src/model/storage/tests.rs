@@ -105,8 +105,7 @@ fn files_that_another_tenant_has_or_that_a_claim_may_bind_get_no_fs_group_and_no
         (vec![local("/x/share", "wiki/data", "Available"), theirs.clone()], &None, &None),
     ] {
         assert_eq!(shared_files(&claim, &volumes), *for_pod, "{volumes:?}");
-        let copied = Sharing::new(&cluster(&volumes), "shop")
-            .shared_files_in(WhichClaim::Named("data"), &Classes::new());
+        let copied = Sharing::new(&cluster(&volumes), "shop").shared_files_in("data", &Classes::new());
         assert_eq!(copied, *for_copy, "{volumes:?}");
     }
     for (name, phase, expected) in [
@@ -120,10 +119,7 @@ fn files_that_another_tenant_has_or_that_a_claim_may_bind_get_no_fs_group_and_no
     }
     let by_name =
         Classes::from([("all".into(), Class { provisioner: String::new(), shared_path: Some("subDir") })]);
-    assert_eq!(
-        Sharing::new(&cluster(&[]), "shop").shared_files_in(WhichClaim::Named("data"), &by_name),
-        possible
-    );
+    assert_eq!(Sharing::new(&cluster(&[]), "shop").shared_files_in("data", &by_name), possible);
     let read_only = json!({"persistentVolumeClaim": {"claimName": "data", "readOnly": true}});
     assert_eq!(shared_files(&read_only, &[own, theirs]), None);
 }
