@@ -12,6 +12,7 @@ use crate::{
     model::{
         allocation::VolumeIndex,
         storage::VolumeUpdate,
+        values::FS_GROUP_LABEL,
         volumes::{
             GUARDED_LABEL, LEVELS_ANNOTATION, NAMESPACE_ANNOTATION, RANGES_ANNOTATION, Volume, VolumeMark,
         },
@@ -69,6 +70,11 @@ impl Volumes {
         let action = "mark the volume";
         let stored = merge(action, &self.api, name, &patch).await?;
         check_annotations(action, &patch["metadata"]["annotations"], &stored.metadata)
+    }
+
+    pub async fn set_declines_fs_group(&self, name: &str, declines: bool) -> Result<(), ApiError> {
+        let patch = json!({"metadata": {"annotations": {FS_GROUP_LABEL: declines.then_some("off")}}});
+        merge("annotate the volume", &self.api, name, &patch).await.map(drop)
     }
 
     pub fn follow(&self, metrics: Metrics, on_event: impl Fn(VolumeEvent) + Send + 'static) {

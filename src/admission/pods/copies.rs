@@ -19,7 +19,7 @@ use crate::{
 
 pub async fn review(admission: &PodAdmission, request: &Request) -> Verdict {
     let message = match shared_files(admission, request)? {
-        None => return Ok(Admission::default()),
+        None | Some(SharedFiles::Declined(_)) => return Ok(Admission::default()),
         Some(SharedFiles::Known(claim)) => format!(
             "claim {} has files of another tenant, so it gets no clone and no snapshot; copy your own files with a pod",
             quoted(&claim)

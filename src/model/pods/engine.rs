@@ -37,10 +37,13 @@ pub struct Submission {
     pub shared_files: Option<SharedFiles>,
 }
 
-/// One of a pod's volumes, by its name there, on which an `fsGroup` would take over files that others have too.
+/// One of a pod's volumes, by its name there, whose files an `fsGroup` must not take over.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum SharedFiles {
+    /// Others have them too.
     Known(String),
+    /// The volume's annotation says so.
+    Declined(String),
     /// Its claim is missing or unbound, and could bind such a volume.
     Possible(String),
 }

@@ -122,7 +122,8 @@ impl<'a> Sharing<'a> {
         self.index().of_claim(self.namespace, claim).any(|volume| volume.phase == Phase::Bound)
     }
 
-    /// The first of a pod's volumes on which its `fsGroup` could take over files that are not its tenant's alone.
+    /// The first of a pod's volumes on which its `fsGroup` could take over files that are not its tenant's alone,
+    /// or that are to stay as they are.
     pub fn shared_files_of(self, pod: &'a PodSpec, drivers: &Drivers) -> Option<SharedFiles> {
         let is_at_risk = |volume: &'a Volume| volume.fs_group.is_applied(drivers) && self.is_shared(volume);
         let mut without_volume = Vec::new();
@@ -132,6 +133,12 @@ impl<'a> Sharing<'a> {
             }
             if !claim.is_some_and(|claim| self.is_bound(claim)) {
                 without_volume.push((pod_volume, claim));
+            }
+        }
+        let declines = |volume: &Volume| volume.declines_fs_group && volume.fs_group.is_applied(drivers);
+        for (pod_volume, claim) in pod.writable_claims() {
+            if claim.is_some_and(|claim| self.index().of_claim(self.namespace, claim).any(declines)) {
+                return Some(SharedFiles::Declined(pod_volume.into()));
             }
         }
         let &(first, _) = without_volume.first()?;

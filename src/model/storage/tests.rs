@@ -69,6 +69,20 @@ fn shared_files(source: &Value, volumes: &[Value]) -> Option<SharedFiles> {
 }
 
 #[test]
+fn a_volume_declines_an_fs_group_where_the_kubelet_would_apply_one() {
+    let declining = annotated(local("/disk", "shop/data", "Bound"), "nsalloc.dev/fs-group", "off");
+    let on_nfs =
+        with(declining.clone(), &json!({"spec": {"local": null, "nfs": {"server": "a", "path": "/"}}}));
+    for (volume, is_read_only, is_declined) in
+        [(&declining, false, true), (&declining, true, false), (&on_nfs, false, false)]
+    {
+        let claim = json!({"persistentVolumeClaim": {"claimName": "data", "readOnly": is_read_only}});
+        let expected = is_declined.then(|| SharedFiles::Declined("data".into()));
+        assert_eq!(shared_files(&claim, std::slice::from_ref(volume)), expected);
+    }
+}
+
+#[test]
 fn files_that_another_tenant_has_or_that_a_claim_may_bind_get_no_fs_group_and_no_copy() {
     let (known, possible) =
         (Some(SharedFiles::Known("data".into())), Some(SharedFiles::Possible("data".into())));

@@ -6,7 +6,7 @@ use super::{
     CLASS_ANNOTATION, FsGroupSupport, LEVELS_ANNOTATION, Location, NAMESPACE_ANNOTATION, RANGES_ANNOTATION,
     VolumeMark, drivers::mode_set_at_mount,
 };
-use crate::model::values::Name;
+use crate::model::values::{FS_GROUP_LABEL, Name};
 
 /// The chart has a policy that keeps a volume with this label from being set free.
 pub const GUARDED_LABEL: &str = "nsalloc.dev/guarded";
@@ -46,6 +46,8 @@ pub struct Volume {
     pub class: Box<str>,
     pub location: Location,
     pub fs_group: FsGroupSupport,
+    /// Under `isolate`, a pod gets no `fsGroup` that the kubelet would apply to it.
+    pub declines_fs_group: bool,
     /// The kubelet grants this group to every pod that mounts the volume.
     pub group: Option<i64>,
     /// Its driver gives the top folder this mode at each mount.
@@ -106,6 +108,7 @@ impl From<&PersistentVolume> for Volume {
                 .into(),
             location: Location::of(name, &spec),
             fs_group: FsGroupSupport::from(&spec),
+            declines_fs_group: annotation(FS_GROUP_LABEL).as_deref() == Some("off"),
             group: annotation(GROUP_ANNOTATION).and_then(|group| group.parse().ok()),
             mode_at_mount: spec.csi.as_ref().and_then(mode_set_at_mount),
             is_read_only: is_read_only(&spec),

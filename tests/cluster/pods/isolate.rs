@@ -157,13 +157,14 @@ async fn what_would_reach_another_tenant_is_refused_and_the_namespaces_labels_co
         async |pod: &Value, field: &str| shop.admitted(pod).await["spec"]["securityContext"][field].take();
     assert_eq!(context(&plain, "fsGroupChangePolicy").await, "OnRootMismatch");
     cluster.patch("shop", json!({"labels": {"storage.openshift.io/fsgroup-change-policy": "Always"}})).await;
+    let with_own = with_context(&json!({"fsGroup": OWN}));
     eventually_eq("OpenShift's policy", json!("Always"), async || {
-        context(&plain, "fsGroupChangePolicy").await
+        context(&with_own, "fsGroupChangePolicy").await
     })
     .await;
+    assert_eq!(context(&plain, "fsGroupChangePolicy").await, "OnRootMismatch");
 
     cluster.patch("shop", json!({"labels": {"nsalloc.dev/fs-group": "off"}})).await;
-    let with_own = with_context(&json!({"fsGroup": OWN}));
     eventually_eq("the fsGroup", Value::Null, async || context(&with_own, "fsGroup").await).await;
     assert_eq!(context(&plain, "fsGroup").await, Value::Null);
 

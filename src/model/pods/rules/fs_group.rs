@@ -9,7 +9,7 @@ use crate::model::{
         spec::Place,
     },
     text::{joined, quoted},
-    values::FS_GROUP_LABEL,
+    values::{FS_GROUP_LABEL, FsGroupPolicy},
 };
 
 pub const REASON_ANNOTATION: &str = "nsalloc.dev/no-fs-group";
@@ -37,7 +37,6 @@ pub fn apply(review: &mut Review<'_>) {
             remove_if_off(review);
             tell_of_shared_files(review);
             isolate(review, own.gid.into());
-            fill_change_policy(review);
         }
         Standard::Contain => {
             if let Some(substitute) = review.pod.spec.fs_group().and_then(substitute_for) {
@@ -62,6 +61,10 @@ fn tell_of_shared_files(review: &mut Review<'_>) {
         }
         Some(SharedFiles::Possible(volume)) => {
             format!("volume {} is not bound yet, and could get another tenant's files", quoted(volume))
+        }
+        Some(SharedFiles::Declined(volume)) => {
+            let reason = format!("volume {} has the annotation {FS_GROUP_LABEL}=off", quoted(volume));
+            return review.pod.annotate(REASON_ANNOTATION, &reason);
         }
         None => return review.pod.remove_annotation(REASON_ANNOTATION),
     };
@@ -102,10 +105,18 @@ fn fill_and_check(review: &mut Review<'_>) {
 }
 
 fn isolate(review: &mut Review<'_>, own: i64) {
+    let has_asked = review.pod.spec.fs_group().is_some();
     if foreign_fs_group(review).is_some() {
         review.force(&Place::Pod, &FS_GROUP, own);
     } else if fills(review) {
         review.fill(&Place::Pod, &FS_GROUP, own);
+    }
+    // With `Always`, each start adds group write to every file, and PostgreSQL refuses such a folder.
+    if has_asked {
+        let policy = review.tenant.namespace.fs_group_policy.unwrap_or_default();
+        review.fill(&Place::Pod, &CHANGE_POLICY, policy.name().into());
+    } else if review.pod.spec.fs_group().is_some() {
+        review.force(&Place::Pod, &CHANGE_POLICY, FsGroupPolicy::OnRootMismatch.name().into());
     }
 }
 
@@ -113,12 +124,4 @@ fn isolate(review: &mut Review<'_>, own: i64) {
 pub(super) fn foreign_fs_group(review: &Review<'_>) -> Option<i64> {
     let pod = &review.pod.spec;
     pod.fs_group().filter(|&group| !review.tenant.may_all_have(IdKind::Group, group, pod.containers()))
-}
-
-/// With `Always`, each start adds group write to every file, and PostgreSQL refuses such a folder.
-fn fill_change_policy(review: &mut Review<'_>) {
-    if review.pod.spec.fs_group().is_some() {
-        let policy = review.tenant.namespace.fs_group_policy.unwrap_or_default();
-        review.fill(&Place::Pod, &CHANGE_POLICY, policy.name().into());
-    }
 }

@@ -120,6 +120,16 @@ fn a_pod_can_decline_an_fs_group_but_not_ask_for_one() {
 }
 
 #[test]
+fn an_fs_group_that_is_added_changes_no_mode_whatever_the_pod_says() {
+    for (fs_group, expected) in [(None, "OnRootMismatch"), (Some(999), "Always")] {
+        let context = json!({"fsGroup": fs_group, "fsGroupChangePolicy": "Always"});
+        let (admitted, violations) = admit(&pod(&context, &[("app", json!({}))]));
+        assert_eq!(admitted["spec"]["securityContext"]["fsGroupChangePolicy"], expected);
+        assert_eq!(violations, "");
+    }
+}
+
+#[test]
 fn the_advice_to_root_fits_what_it_mounts() {
     for (source, speaks_of_owners) in [("emptyDir", false), ("persistentVolumeClaim", true)] {
         let mut pod = pod(&json!({}), &[("app", json!({"runAsUser": 0}))]);
