@@ -1,7 +1,7 @@
 //! `nsalloc chown`
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ffi::OsString,
     io::{self, Write},
     path::Path,
@@ -21,9 +21,9 @@ use crate::{
     model::{
         allocation::Holdings,
         pods::Tenant,
-        storage::files::{Handover, TopFolder, TopRule, several_owners},
-        text::{counted, quoted},
-        values::{IdError, IdRange, Ids},
+        storage::files::{Handover, Ownership, TopRule},
+        text::{counted, first_few, quoted},
+        values::{IdError, IdRange},
     },
 };
 
@@ -59,10 +59,7 @@ pub struct Args {
     keep_open: bool,
     /// At the end, give PATH itself exactly this owner, group and mode
     #[arg(long, value_name = "UID:GID:MODE", conflicts_with = "fs_group")]
-    top_folder: Option<TopFolder>,
-    /// For the pod of `adopt`: the identity that `survey` gave the tree
-    #[arg(long, hide = true)]
-    only_if: Option<String>,
+    top_folder: Option<Ownership>,
     #[command(flatten)]
     consent: Consent,
     #[command(flatten)]
@@ -89,7 +86,7 @@ enum TopChange {
 }
 
 impl TopChange {
-    fn new(top: TopFolder, wanted: TopFolder, handover: &Handover) -> Option<Self> {
+    fn new(top: Ownership, wanted: Ownership, handover: &Handover) -> Option<Self> {
         if handover.leaves_to_owner(top.ids.uid) {
             return Some(Self::LeftToOwner { uid: top.ids.uid });
         }
@@ -184,8 +181,8 @@ async fn target<'a>(args: &'a Args, connection: &Connection) -> Result<(&'a Path
 
 fn plan(first_pass: &FirstPass<'_>, handover: &Handover, holdings: &Holdings) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
-    for (&(uid, gid), &files) in &first_pass.by_ids {
-        if let Some((id, other)) = handover.other_tenant(Ids { uid, gid }, holdings) {
+    for (&ids, &files) in &first_pass.by_ids {
+        if let Some((id, other)) = handover.other_tenant(ids, holdings) {
             return Err(format!(
                 "the tree has {} with the ID {id} of namespace {other:?}, so nothing is changed; choose a folder \
                  without them, or name that ID with --from to take them. `nsalloc scan` shows whose files are there",
@@ -193,31 +190,35 @@ fn plan(first_pass: &FirstPass<'_>, handover: &Handover, holdings: &Holdings) ->
             )
             .into());
         }
-        let new = handover.apply(Ids { uid, gid });
-        if new != (Ids { uid, gid }) {
-            rows.push(Row { from: format!("{uid}:{gid}"), to: format!("{}:{}", new.uid, new.gid), files });
+        let new = handover.apply(ids);
+        if new != ids {
+            rows.push(Row { from: ids.to_string(), to: new.to_string(), files });
         }
     }
     rows.sort_by_key(|row| std::cmp::Reverse(row.files));
     Ok(rows)
 }
 
+/// Root is no ordinary owner.
 fn check_owners(first_pass: &FirstPass<'_>, handover: &Handover) -> Result<()> {
-    let all = first_pass.by_ids.keys().map(|&(uid, gid)| Ids { uid, gid });
-    match several_owners(all.filter(|&ids| handover.apply(ids).uid != ids.uid).map(|ids| ids.uid)) {
-        Some(owners) => {
-            Err(format!("the tree {owners}, so nothing is changed; name each that is to change with --from")
-                .into())
-        }
-        None => Ok(()),
+    let changing =
+        first_pass.by_ids.keys().filter(|&&ids| ids.uid != 0 && handover.apply(ids).uid != ids.uid);
+    let owners: BTreeSet<u32> = changing.map(|ids| ids.uid).collect();
+    if owners.len() <= 1 {
+        return Ok(());
     }
+    Err(format!(
+        "the tree has files of the UIDs {}, which would become one owner for good, so nothing is changed; name each \
+         that is to change with --from",
+        first_few(&Vec::from_iter(owners))
+    )
+    .into())
 }
 
 fn other_owners(first_pass: &FirstPass<'_>, handover: &Handover) -> BTreeMap<u32, u64> {
     let mut by_uid = BTreeMap::new();
-    for (&(uid, _), files) in first_pass.by_ids.iter().filter(|&(&(uid, _), _)| handover.leaves_to_owner(uid))
-    {
-        *by_uid.entry(uid).or_default() += files;
+    for (ids, files) in first_pass.by_ids.iter().filter(|(ids, _)| handover.leaves_to_owner(ids.uid)) {
+        *by_uid.entry(ids.uid).or_default() += files;
     }
     by_uid
 }
@@ -225,10 +226,8 @@ fn other_owners(first_pass: &FirstPass<'_>, handover: &Handover) -> BTreeMap<u32
 pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let (path, handover, holdings) = target(&args, connection).await?;
     let tree = walking::open(path)?;
-    if args.only_if.is_some() && args.only_if != Some(tree.identity()?) {
-        return Err("this is not the tree that was read before, so nothing is changed".into());
-    }
-    let mut first_pass = walking::with_progress(&tree, None, || files::first_pass(&tree, &handover))?;
+    let new_ids = |ids| handover.apply(ids);
+    let mut first_pass = walking::with_progress(&tree, None, || files::first_pass(&tree, &new_ids))?;
     let asked = TopRule { fs_group: args.fs_group, keep_open: args.keep_open, exactly: args.top_folder };
     let (top, rule) = (tree.top_folder(), |top| handover.top_folder(top, &asked));
     let proposal = Chown {

@@ -1,4 +1,4 @@
-//! `nsalloc look`, which only the pods of `doctor --probe` run. It prints what its own process sees.
+//! `nsalloc look`, which only the pods of `doctor --probe` and `adopt` run. It prints what its own process sees.
 
 use std::{
     fs,

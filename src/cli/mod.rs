@@ -16,6 +16,8 @@ mod look;
 mod output;
 mod pods;
 mod reassign;
+#[cfg(target_os = "linux")]
+mod renumber;
 mod run;
 #[cfg(target_os = "linux")]
 mod scan;
@@ -95,6 +97,9 @@ enum Command {
     Survey(survey::Args),
     #[cfg(target_os = "linux")]
     #[command(hide = true)]
+    Renumber(renumber::Args),
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
     Look(look::Args),
     /// Run the allocator
     Run(run::Args),
@@ -121,6 +126,8 @@ async fn dispatch(Cli { command, connection }: Cli) -> Result<Outcome> {
         Command::Chown(args) => chown::run(args, &connection).await,
         #[cfg(target_os = "linux")]
         Command::Survey(args) => survey::run(&args),
+        #[cfg(target_os = "linux")]
+        Command::Renumber(args) => renumber::run(&args),
         #[cfg(target_os = "linux")]
         Command::Look(args) => look::run(&args),
         Command::Run(args) => run::run(args, &connection).await,

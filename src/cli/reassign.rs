@@ -23,7 +23,6 @@ use crate::{
         moves::TenantIds,
         text::{counted, quoted},
         values::{IdRange, Namespace},
-        volumes::RANGES_ANNOTATION,
     },
     telemetry::Metrics,
 };
@@ -190,11 +189,7 @@ fn step_for_files(old: &Namespace, new: &Namespace, holdings: &Holdings) -> Opti
     let ids = TenantIds::new(name, &values, holdings)?;
     match old.written.values().range {
         Some(from) if from == ids.range => None,
-        Some(from) if !ids.can_reach(from) => Some(format!(
-            "another namespace has those IDs too, so adopt would refuse. Stop the workloads, and for each volume run \
-             `nsalloc chown {name} FOLDER --from {from}` as root where it is mounted, and then \
-             `kubectl annotate pv VOLUME {RANGES_ANNOTATION}-`"
-        )),
+        Some(from) if !ids.can_reach(from) => Some(format!("run `nsalloc adopt {name} --from {from}` next")),
         _ => Some(format!("run `nsalloc adopt {name}` next")),
     }
 }

@@ -1,4 +1,5 @@
-//! Counts a tree's files by their IDs, and tries whether an owner can be changed there.
+//! Counts a tree's files by their IDs and modes, and tries whether an owner can be changed there. A workload may be
+//! writing to it meanwhile.
 
 use std::{collections::BTreeMap, ffi::CStr, fs, os::fd::AsFd, path::Path};
 
@@ -12,7 +13,7 @@ use super::{
     walk::{Entry, FileStatus, Trouble, Visitor},
 };
 use crate::model::{
-    storage::files::{Survey, VolumeError},
+    storage::files::{Ownership, Survey, VolumeError},
     values::Ids,
 };
 
@@ -23,12 +24,12 @@ const TRIAL_IDS: Ids = Ids { uid: 1, gid: 1 };
 
 pub fn survey(path: &Path) -> Result<Survey, VolumeError> {
     let tree = Tree::open(path).map_err(|error| VolumeError::from(error.cause))?;
-    let error = tree.keeping_its_time(Tree::try_a_change).err();
-    let (Counter(files), gaps) = tree.walk(Counter::default);
+    let error = tree.try_a_change().err();
+    let (Counter { files, lost_and_found }, gaps) = tree.walk(Counter::default);
     if let Some(first) = gaps.errors.examples.first() {
         return Err(error.unwrap_or(VolumeError::Other(format!("{}: {}", first.path, first.detail))));
     }
-    Ok(Survey { identity: tree.identity()?, top_folder: tree.top_folder(), files, error })
+    Ok(Survey { identity: tree.identity()?, top_folder: tree.top_folder(), lost_and_found, files, error })
 }
 
 impl From<Trouble> for VolumeError {
@@ -48,25 +49,18 @@ impl From<Errno> for VolumeError {
 }
 
 impl Tree {
-    /// The same on each mount of one tree. Every disk's top folder has one number, so a time goes with it.
+    /// The same on each mount of one tree. Every disk's top folder has one number, so its time of birth goes with it.
+    /// NFS tells none, and there the server and its path do.
     pub fn identity(&self) -> Result<String, VolumeError> {
-        let status =
-            statx(self.top(), c"", AtFlags::EMPTY_PATH, StatxFlags::BASIC_STATS | StatxFlags::BTIME)?;
-        let knows_birth = StatxFlags::from_bits_retain(status.stx_mask).contains(StatxFlags::BTIME);
-        let time = if knows_birth { status.stx_btime } else { status.stx_mtime };
-        Ok(format!("{}-{}.{}", status.stx_ino, time.tv_sec, time.tv_nsec))
-    }
-
-    /// The identity may rest on that time, and another claim may have the same folder.
-    fn keeping_its_time(&self, work: fn(&Self) -> Result<(), VolumeError>) -> Result<(), VolumeError> {
-        let top = fs::File::from(
-            self.top().try_clone_to_owned().map_err(|error| VolumeError::Other(error.to_string()))?,
-        );
-        let before = top.metadata().and_then(|found| found.modified());
-        let outcome = work(self);
-        // Where this fails, the work has changed nothing either.
-        before.and_then(|time| top.set_modified(time)).ok();
-        outcome
+        let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME | StatxFlags::MNT_ID;
+        let status = statx(self.top(), c"", AtFlags::EMPTY_PATH, wanted)?;
+        if StatxFlags::from_bits_retain(status.stx_mask).contains(StatxFlags::BTIME) {
+            return Ok(format!(
+                "{}-{}.{}",
+                status.stx_ino, status.stx_btime.tv_sec, status.stx_btime.tv_nsec
+            ));
+        }
+        Ok(format!("{}-{}", status.stx_ino, server_of(status.stx_mnt_id).unwrap_or_default()))
     }
 
     /// On a file of its own, since nothing that is there may change yet.
@@ -88,18 +82,37 @@ impl Tree {
     }
 }
 
+/// As `SERVER:PATH`. A device's name would not do, since it may differ from one mount to the next.
+fn server_of(mount: u64) -> Option<String> {
+    let mounts = fs::read_to_string("/proc/self/mountinfo").ok()?;
+    let line = mounts.lines().find(|line| line.starts_with(&format!("{mount} ")))?;
+    let source = line.split_once(" - ")?.1.split(' ').nth(1)?;
+    source.contains(':').then(|| source.into())
+}
+
 #[derive(Default)]
-struct Counter(BTreeMap<Ids, u64>);
+struct Counter {
+    files: BTreeMap<Ownership, u64>,
+    lost_and_found: Option<Ids>,
+}
 
 impl Visitor for Counter {
+    /// The pass that changes files refuses any IDs that this one has missed.
+    const MINDS_CHANGES: bool = false;
+
     fn visit(&mut self, entry: &Entry<'_>) -> Result<(), Trouble> {
-        *self.0.entry(entry.status.file.ids).or_default() += 1;
+        if entry.is_lost_and_found() {
+            self.lost_and_found = Some(entry.status.file.ids);
+        } else if !entry.is_top_folder() {
+            *self.files.entry(Ownership::counted(entry.status.file)).or_default() += 1;
+        }
         Ok(())
     }
 
     fn merge(&mut self, other: Self) {
-        for (ids, count) in other.0 {
-            *self.0.entry(ids).or_default() += count;
+        self.lost_and_found = self.lost_and_found.or(other.lost_and_found);
+        for (file, count) in other.files {
+            *self.files.entry(file).or_default() += count;
         }
     }
 }

@@ -1,5 +1,6 @@
 //! `nsalloc adopt`: one plan and one question, and then each tenant in turn.
 
+mod reading;
 mod rehearsal;
 mod report;
 mod root_pod;
@@ -7,24 +8,28 @@ mod steps;
 mod tenant;
 mod transaction;
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use report::{MoveResult, Moves, TenantMove};
 use steps::Steps;
 use tenant::TenantApi;
+use transaction::Extent;
 
 use super::{
     Outcome, Result,
     connect::{Connection, Pools},
-    output::{Consent, Output, Report, confirm, note},
+    output::{Consent, Output, confirm, note},
 };
 use crate::{
     k8s::{Depth, Namespaces, Part, Reader, RunLock, Workloads},
     model::{
         assess::pods::TenantView,
-        cluster::{Snapshot, Why},
-        moves::{Goal, Move, MoveOptions, Plan, Position, Step},
+        cluster::{Contents, Snapshot, Why},
+        moves::{Goal, Move, MoveOptions, Original, Plan, Position, Step},
         text::quoted,
         values::Ids,
     },
@@ -32,8 +37,8 @@ use crate::{
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "The workloads are down while the files change. A tenant that does not get ready again is moved \
-                  back. If it is interrupted, run it again.\n\n\
+    after_help = "Only the workloads that must are stopped, and the others roll. A tenant that does not get ready \
+                  again is moved back. If it is interrupted, run it again.\n\n\
                   Exit status: 0 if it is done or could be, 1 for an obstacle or if you decline, 2 for an error."
 )]
 pub struct Args {
@@ -49,13 +54,16 @@ pub struct Args {
     /// Give the files back to their former owners, and restore the label
     #[arg(long, conflicts_with_all = ["mode", "keep_open"])]
     undo: bool,
+    /// Take over a copy: files with the IDs of this namespace or range, on the tenant's own volumes, become its own
+    #[arg(long, value_name = "NAMESPACE|RANGE", conflicts_with = "undo")]
+    from: Option<Original>,
     /// After a failure, leave the tenant as it is then
     #[arg(long)]
     no_rollback: bool,
     /// Leave this claim's files as they are. It may be given several times
     #[arg(long, value_name = "CLAIM")]
     skip_claim: Vec<String>,
-    /// Let this claim's several owners become one. It may be given several times
+    /// Let this claim's several owners and groups become one, for good. It may be given several times
     #[arg(long, value_name = "CLAIM")]
     merge_owners: Vec<String>,
     /// With --undo or --mode contain, who gets the tenant's files on this claim. It may be given several times
@@ -64,7 +72,7 @@ pub struct Args {
     /// Leave everyone else's access to the top folder of each volume as it is
     #[arg(long)]
     keep_open: bool,
-    /// How long to wait for pods to stop or start. Re-owning the files takes as long as it takes
+    /// How long to wait for pods to stop, or for the next to get ready. Re-owning the files takes as long as it takes
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = humantime::parse_duration)]
     timeout: Duration,
     #[command(flatten)]
@@ -92,8 +100,14 @@ impl Args {
                     .into(),
             );
         }
+        if goal != Goal::Isolate && self.from.is_some() {
+            return Err(
+                "--from goes with the mode isolate; under contain a copy's files need no new owner".into()
+            );
+        }
         Ok(MoveOptions {
             goal,
+            from: self.from.clone(),
             skipped: self.skip_claim.clone(),
             merged: self.merge_owners.clone(),
             owners: self.owner.iter().cloned().collect(),
@@ -128,26 +142,26 @@ pub async fn run(args: Args, connection: &Connection) -> Result<Outcome> {
     let mut moves =
         Moves { tenants, is_list: args.selector.is_some() || args.names.len() > 1, shows_plans: true };
 
-    let can_move_any = moves.has(MoveResult::Planned);
-    if args.consent.dry_run || !can_move_any {
+    let take_all = async |moves: &mut Moves, extent| {
+        for tenant in moves.tenants.iter_mut().filter(|tenant| tenant.result == MoveResult::Planned) {
+            let outcome = move_alone(tenant, &reader, &options, args.timeout, extent).await;
+            outcome.map_err(|error| blame(&tenant.namespace, &*error))?;
+        }
+        Result::Ok(())
+    };
+    if !args.consent.dry_run && !args.consent.yes {
+        take_all(&mut moves, Extent::Preview).await?;
+    }
+    if args.consent.dry_run || !moves.has(MoveResult::Planned) {
         args.output.print(&moves)?;
         return Ok(Outcome::bad_if(moves.has(MoveResult::Blocked)));
     }
-    if args.consent.yes {
-        moves.write_text(&mut anstream::stderr())?;
-    } else if !confirm(&moves, "Stop the workloads and move?").await? {
+    if !args.consent.yes && !confirm(&moves, "Move?").await? {
         return Ok(Outcome::Bad);
     }
 
-    let mut outcome = Ok(());
-    for tenant in moves.tenants.iter_mut().filter(|tenant| tenant.result == MoveResult::Planned) {
-        outcome = move_alone(tenant, &reader, &options, args.timeout)
-            .await
-            .map_err(|error| blame(&tenant.namespace, &*error));
-        if outcome.is_err() {
-            break;
-        }
-    }
+    let outcome =
+        take_all(&mut moves, if args.consent.yes { Extent::Unasked } else { Extent::Confirmed }).await;
     moves.shows_plans = false;
     args.output.print(&moves)?;
     outcome?;
@@ -164,7 +178,7 @@ async fn plan<'a>(
     reader: &Reader,
     cluster: &'a Snapshot,
     options: &MoveOptions,
-) -> Result<(Move<'a>, Plan)> {
+) -> Result<(Move<'a>, Plan, Contents)> {
     // A move needs these for its pods and its label, and must not stop anything before it knows them.
     if let Err(unread) = &cluster.ledger
         && unread.why != Why::Missing
@@ -175,13 +189,15 @@ async fn plan<'a>(
     cluster.installation.default_mode()?;
     let (namespace, contents) = (cluster.namespace(name)?, reader.contents(name, Depth::Everything).await?);
     let view = TenantView::new(cluster, namespace, &contents, cluster.with_volumes()?)?;
-    let moving = Move::new(cluster, namespace, &view, options)?;
+    let mut moving = Move::new(cluster, namespace, &view, options)?;
     let mut plan = Plan::new(&view, &moving)?;
-    if Position::first(&moving.journal) == Position::Forward(Step::Stop) {
-        let found = rehearsal::rehearse(&Workloads::new(&reader.client, name), &view, &moving, &plan).await?;
+    if Position::first(&moving.journal) == Position::Forward(Step::Read) {
+        let found =
+            rehearsal::rehearse(&Workloads::new(&reader.client, name), &view, &mut moving, &plan).await?;
+        plan = Plan::new(&view, &moving)?;
         plan.obstacles.extend(found);
     }
-    Ok((moving, plan))
+    Ok((moving, plan, contents))
 }
 
 async fn plan_all(
@@ -193,7 +209,7 @@ async fn plan_all(
     let (mut tenants, mut claims) = (Vec::new(), BTreeSet::new());
     for name in names {
         cluster.namespace(name)?;
-        let (moving, plan) =
+        let (moving, plan, _) =
             plan(name, reader, cluster, options).await.map_err(|error| blame(name, &*error))?;
         claims.extend(moving.options.named_claims().map(|(_, claim)| claim.clone()));
         tenants.push(TenantMove::planned(&moving, plan));
@@ -211,15 +227,18 @@ async fn move_alone(
     reader: &Reader,
     options: &MoveOptions,
     timeout: Duration,
+    extent: Extent,
 ) -> Result<()> {
     let namespace =
         Namespaces::new(&reader.client).get(&shown.namespace).await?.ok_or("it does not exist")?;
     let lock = RunLock::for_move(&reader.client, &reader.home, &namespace).await?;
-    let lost =
-        match lock.hold_during(Box::pin(plan_again_and_move(shown, reader, options, timeout)), note).await {
-            Ok(outcome) => return outcome,
-            Err(lost) => lost,
-        };
+    let lost = match lock
+        .hold_during(Box::pin(plan_again_and_move(shown, reader, options, timeout, extent)), note)
+        .await
+    {
+        Ok(outcome) => return outcome,
+        Err(lost) => lost,
+    };
     shown.conclude(MoveResult::Unfinished);
     Err(format!("{lost}\nIts workloads may be stopped. Finish with the same command, or undo with --undo.")
         .into())
@@ -231,9 +250,10 @@ async fn plan_again_and_move(
     reader: &Reader,
     options: &MoveOptions,
     timeout: Duration,
+    extent: Extent,
 ) -> Result<()> {
     let cluster = reader.snapshot(Part::ALL, None).await;
-    let (moving, mut plan) = plan(&shown.namespace, reader, &cluster, options).await?;
+    let (moving, mut plan, contents) = plan(&shown.namespace, reader, &cluster, options).await?;
     let mut obstacles = std::mem::take(&mut plan.obstacles);
     obstacles.extend(plan.claims.iter().filter_map(|claim| claim.check_among(&shown.plan.claims).err()));
     if !obstacles.is_empty() {
@@ -242,5 +262,6 @@ async fn plan_again_and_move(
     }
     let name = &moving.namespace.name;
     let api = TenantApi { reader, name, workloads: Workloads::new(&reader.client, name), timeout };
-    Box::pin(transaction::carry_out(Steps::new(api, moving, plan), shown)).await
+    let steps = Steps { api, moving, plan, contents, nodes: BTreeMap::new(), losses: Vec::new() };
+    Box::pin(transaction::carry_out(steps, extent, shown)).await
 }

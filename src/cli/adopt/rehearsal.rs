@@ -31,10 +31,11 @@ impl Trial {
     }
 }
 
+/// Gives the obstacles. What a quota has no room for goes into the observations of `moving`.
 pub async fn rehearse(
     workloads: &Workloads,
     view: &TenantView<'_>,
-    moving: &Move<'_>,
+    moving: &mut Move<'_>,
     plan: &Plan,
 ) -> Result<Vec<Finding>> {
     let mut obstacles = Vec::from_iter(rehearse_probe(workloads, moving, plan).await?);
@@ -49,15 +50,17 @@ pub async fn rehearse(
     for workload in
         view.contents.stoppable().filter(|workload| workload.usual_scale() != workload.stopped_scale())
     {
-        // nsalloc would answer by the present mode. The plan has the new one's answer.
-        if let Trial::Refused(error) = Trial::of(workloads.try_pod(moving.trial_pod(workload, view)?).await)?
-            && !error.is_from_nsalloc()
-        {
-            let message = format!(
-                "a dry run of its next pod was refused, so it would not start again: {}",
-                error.cause()
-            );
-            obstacles.push(Finding::fault("template-refused", message).on(workload));
+        match Trial::of(workloads.try_pod(moving.trial_pod(workload, view)?).await)? {
+            // nsalloc would answer by the present mode. The plan has the new one's answer.
+            Trial::Refused(error) if !error.is_from_nsalloc() => {
+                let message = format!(
+                    "a dry run of its next pod was refused, so it would not start again: {}",
+                    error.cause()
+                );
+                obstacles.push(Finding::fault("template-refused", message).on(workload));
+            }
+            Trial::OverQuota => drop(moving.observed.over_quota.insert(workload.to_string())),
+            Trial::Refused(_) | Trial::Admitted(_) => {}
         }
     }
     Ok(obstacles)

@@ -12,7 +12,7 @@ use crate::{
     },
     model::{
         assess::Finding,
-        moves::{Move, Plan},
+        moves::{Move, Plan, Restart},
         text::escaped,
         values::PodMode,
     },
@@ -63,25 +63,42 @@ impl TenantMove {
         self.applied = matches!(result, MoveResult::Moved | MoveResult::NothingToDo);
     }
 
-    fn write_plan(&self, out: &mut impl Write) -> io::Result<()> {
+    pub fn write_plan(&self, out: &mut impl Write) -> io::Result<()> {
         let Self { namespace, range, mode, plan, .. } = self;
         writeln!(out, "Namespace {namespace:?}, to the mode {mode}:\n")?;
-        let workloads = plan.workloads.iter().map(|workload| {
+        let workloads = plan.workloads.iter().filter_map(|workload| {
+            let restart = match workload.restart {
+                Restart::Stop => "stops",
+                Restart::Roll => "rolls",
+                Restart::None => return None,
+            };
             let replicas = workload.replicas.map(|count| count.to_string()).unwrap_or_default();
-            [workload.name.clone(), replicas, workload.replaced.join("; ")]
+            Some([
+                workload.name.clone(),
+                replicas,
+                restart.into(),
+                workload.reason.clone().unwrap_or_default(),
+            ])
         });
-        table::write(out, ["TO RESTART", "REPLICAS", "REPLACED"], workloads)?;
-        writeln!(out)?;
+        write_unless_empty(out, ["WORKLOAD", "REPLICAS", "RESTART", "WHY"], workloads.collect())?;
         let claims = plan.claims.iter().map(|claim| {
-            let unnamed = || if mode.gives_own_uid() { range.clone() } else { "as it is".into() };
-            [
-                claim.name.clone(),
-                claim.volume.clone(),
-                claim.owner.map_or_else(unnamed, |ids| format!("{ids}, for the tenant's files")),
-            ]
+            let files = claim.files.map_or("not read".into(), |count| count.to_string());
+            let is_as_it_is = claim.files.is_some() && claim.change.renumbering.is_none();
+            let owner = match claim.owner {
+                _ if is_as_it_is => String::new(),
+                Some(ids) => format!("{ids}, for the tenant's files"),
+                None if mode.gives_own_uid() => range.clone(),
+                None => String::new(),
+            };
+            [claim.name.clone(), claim.volume.clone(), files, owner]
         });
-        table::write(out, ["TO RE-OWN", "VOLUME", "NEW OWNER"], claims)?;
-        writeln!(out)?;
+        write_unless_empty(out, ["CLAIM", "VOLUME", "FILES TO CHANGE", "NEW OWNER"], claims.collect())?;
+        if plan.claims.iter().any(|claim| claim.files.is_none()) {
+            writeln!(
+                out,
+                "Files that have not been read may hold an obstacle, or need a stop of what uses them."
+            )?;
+        }
         for workload in &plan.workloads {
             workload.homes.iter().try_for_each(|home| writeln!(out, "{}: {home}", workload.name))?;
         }
@@ -101,12 +118,31 @@ impl TenantMove {
             MoveResult::Planned => (Style::new(), "is not changed yet".into()),
             MoveResult::Blocked => (Style::new(), "has an obstacle, and is not changed".into()),
             MoveResult::NothingToDo => (GOOD, format!("runs under {mode} already: nothing to do")),
+            MoveResult::Moved if plan.tried().next().is_none() && !plan.not_tried.is_empty() => {
+                (ODD, format!("has the mode {mode}{ids}, but nothing was tried"))
+            }
             MoveResult::Moved => (GOOD, format!("runs under {mode}{ids}")),
             MoveResult::RolledBack => (BAD, "is not moved".into()),
             MoveResult::Unfinished => (BAD, "has a move that is unfinished".into()),
         };
-        writeln!(out, "{style}Namespace {namespace:?} {words}.{style:#}")
+        writeln!(out, "{style}Namespace {namespace:?} {words}.{style:#}")?;
+        for untried in plan.not_tried.iter().filter(|_| *result == MoveResult::Moved) {
+            writeln!(
+                out,
+                "{ODD}not tried:{ODD:#} {} ran no pod; try it with `{}`",
+                untried.name, untried.command
+            )?;
+        }
+        Ok(())
     }
+}
+
+fn write_unless_empty(out: &mut impl Write, headings: [&str; 4], rows: Vec<[String; 4]>) -> io::Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    table::write(out, headings, rows)?;
+    writeln!(out)
 }
 
 pub struct Moves {

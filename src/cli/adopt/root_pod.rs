@@ -2,6 +2,7 @@
 
 use backon::{ConstantBuilder, Retryable};
 use indicatif::ProgressBar;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::sleep;
 
@@ -10,20 +11,23 @@ use crate::{
     cli::Result,
     k8s::ApiError,
     model::{
+        assess::probe::Observation,
         cluster::Workload,
-        moves::{Chown, ClaimPlan, Move, Plan, Task},
-        storage::files::{Survey, VolumeError},
+        moves::{ClaimPlan, Move, Plan, Task},
+        storage::files::{Renumbering, Survey, VolumeError},
         text::escaped,
+        values::Level,
     },
 };
 
 /// A quota counts a pod for a moment after it has gone.
-const QUOTA_TRIES: usize = 60;
+const QUOTA_TRIES: usize = 120;
 
-pub struct Surveyed {
-    pub found: std::result::Result<Survey, VolumeError>,
-    pub node: Option<String>,
-}
+#[derive(Debug, thiserror::Error)]
+#[error("cannot {0}: its node has no room for the pod")]
+pub struct NoRoom(String);
+
+type Reading = std::result::Result<Survey, VolumeError>;
 
 pub struct RootPods<'a> {
     pub api: &'a TenantApi<'a>,
@@ -32,25 +36,48 @@ pub struct RootPods<'a> {
 }
 
 impl RootPods<'_> {
-    pub async fn survey(&self, claim: &ClaimPlan, is_in_use: bool) -> Result<Surveyed> {
+    /// On the node that has `claim` mounted, without mounting it.
+    pub async fn finds_selinux(&self, claim: &ClaimPlan) -> Result<bool> {
+        let (seen, _): (Observation, _) = self.ask(claim, Task::Look, true).await?;
+        Ok(seen.label.parse::<Level>().is_ok())
+    }
+
+    /// With the node on which it was read.
+    pub async fn survey(&self, claim: &ClaimPlan, is_in_use: bool) -> Result<(Reading, Option<String>)> {
         self.api.announce(format_args!("Reading claim {}", claim.name));
-        let pod =
-            self.plan.root_pod(self.moving, claim, Task::Survey, &claim.placement(is_in_use), is_in_use)?;
-        let (ended, log) = self.run(&pod, &format!("read claim {}", claim.name)).await?;
-        let found = serde_json::from_str(&log?)
-            .map_err(|error| format!("cannot read what {ended} found: {error}"))?;
+        let (found, ended): (Reading, _) = self.ask(claim, Task::Survey, is_in_use).await?;
         if let Ok(survey) = &found {
             eprintln!("  {survey}");
         }
-        Ok(Surveyed { found, node: ended.node().map(Into::into) })
+        Ok((found, ended.node().map(Into::into)))
     }
 
-    /// The very tree that was surveyed, on the same node.
-    pub async fn reown(&self, claim: &ClaimPlan, surveyed: &Surveyed, chown: &Chown) -> Result<()> {
+    /// For a `task` whose pod prints its answer.
+    async fn ask<T: DeserializeOwned>(
+        &self,
+        claim: &ClaimPlan,
+        task: Task,
+        is_in_use: bool,
+    ) -> Result<(T, Workload)> {
+        let pod = self.plan.root_pod(self.moving, claim, task, &claim.placement(is_in_use), is_in_use)?;
+        let (ended, log) = self.run(&pod, &format!("read claim {}", claim.name)).await?;
+        let answer = serde_json::from_str(&log?).map_err(|error| {
+            format!(
+                "cannot read what {ended} found: {error}; use the release of nsalloc that the cluster runs"
+            )
+        })?;
+        Ok((answer, ended))
+    }
+
+    /// On the `node` on which it was read.
+    pub async fn renumber(
+        &self,
+        claim: &ClaimPlan,
+        node: Option<&str>,
+        renumbering: Renumbering,
+    ) -> Result<()> {
         self.api.announce(format_args!("Re-owning claim {}", claim.name));
-        let survey = surveyed.found.as_ref().map_err(|cause| format!("claim {} {cause}", claim.name))?;
-        let task = Task::Chown { chown: chown.clone(), identity: survey.identity.clone() };
-        let placement = claim.placement(false).on(surveyed.node.as_deref());
+        let (task, placement) = (Task::Renumber(renumbering), claim.placement(false).on(node));
         let pod = self.plan.root_pod(self.moving, claim, task, &placement, false)?;
         let (_, log) = self.run(&pod, &format!("re-own claim {}", claim.name)).await?;
         log.unwrap_or_else(|error| error.to_string())
@@ -80,11 +107,12 @@ impl RootPods<'_> {
         }
         let outcome = match waited {
             Ok(()) if ended.has_succeeded() => Ok((ended, log)),
-            Ok(()) => Err(format!("cannot {purpose}{}", self.api.explain(&ended).await)),
-            Err(error) => Err(format!("cannot {purpose}: {error}{}", self.api.explain(&ended).await)),
+            Ok(()) if ended.found_no_room() => Err(NoRoom(purpose.into()).into()),
+            Ok(()) => Err(format!("cannot {purpose}{}", self.api.explain(&ended).await).into()),
+            Err(error) => Err(format!("cannot {purpose}: {error}{}", self.api.explain(&ended).await).into()),
         };
         workloads.delete_pod(name).await?;
-        Ok(outcome?)
+        outcome
     }
 
     async fn await_end(&self, name: &str) -> Result<()> {

@@ -1,10 +1,6 @@
 //! Reads and changes one tenant's workloads, waits for them, and says why when it has waited in vain.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    time::Duration,
-};
+use std::{collections::BTreeSet, fmt, time::Duration};
 
 use indicatif::ProgressBar;
 use serde_json::Value;
@@ -15,13 +11,12 @@ use crate::{
     k8s::{Depth, Reader, Workloads},
     model::{
         cluster::{Contents, Workload},
+        moves::{Readiness, Vigil},
         text::escaped,
     },
 };
 
-pub const POLL: Duration = Duration::from_millis(500);
-/// Without a readiness probe, a container is ready for a moment before each crash.
-const STEADY: Duration = Duration::from_secs(10);
+pub const POLL: Duration = Duration::from_millis(250);
 
 pub struct TenantApi<'a> {
     pub reader: &'a Reader,
@@ -56,6 +51,16 @@ impl TenantApi<'_> {
         self.wait("to hold still", changed_meanwhile).await
     }
 
+    /// Those of the workloads that are `chosen`.
+    pub async fn delete_unready_pods(&self, chosen: impl Fn(&Workload) -> bool) -> Result<()> {
+        let contents = self.read().await?;
+        let pods = contents.stoppable().filter(|top| chosen(top)).flat_map(|top| contents.pods_of(top));
+        for pod in pods.filter(|pod| !pod.is_ready()) {
+            self.workloads.delete_pod(pod.name()).await?;
+        }
+        Ok(())
+    }
+
     /// Until `awaited` names nothing.
     pub async fn wait(&self, for_what: &str, awaited: impl AsyncFn() -> Result<Vec<String>>) -> Result<()> {
         let (began, spinner) = (Instant::now(), ProgressBar::new_spinner());
@@ -77,15 +82,14 @@ impl TenantApi<'_> {
         Ok(())
     }
 
-    /// Waits for all the workloads but those that are `excused`.
-    pub async fn await_readiness(&self, excused: &BTreeSet<String>) -> Result<()> {
-        let Err(timeout) = self.await_steady_workloads(excused).await else { return Ok(()) };
-        let (contents, mut message) = (self.read().await?, timeout.to_string());
-        for workload in contents.stoppable().filter(|workload| !excused.contains(&workload.to_string())) {
+    pub async fn await_readiness(&self, awaited: &BTreeSet<String>) -> Result<()> {
+        let Err(failure) = self.await_steady_workloads(awaited).await else { return Ok(()) };
+        let (contents, mut message) = (self.read().await?, failure.to_string());
+        for workload in contents.stoppable().filter(|workload| awaited.contains(&workload.to_string())) {
             let pods = || contents.pods_of(workload);
             match pods().find(|pod| !pod.is_ready()).or_else(|| pods().find(|pod| pod.restarts() > 0)) {
                 Some(pod) => message += &self.explain(pod).await,
-                None if !workload.is_ready() => {
+                None if !workload.is_ready() || workload.has_old_pods(pods()) => {
                     message += &self.explain(contents.maker_of_pods(workload)).await;
                 }
                 None => {}
@@ -94,29 +98,28 @@ impl TenantApi<'_> {
         Err(message.into())
     }
 
-    /// The timeout is for getting ready. The time to stay so comes on top.
-    async fn await_steady_workloads(&self, excused: &BTreeSet<String>) -> Result<()> {
-        let (began, spinner) = (Instant::now(), ProgressBar::new_spinner());
-        let (mut steady_since, mut known_restarts) = (began, BTreeMap::new());
+    /// The timeout is for the next pod to get ready. The time to stay so comes on top.
+    async fn await_steady_workloads(&self, awaited: &BTreeSet<String>) -> Result<()> {
+        let (began, spinner, mut vigil) = (Instant::now(), ProgressBar::new_spinner(), Vigil::default());
+        let mut now = Duration::ZERO;
         loop {
-            let (contents, mut unsteady, mut has_pods) = (self.read().await?, Vec::new(), false);
-            for workload in contents.stoppable().filter(|workload| !excused.contains(&workload.to_string())) {
-                has_pods |= contents.pods_of(workload).next().is_some();
-                let restarts: i64 = contents.pods_of(workload).map(Workload::restarts).sum();
-                let has_restarted = known_restarts
-                    .insert(workload.to_string(), restarts)
-                    .is_some_and(|known| known < restarts);
-                if has_restarted || !workload.is_ready() {
-                    unsteady.push(workload.to_string());
+            match vigil.observe(now, &self.read().await?, awaited) {
+                Readiness::Steady => return Ok(()),
+                Readiness::Awaited(names) if names.is_empty() => {}
+                Readiness::Awaited(names) => {
+                    let for_what = format!("{} to be ready", names.join(", "));
+                    self.go_on_waiting(began + vigil.last_progress, &spinner, &for_what)?;
+                }
+                Readiness::Failed(names) => {
+                    let names = names.join(", ");
+                    return Err(format!(
+                        "no pod has got ready for a minute, and those of {names} keep failing"
+                    )
+                    .into());
                 }
             }
-            if !unsteady.is_empty() {
-                steady_since = Instant::now();
-                self.go_on_waiting(began, &spinner, &format!("{} to be ready", unsteady.join(", ")))?;
-            } else if !has_pods || steady_since.elapsed() >= STEADY {
-                return Ok(());
-            }
             sleep(POLL).await;
+            now = began.elapsed();
         }
     }
 

@@ -7,31 +7,52 @@ use super::{
 use crate::{
     cli::Result,
     model::{
-        moves::{Ending, Move, Next, Position, is_storage_failure},
+        moves::{Ending, Move, Next, Position, Step},
         text::joined,
     },
 };
 
-/// An obstacle goes into `report`, and any other failure is the error.
-pub async fn carry_out(mut steps: Steps<'_>, report: &mut TenantMove) -> Result<()> {
-    match steps.needs_nothing().await {
-        Ok(false) => {}
-        Ok(true) => {
-            report.conclude(MoveResult::NothingToDo);
-            return Ok(());
-        }
-        Err(failure) => return conclude(&steps, Ending::AsItWas, vec![failure], report),
-    }
-    steps.save_journal().await?;
+/// How far a run goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    /// It only reads the claims, for the plan that a person is asked about.
+    Preview,
+    /// That person has said yes.
+    Confirmed,
+    /// Nobody is asked, and it shows the plan before it changes anything.
+    Unasked,
+}
 
+/// An obstacle goes into `report`, and any other failure is the error.
+pub async fn carry_out(mut steps: Steps<'_>, extent: Extent, report: &mut TenantMove) -> Result<()> {
     let (mut position, mut failures) = (Position::first(&steps.moving.journal), Vec::new());
+    let mut has_begun = false;
     let ending = loop {
+        if !has_begun && position != Position::Forward(Step::Read) {
+            has_begun = true;
+            report.plan = steps.plan.clone();
+            if steps.plan.has_nothing_to_do(&steps.moving) {
+                report.conclude(MoveResult::NothingToDo);
+                return Ok(());
+            }
+            match extent {
+                Extent::Preview => return Ok(()),
+                Extent::Confirmed => {}
+                Extent::Unasked => report.write_plan(&mut anstream::stderr())?,
+            }
+        }
         let next = match steps.take(position).await {
             Ok(()) => position.after_success(),
             Err(failure) => {
-                eprintln!("  failed: {failure}");
+                let next = match extent {
+                    Extent::Preview => Next::End(Ending::Untouched),
+                    _ => position.after_failure(&steps.moving.journal, steps.moving.options.no_rollback),
+                };
+                if next != Next::End(Ending::Untouched) {
+                    eprintln!("  failed: {failure}");
+                }
                 failures.push(failure);
-                position.after_failure(&steps.moving.journal, steps.moving.options.no_rollback)
+                next
             }
         };
         match next {
@@ -39,9 +60,10 @@ pub async fn carry_out(mut steps: Steps<'_>, report: &mut TenantMove) -> Result<
             Next::End(ending) => break ending,
         }
     };
-    if ending != Ending::Unfinished {
-        failures.extend(steps.close_journal(ending).await.err().map(Failure::from));
+    if matches!(ending, Ending::Moved | Ending::AsItWas) {
+        failures.extend(steps.close(ending).await.err().map(Failure::from));
     }
+    report.plan = steps.plan.clone();
     conclude(&steps, ending, failures, report)
 }
 
@@ -51,8 +73,8 @@ fn conclude(
     failures: Vec<Failure>,
     report: &mut TenantMove,
 ) -> Result<()> {
-    if let (Ending::AsItWas, [Failure::Obstacles(obstacles)]) = (ending, failures.as_slice())
-        && !obstacles.iter().any(is_storage_failure)
+    if let (Ending::Untouched | Ending::AsItWas, [Failure::Obstacles(obstacles)]) =
+        (ending, failures.as_slice())
     {
         report.block(obstacles.clone());
         return Ok(());
@@ -61,7 +83,7 @@ fn conclude(
         Ending::Moved => {
             (MoveResult::Moved, "Its files and its label are moved, and its workloads are started.".into())
         }
-        Ending::AsItWas => (
+        Ending::Untouched | Ending::AsItWas => (
             MoveResult::RolledBack,
             "It is not moved, and has the label and the replicas that it had.".into(),
         ),

@@ -1,4 +1,4 @@
-//! Gives a tree to a tenant in two passes: one that counts, and one that changes.
+//! Gives a tree's files new owners in two passes: one that counts, and one that changes.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -17,17 +17,15 @@ use super::{
     hard_links::HardLinks,
     walk::{Entry, FileStatus, Inode, Trouble, Visitor},
 };
-use crate::model::{
-    storage::files::{Handover, TopFolder},
-    values::Ids,
-};
+use crate::model::{storage::files::Ownership, values::Ids};
 
-const SET_ID_BITS: u32 = 0o6000;
+/// The IDs that a file gets, by those that it has.
+pub type NewIds<'a> = &'a (dyn Fn(Ids) -> Ids + Sync);
 
 /// What the first pass found.
 pub struct FirstPass<'a> {
     /// How many files have each UID and group.
-    pub by_ids: BTreeMap<(u32, u32), u64>,
+    pub by_ids: BTreeMap<Ids, u64>,
     pub gaps: Gaps,
     hard_links: HardLinks,
     /// A file that has changed since this pass began has this time or a later one.
@@ -35,7 +33,7 @@ pub struct FirstPass<'a> {
     /// When a name last came or went in each folder.
     folder_times: HashMap<Inode, i64>,
     tree: &'a Tree,
-    handover: &'a Handover,
+    new_ids: NewIds<'a>,
 }
 
 /// What the second pass did.
@@ -47,7 +45,7 @@ pub struct Changes {
     pub lost_set_id: FileNotes,
 }
 
-pub fn first_pass<'a>(tree: &'a Tree, handover: &'a Handover) -> FirstPass<'a> {
+pub fn first_pass<'a>(tree: &'a Tree, new_ids: NewIds<'a>) -> FirstPass<'a> {
     let (now, hard_links) = (nanoseconds_now(), Mutex::default());
     let (Counter { by_ids, last_change, folder_times, .. }, gaps) = tree.walk(|| Counter {
         by_ids: BTreeMap::new(),
@@ -57,7 +55,7 @@ pub fn first_pass<'a>(tree: &'a Tree, handover: &'a Handover) -> FirstPass<'a> {
     });
     // The earlier of the two, since a file server's clock may be behind ours, and a file may be dated in the future.
     let began_at = last_change.min(now);
-    FirstPass { by_ids, gaps, hard_links: hard_links.into_inner(), began_at, folder_times, tree, handover }
+    FirstPass { by_ids, gaps, hard_links: hard_links.into_inner(), began_at, folder_times, tree, new_ids }
 }
 
 fn nanoseconds_now() -> i64 {
@@ -84,7 +82,7 @@ impl FirstPass<'_> {
 }
 
 struct Counter<'a> {
-    by_ids: BTreeMap<(u32, u32), u64>,
+    by_ids: BTreeMap<Ids, u64>,
     last_change: i64,
     folder_times: HashMap<Inode, i64>,
     hard_links: &'a Mutex<HardLinks>,
@@ -92,7 +90,7 @@ struct Counter<'a> {
 
 impl Visitor for Counter<'_> {
     fn visit(&mut self, Entry { status, .. }: &Entry<'_>) -> Result<(), Trouble> {
-        *self.by_ids.entry((status.file.ids.uid, status.file.ids.gid)).or_default() += 1;
+        *self.by_ids.entry(status.file.ids).or_default() += 1;
         self.last_change = self.last_change.max(status.changed_at);
         if status.is_folder() {
             self.folder_times.insert(status.inode, status.modified_at);
@@ -129,7 +127,7 @@ impl Visitor for Changer<'_> {
         }
         let _turn = HardLinks::has_several(&entry.status).then(|| self.one_at_a_time.lock());
         let status = FileStatus::read(pin, c"")?;
-        if self.first_pass.handover.apply(status.file.ids) == status.file.ids {
+        if (self.first_pass.new_ids)(status.file.ids) == status.file.ids {
             return Ok(());
         }
         // After the links were counted, so that the one in the tree was among them.
@@ -163,12 +161,12 @@ impl Visitor for Changer<'_> {
 impl Changer<'_> {
     fn change(&mut self, entry: &Entry<'_>, pin: BorrowedFd<'_>) -> Result<(), Trouble> {
         let status = entry.status;
-        let ids = self.first_pass.handover.apply(status.file.ids);
+        let ids = (self.first_pass.new_ids)(status.file.ids);
         if ids == status.file.ids {
             return Ok(());
         }
         // IDs that the first pass did not see were never shown to anybody, and may be another tenant's.
-        if !self.first_pass.by_ids.contains_key(&(status.file.ids.uid, status.file.ids.gid)) {
+        if !self.first_pass.by_ids.contains_key(&status.file.ids) {
             return Err(Trouble::Changed);
         }
         let hard_links = &self.first_pass.hard_links;
@@ -187,7 +185,7 @@ impl Changer<'_> {
         self.changes.changed += 1;
 
         let mode = status.file.mode;
-        if mode & SET_ID_BITS != 0 {
+        if Ownership::from(status.file).has_set_id_bit() {
             let now = FileStatus::read(pin, c"")?.file.mode;
             if now != mode {
                 self.changes.lost_set_id.add(|| (entry.path(), format!("mode {mode:04o} became {now:04o}")));
@@ -207,7 +205,7 @@ fn set_owner(file: BorrowedFd<'_>, Ids { uid, gid }: Ids) -> rustix::io::Result<
 pub struct TopFolderError(Trouble);
 
 /// `rule` gives what the top folder should be, from what it is now.
-pub fn change_top_folder(tree: &Tree, rule: impl Fn(TopFolder) -> TopFolder) -> Result<(), TopFolderError> {
+pub fn change_top_folder(tree: &Tree, rule: impl Fn(Ownership) -> Ownership) -> Result<(), TopFolderError> {
     let change = || {
         let top = FileStatus::read(tree.top(), c"")?.file.into();
         let wanted = rule(top);

@@ -9,7 +9,6 @@ use std::{
 use tempfile::TempDir;
 
 use super::*;
-use crate::model::values::IdRange;
 
 /// What is left to show that the link was removed.
 #[derive(Clone, Copy)]
@@ -60,9 +59,12 @@ impl Visitor for Meddler<'_> {
 struct Scene {
     _both: TempDir,
     tree: Tree,
-    handover: Handover,
     bait: PathBuf,
     secret: PathBuf,
+}
+
+fn next_owner(ids: Ids) -> Ids {
+    Ids { uid: ids.uid + 1, ..ids }
 }
 
 fn owner(path: &Path) -> u32 {
@@ -75,9 +77,7 @@ impl Scene {
         let (top, secret) = (both.path().join("top"), both.path().join("secret"));
         fs::create_dir(&top).unwrap();
         fs::write(&secret, "").unwrap();
-        let tenant = IdRange::between(owner(&secret) + 1, owner(&secret) + 1);
-        let handover = Handover::new(tenant, &[tenant], tenant.first(), &[]);
-        Self { _both: both, tree: Tree::open(&top).unwrap(), handover, bait: top.join("bait"), secret }
+        Self { _both: both, tree: Tree::open(&top).unwrap(), bait: top.join("bait"), secret }
     }
 
     fn errors_after(&self, first_pass: &FirstPass<'_>, meddle: fn(&Path), trace: Trace) -> Vec<String> {
@@ -105,14 +105,14 @@ impl Scene {
 fn a_link_from_before_the_first_pass_is_remembered() {
     let scene = Scene::new();
     fs::hard_link(&scene.secret, &scene.bait).unwrap();
-    scene.assert_that_the_theft_fails(&first_pass(&scene.tree, &scene.handover), Trace::None);
+    scene.assert_that_the_theft_fails(&first_pass(&scene.tree, &next_owner), Trace::None);
 }
 
 #[test]
 fn a_link_from_after_the_first_pass_is_caught_by_any_one_trace() {
     for trace in [Trace::BusyFolder, Trace::TimeOfFile, Trace::EarlierCountOfLinks] {
         let scene = Scene::new();
-        let first_pass = first_pass(&scene.tree, &scene.handover);
+        let first_pass = first_pass(&scene.tree, &next_owner);
         fs::hard_link(&scene.secret, &scene.bait).unwrap();
         scene.assert_that_the_theft_fails(&first_pass, trace);
     }
@@ -123,7 +123,7 @@ fn a_file_that_is_renamed_meanwhile_is_reported_and_a_deleted_one_is_not() {
     let errors_after = |meddle| {
         let scene = Scene::new();
         fs::write(&scene.bait, "").unwrap();
-        scene.errors_after(&first_pass(&scene.tree, &scene.handover), meddle, Trace::BusyFolder)
+        scene.errors_after(&first_pass(&scene.tree, &next_owner), meddle, Trace::BusyFolder)
     };
     let rename: fn(&Path) = |path| fs::rename(path, path.with_extension("old")).unwrap();
     assert_eq!(errors_after(rename), [Trouble::Changed.explain()]);
@@ -136,9 +136,7 @@ fn a_folder_that_is_renamed_meanwhile_is_never_skipped_in_silence() {
     let (here, there) = (scene.bait.with_file_name("here"), scene.bait.with_file_name("there"));
     fs::create_dir(&here).unwrap();
     // Nothing is to change, so that this needs no root.
-    let everyone = IdRange::between(0, u32::MAX);
-    let handover = Handover::new(everyone, &[everyone], 0, &[]);
-    let first_pass = first_pass(&scene.tree, &handover);
+    let first_pass = first_pass(&scene.tree, &|ids| ids);
     assert_eq!(first_pass.apply().1.errors.count, 0);
 
     // Longer than a tick of the clock that older kernels date files by.

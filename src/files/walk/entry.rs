@@ -123,6 +123,16 @@ impl<'a> Entry<'a> {
         Self { folder, name: c"", status, is_reachable, pin: Some(folder), folder_was_quiet: false, trail }
     }
 
+    pub fn is_top_folder(&self) -> bool {
+        self.name.is_empty() && self.trail.parent.is_none()
+    }
+
+    /// The file system's own, which is in the top folder.
+    pub fn is_lost_and_found(&self) -> bool {
+        let is_in_top_folder = self.trail.parent.as_ref().is_some_and(|parent| parent.parent.is_none());
+        self.name.is_empty() && is_in_top_folder && self.trail.name == c"lost+found"
+    }
+
     pub fn path(&self) -> PathBuf {
         path_of(self.trail, self.name)
     }

@@ -20,6 +20,11 @@ impl From<Errno> for Trouble {
 }
 
 impl Trouble {
+    /// Whether a name has come to mean something else since it was listed.
+    pub(super) fn is_a_change(self) -> bool {
+        matches!(self, Self::Changed | Self::System(Errno::LOOP | Errno::NOTDIR | Errno::STALE))
+    }
+
     pub fn explain(self) -> String {
         match self {
             Self::Changed => "it changed meanwhile; stop what writes there, and run again".into(),

@@ -34,7 +34,7 @@ use rustix::{
 };
 
 use crate::model::{
-    storage::files::{File, TopFolder},
+    storage::files::{File, Ownership},
     text::quoted,
 };
 
@@ -52,6 +52,8 @@ pub struct OpenError {
 pub trait Visitor: Send {
     /// Whether each file comes with a [pin](Entry::pin). To change a file by its name could change another.
     const NEEDS_PINS: bool = false;
+    /// Whether it is a gap if a folder is moved or replaced during the walk.
+    const MINDS_CHANGES: bool = true;
 
     fn visit(&mut self, entry: &Entry<'_>) -> Result<(), Trouble>;
     /// A folder in the current one, which is visited in its own turn.
@@ -108,7 +110,7 @@ impl Tree {
     }
 
     /// As it was when the tree was opened.
-    pub fn top_folder(&self) -> TopFolder {
+    pub fn top_folder(&self) -> Ownership {
         self.status.file.into()
     }
 
@@ -239,6 +241,8 @@ impl<V: Visitor> Walk<'_, V> {
     }
 
     fn report(&self, trail: &Trail, name: &CStr, trouble: Trouble) {
-        self.gaps.lock().note(trouble, || path_of(trail, name));
+        if V::MINDS_CHANGES || !trouble.is_a_change() {
+            self.gaps.lock().note(trouble, || path_of(trail, name));
+        }
     }
 }

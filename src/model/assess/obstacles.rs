@@ -67,7 +67,7 @@ pub(super) fn of_workload(view: &TenantView<'_>, top: &Workload, mode: PodMode) 
         || view.contents.pods_of(top).any(|pod| pod.real_ids().values().any(|ids| ids.uid == 0));
     if mode.gives_own_uid() && findings.is_empty() && runs_as_root() {
         let finding = Finding::warning("root-image", "its image runs as root, and may need to").on(top);
-        findings.push(finding.remedy("if it works under any UID, `nsalloc adopt` moves it all the same"));
+        findings.push(finding.remedy("under contain it could stay root; if it works under any UID, `nsalloc adopt` moves it all the same"));
     }
     findings
 }

@@ -8,6 +8,7 @@ mod contents;
 pub mod fixtures;
 mod installation;
 mod node;
+pub mod rollout;
 pub mod stop;
 mod trouble;
 mod unread;

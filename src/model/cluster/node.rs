@@ -1,14 +1,20 @@
-//! What a node has of the features that the modes need, as its status shows it.
+//! What a node has of the features that the modes need, as its status shows it, and which pods it takes.
 
-use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::{
+    api::core::v1 as core,
+    apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement},
+};
 
+use super::{Labels, selects};
 use crate::model::{config::PodSettings, values::PodMode};
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Node {
     pub is_windows: bool,
     has_strict_groups: bool,
     has_user_namespaces: bool,
+    pub(super) labels: Labels,
+    taints: Vec<core::Taint>,
 }
 
 impl From<&core::Node> for Node {
@@ -27,12 +33,14 @@ impl From<&core::Node> for Node {
             is_windows: [labelled_system, system].into_iter().flatten().any(|name| name == "windows"),
             has_strict_groups: strict_groups == Some(true),
             has_user_namespaces: user_namespaces == Some(true),
+            labels: node.metadata.labels.clone().unwrap_or_default(),
+            taints: node.spec.as_ref().and_then(|spec| spec.taints.clone()).unwrap_or_default(),
         }
     }
 }
 
 impl Node {
-    pub fn suits(self, mode: PodMode, settings: &PodSettings) -> bool {
+    pub fn suits(&self, mode: PodMode, settings: &PodSettings) -> bool {
         match mode {
             // Its pods have no UIDs, and need neither feature.
             _ if self.is_windows => true,
@@ -41,4 +49,36 @@ impl Node {
             PodMode::Off | PodMode::Warn | PodMode::Fill | PodMode::Enforce => true,
         }
     }
+
+    /// Whether the scheduler could put `pod` on it, by its `name`, its labels and its taints.
+    pub(super) fn takes(&self, name: &str, pod: &core::PodSpec) -> bool {
+        let affinity = pod.affinity.as_ref().and_then(|all| all.node_affinity.as_ref());
+        let required =
+            affinity.and_then(|all| all.required_during_scheduling_ignored_during_execution.as_ref());
+        let mut barring = self.taints.iter().filter(|taint| taint.effect != "PreferNoSchedule");
+        pod.node_name.as_ref().is_none_or(|own| own == name)
+            && pod.node_selector.iter().flatten().all(|(key, value)| self.labels.get(key) == Some(value))
+            && required
+                .is_none_or(|required| required.node_selector_terms.iter().any(|term| self.meets(term)))
+            && barring
+                .all(|taint| pod.tolerations.iter().flatten().any(|toleration| tolerates(toleration, taint)))
+    }
+
+    fn meets(&self, term: &core::NodeSelectorTerm) -> bool {
+        let requirements = term.match_expressions.iter().flatten().cloned().map(|each| {
+            LabelSelectorRequirement { key: each.key, operator: each.operator, values: each.values }
+        });
+        selects(
+            &LabelSelector { match_expressions: Some(requirements.collect()), match_labels: None },
+            &self.labels,
+        )
+    }
+}
+
+fn tolerates(toleration: &core::Toleration, taint: &core::Taint) -> bool {
+    let covers =
+        |own: &Option<String>, text: &str| own.as_ref().is_none_or(|own| own.is_empty() || own == text);
+    covers(&toleration.key, &taint.key)
+        && covers(&toleration.effect, &taint.effect)
+        && (toleration.operator.as_deref() == Some("Exists") || toleration.value == taint.value)
 }

@@ -52,6 +52,15 @@ impl Workload {
         self.recorded_scale().is_some() && self.scale() == self.stopped_scale()
     }
 
+    /// Whether it keeps no pod running when nothing has stopped it.
+    pub fn is_idle(&self) -> bool {
+        match self.kind {
+            WorkloadKind::CronJob => true,
+            WorkloadKind::DaemonSet => !self.is_stopped_by_adopt() && self.is_ready() && !self.has_pods(),
+            _ => self.usual_scale() == Scale::Replicas(0),
+        }
+    }
+
     /// A pod or a Job would not come back, and whatever controls a workload would undo the stop.
     pub fn can_be_stopped(&self) -> bool {
         !matches!(self.kind, WorkloadKind::Pod | WorkloadKind::Job) && self.controller().is_none()

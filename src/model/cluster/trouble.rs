@@ -10,6 +10,9 @@ use crate::model::{
     text::{escaped, joined},
 };
 
+const STARTING: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+const BACK_OFF: &str = "CrashLoopBackOff";
+
 /// A container that fails, or has failed before.
 pub struct Failure<'a> {
     pub container: &'a str,
@@ -26,6 +29,26 @@ impl Workload {
 
     pub fn restarts(&self) -> i64 {
         self.all_container_statuses().map(|status| i64::from(status.restart_count)).sum()
+    }
+
+    /// Whether one of its containers has ended, and is not running again yet.
+    pub fn is_down(&self) -> bool {
+        let has_ended =
+            |status: &ContainerStatus| status.state.as_ref().is_some_and(|state| state.terminated.is_some());
+        self.all_container_statuses()
+            .any(|status| (has_ended(status) && !status.ready) || awaits(status) == Some(BACK_OFF))
+    }
+
+    /// Whether the kubelet has failed to create one of its containers.
+    pub fn cannot_start(&self) -> bool {
+        self.all_container_statuses()
+            .filter_map(awaits)
+            .any(|reason| reason != BACK_OFF && !STARTING.contains(&reason))
+    }
+
+    /// Whether the node that it was put on has turned it away for its size.
+    pub fn found_no_room(&self) -> bool {
+        self.status.reason.starts_with("OutOf")
     }
 
     /// The first container that is not ready, or else one that has been restarted.
@@ -104,12 +127,14 @@ impl Workload {
     }
 }
 
+fn awaits(status: &ContainerStatus) -> Option<&str> {
+    status.state.as_ref()?.waiting.as_ref()?.reason.as_deref()
+}
+
 fn is_failing(status: &ContainerStatus) -> bool {
     let state = status.state.clone().unwrap_or_default();
     match (state.waiting, state.terminated) {
-        (Some(waiting), _) => {
-            !matches!(waiting.reason.as_deref(), Some("ContainerCreating" | "PodInitializing"))
-        }
+        (Some(_), _) => awaits(status).is_none_or(|reason| !STARTING.contains(&reason)),
         (_, Some(ended)) => ended.exit_code != 0 || status.restart_count > 0,
         (None, None) => !status.ready || status.restart_count > 0,
     }

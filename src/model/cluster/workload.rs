@@ -1,6 +1,6 @@
 //! A pod, or anything that makes pods, by the fields that the commands read.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use k8s_openapi::{
     api::{
@@ -12,7 +12,7 @@ use k8s_openapi::{
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
-use super::Labels;
+use super::{Labels, rollout::Strategy};
 use crate::model::{
     pods::{Claim, Pod, PodSpec},
     volumes::Location,
@@ -84,6 +84,10 @@ pub struct Workload {
 pub(super) struct Spec {
     pub replicas: Option<u64>,
     pub suspend: Option<bool>,
+    pub paused: bool,
+    #[serde(alias = "updateStrategy")]
+    pub strategy: Strategy,
+    min_ready_seconds: u64,
     pod_management_policy: String,
     volume_claim_templates: Vec<Claim>,
     persistent_volume_claim_retention_policy: StatefulSetPersistentVolumeClaimRetentionPolicy,
@@ -117,14 +121,14 @@ pub(super) struct Status {
     pub container_statuses: Vec<ContainerStatus>,
     pub ephemeral_container_statuses: Vec<ContainerStatus>,
     observed_generation: i64,
-    replicas: u64,
+    pub replicas: u64,
     ready_replicas: u64,
-    desired_number_scheduled: u64,
+    pub desired_number_scheduled: u64,
     number_ready: u64,
-    current_number_scheduled: u64,
-    updated_replicas: u64,
-    updated_number_scheduled: u64,
-    update_revision: String,
+    pub current_number_scheduled: u64,
+    pub updated_replicas: u64,
+    pub updated_number_scheduled: u64,
+    pub update_revision: String,
     /// A count of pods, or a list of jobs.
     active: Value,
 }
@@ -314,21 +318,13 @@ impl Workload {
         }
     }
 
-    /// Whether some of its `pods` are from an older template. A restart would replace them with the newest.
-    pub fn is_in_rollout<'a>(&self, mut pods: impl Iterator<Item = &'a Self>) -> bool {
-        let status = &self.status;
-        match self.kind {
-            _ if self.is_stopped_by_adopt() => false,
-            WorkloadKind::Deployment => status.updated_replicas < status.replicas,
-            WorkloadKind::DaemonSet => status.updated_number_scheduled < status.current_number_scheduled,
-            // Its status counts a pod that is being deleted as an old one.
-            WorkloadKind::StatefulSet => pods.any(|pod| {
-                let revision =
-                    pod.metadata.labels.as_ref().and_then(|all| all.get("controller-revision-hash"));
-                revision.is_some_and(|revision| *revision != status.update_revision)
-            }),
-            _ => false,
-        }
+    /// How long its rollout waits after each pod is ready.
+    pub fn min_ready_time(&self) -> Duration {
+        Duration::from_secs(self.spec.min_ready_seconds)
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.metadata.deletion_timestamp.is_some()
     }
 
     pub fn loses_claims_when_stopped(&self) -> bool {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 use super::{Config, document::from_text};
 use crate::model::{
     text::quoted,
-    values::{IdRange, could_be_name},
+    values::{IdRange, Ids, could_be_name},
 };
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -67,10 +67,21 @@ impl Default for Filled {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum IdKind {
     User,
     Group,
+}
+
+impl IdKind {
+    pub const BOTH: [Self; 2] = [Self::User, Self::Group];
+
+    pub fn of(self, ids: Ids) -> u32 {
+        match self {
+            Self::User => ids.uid,
+            Self::Group => ids.gid,
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize, JsonSchema)]

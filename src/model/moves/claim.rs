@@ -6,24 +6,27 @@
 use k8s_openapi::api::core::v1::PersistentVolumeClaim;
 use serde::Serialize;
 
-use super::{Goal, Move, Placement, record::FormerOwner};
+use super::{ClaimChange, Move, Placement, record::FormerOwner};
 use crate::model::{
     assess::{Finding, pods::TenantView, sharing::opens_at_mount},
     cluster::Workload,
-    pods::HIGHEST_MAPPED_ID,
+    config::IdKind,
+    storage::files::Ownership,
     text::quoted,
-    values::{IdRange, IdSet, Ids, PodMode},
+    values::{IdRange, Ids, PodMode},
     volumes::Volume,
 };
 
+pub(super) const FULL_QUOTA: &str = "can be read only after a stop, since a quota is full";
+const FOR_ONE_POD: &str = "can be mounted by only one pod";
+const CHANGES: &str = "has files that change";
+
 /// Who gets a claim's files.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum NewOwner {
     Tenant,
-    /// The one that had them before the tenant, or one that a person has named. It gets only the tenant's own files.
+    /// Those that had them before the tenant, or one that a person has named. They get only the tenant's own files.
     Former(FormerOwner),
-    /// That is an obstacle only if the tenant has files there. The IDs are those that the claim's user asks for.
-    Unknown(Option<Ids>),
 }
 
 #[derive(Debug, Clone, Serialize)]
@@ -35,11 +38,22 @@ pub struct ClaimPlan {
     pub fs_group: Option<u32>,
     /// Who gets the tenant's files, if they are given away.
     pub owner: Option<Ids>,
+    /// How many files below its top folder change. None until it is read.
+    pub files: Option<u64>,
+    #[serde(skip)]
+    pub change: ClaimChange,
+    /// If it cannot be read while it is in use, the reason.
+    #[serde(skip)]
+    pub read_later: Option<&'static str>,
+    /// Also if something keeps them from it.
+    #[serde(skip)]
+    has_files_to_change: bool,
     #[serde(skip)]
     pub(super) facts: ClaimFacts,
 }
 
 #[derive(Debug, Clone)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub(super) struct ClaimFacts {
     pub new_owner: NewOwner,
     /// Those of the claim and of the volume, which tell them from others of the same names.
@@ -50,14 +64,20 @@ pub(super) struct ClaimFacts {
     pub node: Option<String>,
     /// Each node has other files at such a path.
     is_host_path: bool,
-    pub is_for_one_pod: bool,
+    /// Under SELinux, another mount would relabel its files, and lock its pods out.
+    has_another_level: bool,
     pub is_opaque: bool,
     /// If its driver undoes the closing of its top folder.
     pub opens_again: Option<Finding>,
-    /// The IDs that a tenant has had while the volume was its.
-    pub marked: IdSet,
-    /// Its users, if none of them asks for an `fsGroup`.
-    pub users_without_fs_group: Vec<String>,
+    /// The IDs that a tenant has had while the volume was its, and that this one does not have.
+    pub earlier: Vec<IdRange>,
+    /// The names of the workloads that use it.
+    users: Vec<String>,
+    /// The IDs that one of them names.
+    pub asked_for: Option<Ids>,
+    /// Whether `isolate` would give it an `fsGroup` that its users did not have before.
+    gains_fs_group: bool,
+    declines_fs_group: bool,
     /// Its folder on an NFS server.
     pub export: Option<String>,
 }
@@ -97,32 +117,123 @@ impl ClaimPlan {
                 .on_claim(&name)
                 .remedy(format!("run `nsalloc chown` on each node that has them, and {skip}")));
         }
-        let new_owner = choose_owner(&name, &volume.name, user, moving);
-        check_owner(&name, new_owner, &likely_owners(&name, volume, view, moving), moving)?;
-
-        let gets_fs_group = new_owner == NewOwner::Tenant && volume.fs_group.is_applied(view.drivers);
-        let can_decline =
-            users.iter().all(|user| user.can_be_stopped() && user.pod.spec.fs_group().is_none());
+        let new_owner = choose_owner(&name, &volume.name, moving);
+        let is_taken = new_owner == NewOwner::Tenant;
+        let applies_fs_group = volume.fs_group.is_applied(view.drivers);
+        let level = moving.namespace.written.values().level;
+        let has_level = |pod: &Workload| {
+            pod.is_adopt_pod() || level.as_ref().is_some_and(|level| pod.pod.spec.has_level(level))
+        };
+        let is_own = |ids: &IdRange| *ids == moving.ids.range || moving.ids.groups.covers(*ids);
         let facts = ClaimFacts {
-            new_owner,
             uids: [claim.metadata.uid.clone(), Some(volume.uid.to_string())],
             placement: user.map(Placement::of).unwrap_or_default(),
             node: view.contents.node_using(&name).map(Into::into),
             is_host_path: volume.is_host_path,
-            is_for_one_pod: access_modes.iter().any(|mode| mode == "ReadWriteOncePod"),
+            has_another_level: !volume.is_host_path
+                && !volume.location.is_on_nfs()
+                && !view.contents.pods_naming(&name).all(has_level),
             is_opaque: volume.location.is_opaque(),
-            opens_again: opens_at_mount(volume).filter(|_| new_owner == NewOwner::Tenant),
-            marked: volume.ranges().collect(),
-            users_without_fs_group: users.iter().filter(|_| can_decline).map(ToString::to_string).collect(),
+            opens_again: opens_at_mount(volume).filter(|_| is_taken),
+            earlier: volume.ranges().filter(|ids| !is_own(ids)).collect(),
+            users: users.iter().map(ToString::to_string).collect(),
+            asked_for: user.and_then(|user| user.pod.spec.owner_of_files()),
+            gains_fs_group: applies_fs_group && users.iter().all(|user| user.pod.spec.fs_group().is_none()),
+            declines_fs_group: volume.declines_fs_group,
             export: volume.export.as_deref().map(Into::into),
+            new_owner,
         };
-        Ok(Some(Self {
+        let is_for_one_pod = access_modes.iter().any(|mode| mode == "ReadWriteOncePod");
+        let judged = Self {
+            name,
             volume: volume.name.to_string(),
-            fs_group: if gets_fs_group { expected_fs_group(user, view, moving) } else { None },
-            owner: if let NewOwner::Former(owner) = new_owner { Some(owner.ids) } else { None },
+            fs_group: (is_taken && applies_fs_group).then(|| expected_fs_group(user, view, moving)),
+            owner: if let NewOwner::Former(owner) = &facts.new_owner { owner.ids } else { None },
+            files: None,
+            change: ClaimChange::default(),
+            read_later: (is_for_one_pod && facts.node.is_some()).then_some(FOR_ONE_POD),
+            has_files_to_change: moving.journal.has_begun_on(&volume.name),
             facts,
-            name: name.clone(),
-        }))
+        };
+        judged.check_owner(view, moving)?;
+        Ok(Some(judged))
+    }
+
+    /// What can be told of the new owner before the files are read.
+    fn check_owner(&self, view: &TenantView<'_>, moving: &Move<'_>) -> Result<(), Finding> {
+        let NewOwner::Former(former) = &self.facts.new_owner else {
+            let pods = view.contents.naming(&self.name).filter(|user| !user.is_adopt_pod());
+            let uids = pods
+                .flat_map(|pod| pod.pod.spec.uids().chain(pod.real_ids().into_values().map(|ids| ids.uid)));
+            let uids = uids.filter_map(|uid| uid.try_into().ok()).map(IdRange::only);
+            let mut likely = self.facts.earlier.iter().copied().chain(uids);
+            return likely.try_for_each(|ids| moving.check_reach(&self.name, ids));
+        };
+        let back = former.table_back(moving.own);
+        let of_top =
+            former.top_folder.into_iter().flat_map(|top| IdKind::BOTH.map(|kind| (kind, kind.of(top.ids))));
+        let mut all = back.entries().map(|(kind, _, to)| (kind, to)).chain(of_top);
+        let Some((_, id)) =
+            all.find(|&(kind, id)| !moving.ids.can_give_to(kind, id) || moving.is_unmappable(id))
+        else {
+            return Ok(());
+        };
+        let message = format!(
+            "its files would get the ID {id}, which another namespace holds, or which the new mode cannot use"
+        );
+        let remedy = format!("pass --owner {}=UID:GID with other IDs", self.name);
+        Err(Finding::fault("unfit-owner", message).on_claim(&self.name).remedy(remedy))
+    }
+
+    pub(super) fn no_owner(&self) -> Finding {
+        let ids = match self.facts.asked_for {
+            Some(ids) => format!("{ids}, which its workload names"),
+            None => "UID:GID, with the IDs that its image runs as".into(),
+        };
+        let remedy = format!("pass --owner {}={ids}", self.name);
+        Finding::fault("no-owner", "no record says who owned its files").on_claim(&self.name).remedy(remedy)
+    }
+
+    /// Takes in what its pods have found. Gives what an undo could not restore.
+    pub(super) fn add_observations(&mut self, moving: &Move<'_>) -> Result<Vec<Finding>, Finding> {
+        self.read_later = self.read_later.or(moving.observed.read_later.get(&self.name).copied());
+        let Some(reading) = moving.observed.surveys.get(&self.name) else { return Ok(Vec::new()) };
+        let change = moving.change(self, reading);
+        self.has_files_to_change |= !change.as_ref().is_ok_and(|change| change.renumbering.is_none());
+        self.change = change?;
+        self.files = Some(self.change.files);
+        Ok(self.change.losses.clone())
+    }
+
+    /// If no pod may have it during the move.
+    pub(super) fn why_it_must_be_idle(&self) -> Option<&'static str> {
+        self.read_later.or(self.has_files_to_change.then_some(CHANGES))
+    }
+
+    pub(super) fn waits_for_quota(&self) -> bool {
+        self.read_later == Some(FULL_QUOTA)
+    }
+
+    pub(super) fn is_used_by(&self, top: &Workload) -> bool {
+        self.facts.users.contains(&top.to_string())
+    }
+
+    /// The node on which reading it would lock its pods out, if that has SELinux.
+    pub fn node_at_risk(&self) -> Option<&str> {
+        self.facts.node.as_deref().filter(|_| self.facts.has_another_level)
+    }
+
+    /// Whether its program wants `top` closed, which an `fsGroup` would open.
+    pub(super) fn keeps_closed(&self, top: Ownership) -> bool {
+        self.facts.gains_fs_group && top.is_kept_closed()
+    }
+
+    /// Also on the way out of `isolate`, since a rollback leads back there.
+    pub(super) fn is_to_decline_fs_group(&self, moving: &Move<'_>) -> bool {
+        let survey = moving.observed.surveys.get(&self.name).and_then(|reading| reading.as_ref().ok());
+        [moving.mode, moving.destination()].contains(&PodMode::Isolate)
+            && !self.facts.declines_fs_group
+            && survey.is_some_and(|survey| self.keeps_closed(survey.top_folder))
     }
 
     /// It is an obstacle unless `self`, or one just like it, is among `others`.
@@ -205,79 +316,21 @@ fn check_others(
     Ok(())
 }
 
-fn choose_owner(claim: &str, volume: &str, user: Option<&Workload>, moving: &Move<'_>) -> NewOwner {
+fn choose_owner(claim: &str, volume: &str, moving: &Move<'_>) -> NewOwner {
     if moving.destination() == PodMode::Isolate {
         return NewOwner::Tenant;
     }
     let named =
-        moving.options.owners.get(claim).map(|&ids| FormerOwner { ids, top_folder: None, other_files: 0 });
-    match named.or(moving.journal.origin.volumes.get(volume).copied()) {
-        Some(owner) => NewOwner::Former(owner),
-        None if moving.destination().gives_own_uid() => NewOwner::Tenant,
-        None => NewOwner::Unknown(user.and_then(|user| user.pod.spec.owner_of_files())),
+        moving.options.owners.get(claim).map(|&ids| FormerOwner { ids: Some(ids), ..FormerOwner::default() });
+    match named.or_else(|| moving.journal.origin.volumes.get(volume).cloned()) {
+        None if moving.destination().gives_own_uid() && !moving.mode.gives_own_uid() => NewOwner::Tenant,
+        owner => NewOwner::Former(owner.unwrap_or_default()),
     }
 }
 
-/// What can be told of the new owner before the files are read.
-fn check_owner(
-    claim: &str,
-    owner: NewOwner,
-    likely_owners: &[IdRange],
-    moving: &Move<'_>,
-) -> Result<(), Finding> {
-    let is_unmappable =
-        |id: u32| moving.destination() == PodMode::Contain && i64::from(id) > HIGHEST_MAPPED_ID;
-    let obstacle = match owner {
-        NewOwner::Tenant => {
-            likely_owners.iter().find(|&&ids| !moving.ids.can_reach(ids)).map(|&ids| out_of_reach(claim, ids))
-        }
-        NewOwner::Former(FormerOwner { ids, top_folder, .. }) => {
-            let mut all = top_folder.map(|top| top.ids).into_iter().chain([ids]);
-            all.find(|&ids| !moving.ids.can_give_to(ids) || is_unmappable(ids.uid.max(ids.gid))).map(|ids| {
-                let message = format!("its files would get {ids}, which another namespace holds, or which the new mode cannot use");
-                Finding::fault("unfit-owner", message).on_claim(claim).remedy(format!("pass --owner {claim}=UID:GID with other IDs"))
-            })
-        }
-        NewOwner::Unknown(suggested) => {
-            let must_give_away = moving.options.goal == Goal::Undo || is_unmappable(moving.own.uid);
-            let has_written =
-                moving.mode.gives_own_uid() && likely_owners.contains(&IdRange::only(moving.own.uid));
-            (must_give_away && has_written).then(|| no_owner(claim, suggested))
-        }
-    };
-    obstacle.map_or(Ok(()), Err)
-}
-
-pub(super) fn out_of_reach(claim: &str, ids: IdRange) -> Finding {
-    let message = format!("it may have files of {ids}, and another namespace holds such IDs");
-    Finding::fault("out-of-reach", message).on_claim(claim).remedy(format!(
-        "re-own it with `nsalloc chown --from {ids}` where it is mounted, and pass --skip-claim {claim}"
-    ))
-}
-
-pub(super) fn no_owner(claim: &str, suggested: Option<Ids>) -> Finding {
-    let ids = match suggested {
-        Some(ids) => format!("{ids}, which its workload names"),
-        None => "UID:GID, with the IDs that its image runs as".into(),
-    };
-    Finding::fault("no-owner", "no record says who owned its files")
-        .on_claim(claim)
-        .remedy(format!("pass --owner {claim}={ids}"))
-}
-
-/// The UIDs that a claim's files may have, by its volume's mark and by those who use it.
-fn likely_owners(claim: &str, volume: &Volume, view: &TenantView<'_>, moving: &Move<'_>) -> Vec<IdRange> {
-    let users = view.contents.naming(claim).filter(|user| !user.is_adopt_pod());
-    let uids =
-        users.flat_map(|user| user.pod.spec.uids().chain(user.real_ids().into_values().map(|ids| ids.uid)));
-    // A mark also lists the tenant's groups, which are no owners.
-    let marked = volume.ranges().filter(|&ids| !moving.ids.groups.covers(ids));
-    marked.chain(uids.filter_map(|uid| uid.try_into().ok()).map(IdRange::only)).collect()
-}
-
 /// The group that the kubelet will expect on the volume's root.
-fn expected_fs_group(user: Option<&Workload>, view: &TenantView<'_>, moving: &Move<'_>) -> Option<u32> {
-    let Some(user) = user else { return view.tenant.gets_fs_group().then_some(moving.own.gid) };
-    let group = view.judge_next_pod(user, moving.destination()).pod.spec.fs_group()?.try_into().ok()?;
-    Some(if moving.ids.groups.contains(group) { group } else { moving.own.gid })
+fn expected_fs_group(user: Option<&Workload>, view: &TenantView<'_>, moving: &Move<'_>) -> u32 {
+    let asked = user.and_then(|user| view.judge_next_pod(user, moving.destination()).pod.spec.fs_group());
+    let asked = asked.and_then(|group| group.try_into().ok());
+    asked.filter(|&group| moving.ids.groups.contains(group)).unwrap_or(moving.own.gid)
 }

@@ -1,8 +1,9 @@
 //! Moving a running tenant to another mode, with its files, and back.
 //!
-//! `plan` says what would happen and what is in the way, and `advice` which mode that leaves a tenant. `transaction`
-//! gives the order of the steps, and `record` is what outlives a run. Each claim is judged by `claim`, read by a `pod`
-//! that runs as root, and given the change that `owners` derives from that reading.
+//! `plan` says what would happen and what is in the way, and `advice` which mode that leaves a tenant. `restart` picks
+//! the workloads that stop, and `readiness` judges them afterwards. `transaction` gives the order of the steps, and
+//! `record` is what outlives a run. Each claim is judged by `claim`, read by a `pod` that runs as root, and given the
+//! change that `owners` and `take` derive from that reading.
 
 mod advice;
 mod claim;
@@ -12,8 +13,11 @@ mod owners;
 mod patches;
 mod plan;
 mod pod;
+mod readiness;
 mod record;
+mod restart;
 mod room;
+mod take;
 mod tenant;
 #[cfg(test)]
 mod tests;
@@ -21,10 +25,12 @@ mod transaction;
 
 pub use advice::{Advice, advise};
 pub use claim::ClaimPlan;
-pub use options::{Goal, MoveOptions};
-pub use owners::{ClaimChange, is_storage_failure};
-pub use plan::{Plan, pods_to_outwait};
-pub use pod::{Chown, NotAdoptPod, Placement, RootPod, Task};
+pub use options::{Goal, MoveOptions, Original};
+pub use owners::ClaimChange;
+pub use plan::Plan;
+pub use pod::{NotAdoptPod, Placement, RootPod, Task};
+pub use readiness::{Readiness, Vigil};
 pub use record::{Labelling, MoveRecord, RunStage};
+pub use restart::Restart;
 pub use tenant::{Move, TenantIds};
 pub use transaction::{Ending, Next, Position, Step};

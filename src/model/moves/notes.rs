@@ -1,10 +1,14 @@
-//! What else has a say in whether a tenant's pods run, and so should be known before they are stopped.
+//! What a person should know beside the plan: what else has a say in whether a tenant's pods run, and what a move
+//! does not try.
+
+use std::collections::BTreeSet;
 
 use k8s_openapi::api::autoscaling::v1::HorizontalPodAutoscaler;
+use serde::Serialize;
 
 use crate::model::{
     assess::Finding,
-    cluster::{Contents, Workload, selects},
+    cluster::{Contents, Workload, WorkloadKind, selects},
     text::{joined, quoted},
 };
 
@@ -19,12 +23,37 @@ const GITOPS_TOOLS: [(&str, &str, &str); 3] = [
     ("Fleet", "fleetagent", "set `spec.paused: true` on its GitRepo first"),
 ];
 
-pub fn notes(contents: &Contents) -> Vec<Finding> {
+/// A workload that runs no pod during the move, so that nothing shows whether its next one works.
+#[derive(Debug, Clone, Serialize)]
+pub struct Untried {
+    pub name: String,
+    /// The one that tries it.
+    pub command: String,
+}
+
+impl Untried {
+    pub(super) fn of(top: &Workload) -> Option<Self> {
+        let (namespace, name, kind) = (top.namespace(), top.name(), top.kind.name().to_lowercase());
+        let command = match top.kind {
+            WorkloadKind::CronJob => {
+                format!("kubectl create job -n {namespace} --from=cronjob/{name} {name}-trial")
+            }
+            WorkloadKind::DaemonSet => format!("nsalloc explain -n {namespace} {kind}/{name}"),
+            _ => format!("kubectl scale -n {namespace} {kind}/{name} --replicas=1"),
+        };
+        top.is_idle().then(|| Self { name: top.to_string(), command })
+    }
+}
+
+/// `stopped` are the names of the workloads that stop.
+pub fn notes(contents: &Contents, stopped: &BTreeSet<String>) -> Vec<Finding> {
     let mut notes = Vec::new();
     for budget in &contents.budgets {
         let selector = budget.spec.as_ref().and_then(|spec| spec.selector.as_ref());
-        let is_covered =
-            |top: &&Workload| selector.is_some_and(|selector| selects(selector, &top.pod_labels));
+        let is_covered = |top: &&Workload| {
+            stopped.contains(&top.to_string())
+                && selector.is_some_and(|selector| selects(selector, &top.pod_labels))
+        };
         let (name, covered) =
             (budget.metadata.name.clone(), joined(contents.stoppable().filter(is_covered), ", "));
         if !covered.is_empty() {
@@ -41,7 +70,12 @@ pub fn notes(contents: &Contents) -> Vec<Finding> {
             notes.push(note.remedy(format!("{pause}, and commit the label before you resume")));
         }
     }
-    notes.extend(contents.autoscalers.iter().map(of_autoscaler));
+    for autoscaler in &contents.autoscalers {
+        let target = autoscaler.spec.as_ref().map(|spec| &spec.scale_target_ref);
+        if target.is_some_and(|target| stopped.contains(&format!("{}/{}", target.kind, target.name))) {
+            notes.push(of_autoscaler(autoscaler));
+        }
+    }
     notes
 }
 

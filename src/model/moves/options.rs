@@ -1,10 +1,17 @@
 //! What a person asks of `adopt`, and the command that asks it again.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    str::FromStr,
+};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{assess::Finding, values::Ids};
+use crate::model::{
+    assess::Finding,
+    values::{IdError, IdRange, Ids, could_be_name},
+};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -15,10 +22,37 @@ pub enum Goal {
     Undo,
 }
 
+/// Whose IDs a copy's files have.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Original {
+    Namespace(String),
+    Range(IdRange),
+}
+
+impl FromStr for Original {
+    type Err = IdError;
+
+    fn from_str(text: &str) -> Result<Self, IdError> {
+        text.parse()
+            .map(Self::Range)
+            .or_else(|error| could_be_name(text).then(|| Self::Namespace(text.into())).ok_or(error))
+    }
+}
+
+impl fmt::Display for Original {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Namespace(name) => name.fmt(f),
+            Self::Range(range) => range.fmt(f),
+        }
+    }
+}
+
 /// Each list is of claims' names.
 #[derive(Debug, Clone, Default)]
 pub struct MoveOptions {
     pub goal: Goal,
+    pub from: Option<Original>,
     pub skipped: Vec<String>,
     /// Their several owners may become one.
     pub merged: Vec<String>,
@@ -62,6 +96,7 @@ impl MoveOptions {
             Goal::Contain => words.push("--mode contain".into()),
             Goal::Undo => words.push("--undo".into()),
         }
+        words.extend(self.from.iter().map(|original| format!("--from {original}")));
         words.extend(self.skipped.iter().map(|claim| format!("--skip-claim {claim}")));
         words.extend(self.merged.iter().map(|claim| format!("--merge-owners {claim}")));
         words.extend(self.owners.iter().map(|(claim, ids)| format!("--owner {claim}={ids}")));

@@ -9,12 +9,13 @@ use serde_json::{Value, json};
 use crate::model::{
     cluster::{
         Workload, WorkloadKind,
+        rollout::{RESTARTED_ANNOTATION, RESTARTED_AT},
         stop::{BEFORE_ANNOTATION, NOWHERE, Scale},
     },
-    values::{FS_GROUP_LABEL, PodMode},
+    values::FS_GROUP_LABEL,
 };
 
-/// On a workload whose pods decline an `fsGroup` because `adopt` made them.
+/// On a workload whose pods decline an `fsGroup` because a move by an earlier release made them.
 const DECLINED_ANNOTATION: &str = "nsalloc.dev/fs-group-off-by-adopt";
 
 impl Workload {
@@ -25,6 +26,20 @@ impl Workload {
     /// Nothing unless `adopt` has stopped it.
     pub fn start_patch(&self) -> Option<Value> {
         self.recorded_scale().map(|_| self.scale_patch(&self.usual_scale(), None))
+    }
+
+    /// As `kubectl rollout restart` at that `time`. Nothing if it has been sent.
+    pub fn restart_patch(&self, time: &str) -> Option<Value> {
+        let annotations = json!({RESTARTED_ANNOTATION: self.fingerprint()});
+        let metadata = json!({"resourceVersion": self.metadata.resource_version, "annotations": annotations});
+        let patch = json!({"metadata": metadata, "spec": self.annotate_pods(RESTARTED_AT, Some(time))});
+        (self.pod.annotation(RESTARTED_AT) != Some(time)).then_some(patch)
+    }
+
+    /// For one whose restart has ended.
+    pub fn forget_restart_patch(&self) -> Option<Value> {
+        self.annotation(RESTARTED_ANNOTATION)?;
+        Some(json!({"metadata": {"annotations": {RESTARTED_ANNOTATION: null}}}))
     }
 
     /// Takes the fields that `manager` has changed from it. Otherwise a server-side apply that sets one of them, as
@@ -44,34 +59,16 @@ impl Workload {
         (!own.is_empty()).then(|| json!({"metadata": metadata}))
     }
 
-    /// Nothing if its pods decline an `fsGroup` already.
-    pub fn decline_fs_group_patch(&self) -> Option<Value> {
-        let metadata = json!({"annotations": {DECLINED_ANNOTATION: "true"}});
-        self.fs_group_spec(Some("off")).map(|spec| json!({"metadata": metadata, "spec": spec}))
-    }
-
-    /// For one that `adopt` has made decline it: only a mode that keeps tenants apart needs that. The note stays,
-    /// so that a rollback can bring the annotation back.
-    pub fn fs_group_patch_for(&self, mode: PodMode) -> Option<Value> {
+    /// Undoes what such a move did to its template.
+    pub fn accept_fs_group_patch(&self) -> Option<Value> {
         self.annotation(DECLINED_ANNOTATION)?;
-        self.fs_group_spec(mode.keeps_tenants_apart().then_some("off")).map(|spec| json!({"spec": spec}))
+        let metadata = json!({"annotations": {DECLINED_ANNOTATION: null}});
+        Some(json!({"metadata": metadata, "spec": self.annotate_pods(FS_GROUP_LABEL, None)}))
     }
 
-    /// Removes that note, once the pods have lost the annotation for good.
-    pub fn forget_fs_group_patch(&self) -> Option<Value> {
-        self.annotation(DECLINED_ANNOTATION)?;
-        self.fs_group_spec(None)
-            .is_none()
-            .then(|| json!({"metadata": {"annotations": {DECLINED_ANNOTATION: null}}}))
-    }
-
-    /// Nothing if its pods' annotation has that value already.
-    fn fs_group_spec(&self, value: Option<&str>) -> Option<Value> {
-        if self.pod.annotation(FS_GROUP_LABEL) == value {
-            return None;
-        }
-        let spec = json!({"template": {"metadata": {"annotations": {FS_GROUP_LABEL: value}}}});
-        Some(if self.kind == WorkloadKind::CronJob { json!({"jobTemplate": {"spec": spec}}) } else { spec })
+    fn annotate_pods(&self, key: &str, value: Option<&str>) -> Value {
+        let spec = json!({"template": {"metadata": {"annotations": {key: value}}}});
+        if self.kind == WorkloadKind::CronJob { json!({"jobTemplate": {"spec": spec}}) } else { spec }
     }
 
     fn scale_patch(&self, scale: &Scale, record: Option<&str>) -> Value {

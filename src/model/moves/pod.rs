@@ -5,21 +5,22 @@
 //! JSON, so that a field which this build does not know cannot slip through.
 
 use k8s_openapi::api::core::v1::{Affinity, PodSpec, ResourceRequirements};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::TenantIds;
 use crate::model::{
     allocation::Holdings,
     cluster::{ADOPT_POD_PREFIX, Workload, stop::NOWHERE, uninjected},
-    storage::files::{TopFolder, TopRule},
+    storage::{Sharing, files::Renumbering},
     text::quoted,
-    values::{IdRange, Ids, Key, Namespace},
+    values::{IdRange, Key, Namespace},
 };
 
 const VOLUME: &str = "volume";
-const KEEP_OPEN: &str = "--keep-open";
+const LOOK: &str = "look";
 const SURVEY: &str = "survey";
+const RENUMBER: &str = "renumber";
 const MOUNT_PATH: &str = "/volume";
 
 /// They say where and when the pod runs, and give it nothing. The API server and policies set some of them.
@@ -43,16 +44,18 @@ const FREE_IN_CONTAINER: [&str; 2] = ["imagePullPolicy", "resources"];
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum NotAdoptPod {
-    #[error("its arguments are not those of `nsalloc chown` for this namespace")]
+    #[error("its arguments are not those that this release of `nsalloc adopt` gives it")]
     Arguments,
     #[error("its {} is not what `nsalloc adopt` sets", quoted(.0))]
     Field(String),
-    #[error("its --from {0} has IDs of another namespace")]
-    OtherTenant(IdRange),
-    #[error("it would give away files with the IDs {0}, which are not the namespace's own")]
-    NotOwn(IdRange),
-    #[error("it would give files to {0}, and another namespace has one of these IDs")]
-    ToOtherTenant(Ids),
+    #[error(
+        "it would take files with the ID {0} of another namespace, from a volume that is not this one's alone"
+    )]
+    OtherTenant(u32),
+    #[error("it would give away files with the ID {0}, which is not the namespace's own")]
+    NotOwn(u32),
+    #[error("it would give files the ID {0}, which another namespace has")]
+    ToOtherTenant(u32),
 }
 
 /// The fields of a pod's spec that say where it can run.
@@ -86,67 +89,12 @@ impl Placement {
     }
 }
 
-/// The flags of `nsalloc chown --to`.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Chown {
-    pub(super) to: IdRange,
-    pub(super) group: u32,
-    pub(super) from: Vec<IdRange>,
-    pub(super) fs_group: Option<u32>,
-    pub(super) keep_open: bool,
-    pub(super) top_folder: Option<TopFolder>,
-}
-
-impl Chown {
-    pub(super) fn to_owner(Ids { uid, gid }: Ids, from: &[IdRange]) -> Self {
-        Self::new(IdRange::only(uid), gid, from.into())
-    }
-
-    /// It leaves the top folder as it is, but for its owner.
-    pub(super) fn new(to: IdRange, group: u32, from: Vec<IdRange>) -> Self {
-        Self { to, group, from, fs_group: None, keep_open: true, top_folder: None }
-    }
-
-    pub(super) fn top_rule(&self) -> TopRule {
-        TopRule { fs_group: self.fs_group, keep_open: self.keep_open, exactly: self.top_folder }
-    }
-
-    /// It may give the tenant files that no other owns, or give the tenant's own files to IDs that no other has.
-    fn check(&self, ids: &TenantIds<'_>) -> Result<(), NotAdoptPod> {
-        let is_to_tenant = self.to == ids.range;
-        let has_fitting_groups = if is_to_tenant {
-            self.fs_group.into_iter().chain([self.group]).all(|group| ids.groups.contains(group))
-        } else {
-            self.to.size() == 1 && self.fs_group.is_none()
-        };
-        if self.from.is_empty() || !has_fitting_groups {
-            return Err(NotAdoptPod::Arguments);
-        }
-        for &range in &self.from {
-            if !ids.can_reach(range) {
-                return Err(NotAdoptPod::OtherTenant(range));
-            }
-            if !is_to_tenant && !ids.owns(range) {
-                return Err(NotAdoptPod::NotOwn(range));
-            }
-        }
-        let owner = Ids { uid: self.to.first(), gid: self.group };
-        match self.top_folder.map(|top| top.ids).into_iter().chain([owner]).find(|&to| !ids.can_give_to(to)) {
-            Some(to) => Err(NotAdoptPod::ToOtherTenant(to)),
-            None => Ok(()),
-        }
-    }
-}
-
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Task {
+    /// With no volume, to learn whether its node has SELinux.
+    Look,
     Survey,
-    /// Only if the tree is the one that a survey gave this identity.
-    Chown {
-        chown: Chown,
-        identity: String,
-    },
+    Renumber(Renumbering),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -164,6 +112,7 @@ impl RootPod {
         resources: &ResourceRequirements,
     ) -> Value {
         let level = namespace.written.get(Key::Level).map(|level| json!({"level": level}));
+        let (args, has_volume) = (self.args(), self.task != Task::Look);
         let own = json!({
             "restartPolicy": "Never",
             "automountServiceAccountToken": false,
@@ -171,14 +120,14 @@ impl RootPod {
             "securityContext": {
                 "runAsUser": 0, "runAsGroup": 0, "seccompProfile": {"type": "RuntimeDefault"}, "seLinuxOptions": level,
             },
-            "volumes": [{"name": VOLUME, "persistentVolumeClaim": {"claimName": self.claim}}],
+            "volumes": has_volume.then(|| json!([{"name": VOLUME, "persistentVolumeClaim": {"claimName": self.claim}}])),
             "containers": [{
-                "name": if self.task == Task::Survey { SURVEY } else { "chown" },
+                "name": args[0],
                 "image": image,
                 "command": ["/usr/local/bin/nsalloc"],
-                "args": self.args(namespace),
+                "args": args,
                 "resources": resources,
-                "volumeMounts": [{"name": VOLUME, "mountPath": MOUNT_PATH}],
+                "volumeMounts": has_volume.then(|| json!([{"name": VOLUME, "mountPath": MOUNT_PATH}])),
                 "terminationMessagePath": "/dev/termination-log",
                 "terminationMessagePolicy": "FallbackToLogsOnError",
                 "securityContext": {
@@ -194,23 +143,16 @@ impl RootPod {
         json!({"apiVersion": "v1", "kind": "Pod", "metadata": uninjected(ADOPT_POD_PREFIX), "spec": spec})
     }
 
-    fn args(&self, namespace: &Namespace) -> Vec<String> {
-        let Task::Chown { chown, identity } = &self.task else {
-            return vec![SURVEY.into(), MOUNT_PATH.into()];
-        };
-        let mut args = vec!["chown".into(), "--yes".into(), format!("--only-if={identity}")];
-        args.extend([format!("--to={}", chown.to), format!("--group={}", chown.group)]);
-        let values = namespace.written.values();
-        if Some(chown.to) == values.range {
-            let other_groups = values.group_ranges().iter().filter(|&&groups| groups != chown.to);
-            args.extend(other_groups.map(|groups| format!("--keep-group={groups}")));
+    fn args(&self) -> Vec<String> {
+        match &self.task {
+            Task::Look => vec![LOOK.into()],
+            Task::Survey => vec![SURVEY.into(), MOUNT_PATH.into()],
+            Task::Renumber(renumbering) => [RENUMBER, "--", MOUNT_PATH]
+                .map(String::from)
+                .into_iter()
+                .chain(renumbering.to_args())
+                .collect(),
         }
-        args.extend(chown.fs_group.map(|group| format!("--fs-group={group}")));
-        args.extend(chown.keep_open.then(|| KEEP_OPEN.into()));
-        args.extend(chown.top_folder.map(|top| format!("--top-folder={top}")));
-        args.extend(chown.from.iter().map(|range| format!("--from={range}")));
-        args.push(MOUNT_PATH.into());
-        args
     }
 
     /// Whatever this misreads or passes over, the comparison with the rebuilt pod finds.
@@ -219,19 +161,12 @@ impl RootPod {
         let source = spec.volumes.iter().flatten().find_map(|volume| volume.persistent_volume_claim.clone());
         let claim = source.unwrap_or_default().claim_name;
         let args = spec.containers.first()?.args.as_ref()?;
-        if args.first()? == SURVEY {
-            return Some(Self { claim, task: Task::Survey });
-        }
-        let values = |flag: &'static str| args.iter().filter_map(move |arg| arg.strip_prefix(flag));
-        let chown = Chown {
-            to: values("--to=").next()?.parse().ok()?,
-            group: values("--group=").next()?.parse().ok()?,
-            from: values("--from=").filter_map(|range| range.parse().ok()).collect(),
-            fs_group: values("--fs-group=").next().and_then(|group| group.parse().ok()),
-            keep_open: values(KEEP_OPEN).next().is_some(),
-            top_folder: values("--top-folder=").next().and_then(|top| top.parse().ok()),
+        let task = match args.first()?.as_str() {
+            LOOK => Task::Look,
+            SURVEY => Task::Survey,
+            _ => Task::Renumber(Renumbering::from_args(args.get(3..)?).ok()?),
         };
-        Some(Self { claim, task: Task::Chown { chown, identity: values("--only-if=").next()?.into() } })
+        Some(Self { claim, task })
     }
 
     /// Whether `spec` is that of a pod that touches no other tenant's files, and can do nothing else.
@@ -252,16 +187,33 @@ impl RootPod {
             check_same(container, &expected_containers[0], &FREE_IN_CONTAINER)?;
         }
 
-        match pod.task {
-            Task::Survey => Ok(()),
-            Task::Chown { chown, .. } => chown.check(&ids),
-        }
+        let Task::Renumber(renumbering) = &pod.task else { return Ok(()) };
+        check_ids(renumbering, &ids, Sharing::new(holdings, &namespace.name).has_to_itself(&pod.claim))
     }
 
     /// An update may change a running pod's labels or finalizers, and where it runs, but nothing of what it runs.
     pub fn check_update(spec: &Value, before: &Value) -> Result<(), NotAdoptPod> {
         check_same(spec, before, &FREE_IN_POD)
     }
+}
+
+/// No file gets another tenant's ID. And none loses one, unless the volume `is_alone`: such a file is then a copy.
+fn check_ids(renumbering: &Renumbering, ids: &TenantIds<'_>, is_alone: bool) -> Result<(), NotAdoptPod> {
+    for (kind, from, to) in renumbering.entries() {
+        if from != to && !ids.can_give_to(kind, to) {
+            return Err(NotAdoptPod::ToOtherTenant(to));
+        }
+        if is_alone {
+            continue;
+        }
+        if !ids.can_reach(IdRange::only(from)) && !(from == to && ids.has(kind, from)) {
+            return Err(NotAdoptPod::OtherTenant(from));
+        }
+        if from != to && !ids.has(kind, to) && !ids.owns(IdRange::only(from)) {
+            return Err(NotAdoptPod::NotOwn(from));
+        }
+    }
+    Ok(())
 }
 
 fn check_same(found: &Value, expected: &Value, free: &[&str]) -> Result<(), NotAdoptPod> {

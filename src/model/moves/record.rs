@@ -7,11 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Chown, ClaimChange, Goal};
+use super::{ClaimChange, Goal};
 use crate::model::{
     assess::Finding,
     cluster::{Contents, Workload},
-    storage::files::TopFolder,
+    config::IdKind,
+    pods::User,
+    storage::files::{IdTable, Ownership, Renumbering, Survey},
     text::counted,
     values::{IdRange, Ids, PodMode},
 };
@@ -36,23 +38,79 @@ impl Labelling {
 }
 
 /// Whose a volume's files were.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct FormerOwner {
-    pub ids: Ids,
-    /// None for an owner that a person has named.
-    pub top_folder: Option<TopFolder>,
-    /// How many files had other IDs, which cannot be given back.
+    /// Those that became the tenant's own. None if nothing says.
+    pub ids: Option<Ids>,
+    pub top_folder: Option<Ownership>,
+    /// Each other ID, with the one of the tenant's that it became.
+    #[serde(default, skip_serializing_if = "IdTable::is_empty")]
+    pub others: IdTable,
+    /// How many files had other IDs and became the tenant's own all the same. They cannot be given back.
     pub other_files: u64,
 }
 
 impl FormerOwner {
+    /// Each of the tenant's IDs that it has an answer for, with the one that it was.
+    pub(super) fn table_back(&self, own: Ids) -> IdTable {
+        let spares = self.others.entries().filter(|&(kind, _, to)| to != kind.of(own));
+        let mut table: IdTable = spares.map(|(kind, from, to)| (kind, to, from)).collect();
+        if let Some(ids) = self.ids {
+            table.insert(own, ids);
+        }
+        table
+    }
+
     /// What giving a claim's files back to this owner does not restore.
-    pub(super) fn loss(self, claim: &str) -> Option<Finding> {
-        let (files, ids) = (counted(self.other_files, "file"), self.ids);
-        let message =
-            format!("it had {files} with other IDs than {ids}, which cannot be told from the rest any more");
+    pub(super) fn loss(&self, claim: &str) -> Option<Finding> {
+        let files = counted(self.other_files, "file");
+        let rest = self.ids.map_or("the rest".into(), |ids| format!("those of {ids}"));
+        let message = format!("an undo cannot restore the IDs of {files}, which it cannot tell from {rest}");
         (self.other_files > 0).then(|| Finding::note("not-restored", message).on_claim(claim))
+    }
+}
+
+/// What undoes a run's change of a volume.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WayBack {
+    #[serde(default, skip_serializing_if = "IdTable::is_empty")]
+    table: IdTable,
+    /// Release 0.2 stored this in place of a table.
+    #[serde(flatten)]
+    one_owner: Option<OneOwner>,
+    top_folder: Ownership,
+}
+
+/// Every ID in `from` becomes the start of `to`, or `group`.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+struct OneOwner {
+    from: Vec<IdRange>,
+    to: IdRange,
+    group: u32,
+}
+
+impl WayBack {
+    pub(super) fn new(table: IdTable, top_folder: Ownership) -> Self {
+        Self { table, one_owner: None, top_folder }
+    }
+
+    pub(super) fn is_of_one_owner(&self) -> bool {
+        self.one_owner.is_some()
+    }
+
+    /// For the volume as `survey` has found it.
+    pub fn renumbering(&self, survey: &Survey) -> Renumbering {
+        let new_id = |kind: IdKind, id: u32| match &self.one_owner {
+            Some(OneOwner { from, to, group }) => {
+                let changes = from.iter().any(|range| range.contains(id)) && !to.contains(id);
+                changes.then(|| kind.of(Ids { uid: to.first(), gid: *group }))
+            }
+            None => self.table[kind].get(&id).copied(),
+        };
+        let table = survey.all_ids().into_iter().filter_map(|(kind, id)| Some((kind, id, new_id(kind, id)?)));
+        survey.renumbering(table.collect(), self.top_folder)
     }
 }
 
@@ -80,14 +138,23 @@ pub enum RunStage {
 pub struct Run {
     pub goal: Goal,
     range: IdRange,
-    /// None if the tenant was found stopped, with no record of how it was.
+    /// None if it cannot go back: it was found stopped with no record of how it was, or it takes over a copy.
     pub(super) from: Option<Labelling>,
     pub to: Labelling,
     pub stage: RunStage,
     /// The workloads that were not ready before it.
     pub not_awaited: BTreeSet<String>,
     /// The volumes that it has come to, by name, each with what undoes its change, if it needed one.
-    pub volumes: BTreeMap<String, Option<Chown>>,
+    pub volumes: BTreeMap<String, Option<WayBack>>,
+    /// The workloads that it has not stopped.
+    #[serde(default)]
+    pub serving: BTreeSet<String>,
+    /// Whether it has given the namespace another mode, so that a serving workload may have pods of either.
+    #[serde(default)]
+    pub has_relabelled: bool,
+    /// By claim. Only a pod that runs shows the IDs of its image.
+    #[serde(default)]
+    pub(super) users: BTreeMap<String, BTreeSet<User>>,
 }
 
 /// As it is stored.
@@ -129,6 +196,7 @@ impl Journal {
         // One that a run has just stopped looks unready until its controller has seen that.
         let unready = contents.stoppable().filter(|top| !top.is_ready() && !top.is_stopped_by_adopt());
         let not_awaited = unready.map(ToString::to_string).collect();
+        let serving = contents.stoppable().filter(|top| !top.is_stopped_by_adopt());
         let fresh = Run {
             goal,
             range,
@@ -137,6 +205,9 @@ impl Journal {
             stage: RunStage::Unchanged,
             not_awaited,
             volumes: BTreeMap::new(),
+            serving: serving.map(ToString::to_string).collect(),
+            has_relabelled: false,
+            users: BTreeMap::new(),
         };
         let is_resumed = earlier.is_some() || contents.stoppable().any(Workload::is_stopped_by_adopt);
         let run = match earlier {
@@ -145,7 +216,7 @@ impl Journal {
             // Files may have changed. Every step is taken again, and the ways back that were recorded are kept.
             Some(run) if is_half_done => Run { goal, to, stage: RunStage::Changing, ..run },
             // Nothing has changed. Some workloads may be unready only because that run has restarted them.
-            Some(run) => Run { not_awaited: run.not_awaited, ..fresh },
+            Some(run) => Run { goal, from: Some(now), to, ..run },
             // It was found stopped, and its record is lost. Nothing says how its files are.
             None if is_resumed => Run { from: None, stage: RunStage::Changing, ..fresh },
             None => fresh,
@@ -158,6 +229,11 @@ impl Journal {
         self.run.from.filter(|from| from.mode != self.run.to.mode)
     }
 
+    /// Whether its workloads must not be started as they were.
+    pub(super) fn is_half_done(&self) -> bool {
+        self.run.stage != RunStage::Unchanged
+    }
+
     /// Whether some of its files may be changed.
     pub(super) fn has_begun_on(&self, volume: &str) -> bool {
         self.run.volumes.get(volume).is_some_and(Option::is_some)
@@ -166,16 +242,11 @@ impl Journal {
     /// To be stored before the volume is changed.
     pub fn note(&mut self, volume: &str, change: &ClaimChange) {
         self.run.stage = RunStage::Changing;
-        if self.has_begun_on(volume) {
-            return;
+        if !self.has_begun_on(volume) {
+            self.run.volumes.insert(volume.into(), change.way_back.clone());
         }
-        self.run.volumes.insert(volume.into(), change.way_back.clone());
-        let is_first_move = self.run.from.is_some_and(|from| !from.mode.keeps_tenants_apart());
-        if let Some(owner) = change.former_owner
-            && self.run.goal != Goal::Undo
-            && (is_first_move || !self.origin.volumes.contains_key(volume))
-        {
-            self.origin.volumes.insert(volume.into(), owner);
+        if let Some(owner) = &change.former_owner {
+            self.origin.volumes.insert(volume.into(), owner.clone());
         }
     }
 
@@ -191,7 +262,7 @@ impl Journal {
     /// What is kept of a move that has ended well or has been rolled back. None if there is nothing to undo.
     pub fn finished(&self, has_arrived: bool) -> Option<MoveRecord> {
         let is_needed = if has_arrived {
-            self.run.goal != Goal::Undo
+            self.run.goal != Goal::Undo || self.run.to.mode == PodMode::Isolate
         } else {
             self.origin.labelling != self.run.from.unwrap_or(self.run.to) || !self.origin.volumes.is_empty()
         };

@@ -18,6 +18,7 @@ mod spec;
 mod tenant;
 #[cfg(test)]
 mod tests;
+mod users;
 mod violation;
 mod volume;
 
@@ -33,3 +34,4 @@ pub use tenant::{HIGHEST_MAPPED_ID, NoOwnIds, NoValues, Tenant};
 pub use violation::{Rule, Violation};
 
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
+pub use users::User;

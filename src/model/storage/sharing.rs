@@ -122,6 +122,12 @@ impl<'a> Sharing<'a> {
         self.index().of_claim(self.namespace, claim).any(|volume| volume.phase == Phase::Bound)
     }
 
+    /// Whether `claim` is bound, and no other tenant has files on its volume by another.
+    pub fn has_to_itself(self, claim: &'a str) -> bool {
+        self.is_bound(claim)
+            && self.index().of_claim(self.namespace, claim).all(|volume| self.neighbour_on(volume).is_none())
+    }
+
     /// The first of a pod's volumes on which its `fsGroup` could take over files that are not its tenant's alone,
     /// or that are to stay as they are.
     pub fn shared_files_of(self, pod: &'a PodSpec, drivers: &Drivers) -> Option<SharedFiles> {

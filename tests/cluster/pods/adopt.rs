@@ -9,6 +9,8 @@ use crate::{
     volumes::{bind, says},
 };
 
+const OWN: u32 = 1_000_980_000;
+const OTHER: u32 = 1_000_010_000;
 const NAME: &str = "nsalloc-adopt-test";
 const CREATE: &str = "create -n shop --validate=false -o json -f -";
 
@@ -16,8 +18,11 @@ async fn on_any_kubernetes() -> Guarded {
     Guarded::with(&format!("{DEFAULT_CONFIG}pods: {{strictGroups: false}}"), &[], &[], 1).await
 }
 
-fn chown(flags: &str) -> Value {
-    ["chown", "--yes", "--only-if=2-1.1"].into_iter().chain(flags.split(' ')).collect()
+/// The arguments of a pod that gives the files of the UID `from` to `to`.
+fn renumber(path: &str, from: u32, to: u32) -> Value {
+    let table = json!({"uids": {from.to_string(): to}, "gids": {}});
+    let renumbering = json!({"identity": "2-1.1", "table": table, "topFrom": "0:0", "topTo": "0:0:0755"});
+    json!(["renumber", "--", path, renumbering.to_string()])
 }
 
 /// As `adopt` makes it.
@@ -30,9 +35,9 @@ fn adopt_pod() -> Value {
         },
         "volumes": [{"name": "volume", "persistentVolumeClaim": {"claimName": "data"}}],
         "containers": [{
-            "name": "chown", "image": format!("nsalloc:{}", env!("CARGO_PKG_VERSION")),
+            "name": "renumber", "image": format!("nsalloc:{}", env!("CARGO_PKG_VERSION")),
             "command": ["/usr/local/bin/nsalloc"],
-            "args": chown("--to=1000980000/10000 --group=1000980000 --from=0/1000 /volume"),
+            "args": renumber("/volume", 999, OWN),
             "volumeMounts": [{"name": "volume", "mountPath": "/volume"}],
             "terminationMessagePolicy": "FallbackToLogsOnError",
             "securityContext": {
@@ -68,19 +73,14 @@ async fn the_pod_is_admitted_only_as_adopt_makes_it_and_nobody_can_enter_it() {
         ("/spec", "volumes", json!([{"name": "volume", "hostPath": {"path": "/"}}]), "\"volumes\""),
         ("/spec", "hostPID", json!(true), "\"hostPID\""),
     ];
-    let wrong_flags = [
-        ("--to=1000980000/10000 --group=1000980000 --from=0/1 /", "\"args\""),
-        ("--to=1000980000/10000 --group=1000980000 /volume", "its arguments"),
-        ("--to=1000010000/10000 --group=1000980000 --from=0/1 /volume", "its arguments"),
-        ("--to=1000980000/10000 --group=1000980000 --from=1000010000/1 /volume", "IDs of another namespace"),
-        ("--to=999/1 --group=999 --from=0/1000 /volume", "not the namespace's own"),
-        (
-            "--to=1000010000/1 --group=999 --from=1000980000/1 /volume",
-            "another namespace has one of these IDs",
-        ),
+    let wrong_args = [
+        (renumber("/", 0, OWN), "\"args\""),
+        (json!(["chown", "--yes", "--to=1000980000/10000", "--from=0/1", "/volume"]), "its arguments"),
+        (renumber("/volume", OTHER, OWN), "of another namespace"),
+        (renumber("/volume", 0, 999), "not the namespace's own"),
+        (renumber("/volume", OWN, OTHER), "which another namespace has"),
     ];
-    let cases =
-        cases.into_iter().chain(wrong_flags.map(|(flags, cause)| (container, "args", chown(flags), cause)));
+    let cases = cases.into_iter().chain(wrong_args.map(|(args, cause)| (container, "args", args, cause)));
     for (pointer, key, value, cause) in cases {
         let mut changed = adopt_pod();
         changed.pointer_mut(pointer).unwrap()[key] = value;
@@ -96,7 +96,7 @@ async fn the_pod_is_admitted_only_as_adopt_makes_it_and_nobody_can_enter_it() {
     assert_eq!(spec_in(kubectl(&gitops, CREATE, &adopt_pod()).await)["securityContext"]["runAsUser"], 0);
     let as_admin = async |line: String| guarded.kubectl(&line, &Value::Null).await;
     assert_refused(
-        &as_admin(format!("set image -n shop pod/{NAME} chown=busybox")).await,
+        &as_admin(format!("set image -n shop pod/{NAME} renumber=busybox")).await,
         &["\"containers\""],
     );
     assert_refused(&as_admin(format!("debug -n shop {NAME} --image=busybox")).await, &["denied the request"]);
@@ -136,7 +136,11 @@ async fn adopt_changes_nothing_while_something_is_in_its_way() {
     cluster.kubectl("annotate -n shop deployment web argocd.argoproj.io/tracking-id=web", "").await;
     cluster.kubectl("autoscale -n shop deployment web --max=5", "").await;
     let plan = cluster.kubeconfig().nsalloc(&["adopt", "shop", "--dry-run"]).await.success();
-    assert_says(&plan, &["Deployment/web", "shop-data", "argocd app set", "the autoscaler \"web\" leaves"]);
+    assert_says(&plan, &["Deployment/web", "shop-data", "rolls", "not read", "argocd app set"]);
+    cluster.kubectl("rollout pause -n shop deployment/web", "").await;
+    let plan = cluster.kubeconfig().nsalloc(&["adopt", "shop", "--dry-run"]).await.success();
+    assert_says(&plan, &["stops     it is paused", "the autoscaler \"web\" leaves"]);
+    assert_eq!(cluster.kubectl("get pods -n shop -o name", "").await, "");
 
     let exempt = cluster.kubeconfig().nsalloc(&["adopt", "kube-system", "--dry-run"]).await;
     assert_says(&exempt.stdout, &["obstacle: it is exempt from the webhooks"]);

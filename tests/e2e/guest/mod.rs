@@ -1,5 +1,6 @@
 //! NFS and SELinux, on the node that `make e2e-vm` adds. Its pods start slowly, so each test has few.
 
+mod adopt;
 mod levels;
 mod nfs;
 mod probe;
@@ -42,6 +43,18 @@ fn on_guest(claim: &str, commands: &str) -> Value {
     pod["spec"]["terminationGracePeriodSeconds"] = 1.into();
     pod["spec"]["automountServiceAccountToken"] = false.into();
     pod
+}
+
+/// It is called `app`, and runs as 999.
+fn deployment_on_guest(claim: &str, commands: &str) -> Value {
+    let mut spec = on_guest(claim, "")["spec"].take();
+    spec["containers"][0]["command"][2] = commands.into();
+    spec["restartPolicy"] = "Always".into();
+    spec["securityContext"] = json!({"runAsUser": 999, "runAsGroup": 999});
+    json!({
+        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "app"},
+        "spec": {"selector": {"matchLabels": {"app": "app"}}, "template": {"metadata": {"labels": {"app": "app"}}, "spec": spec}},
+    })
 }
 
 impl Node {

@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use serde_json::json;
 use testbed::{Page, Values, eventually};
 
-use super::{in_guest, on_guest, shell};
+use super::{deployment_on_guest, in_guest, on_guest, shell};
 use crate::{node::Node, pods::Source, running::adopt::adopt};
 
 pub(super) async fn export(name: &str, option: &str) -> PathBuf {
@@ -139,22 +138,13 @@ async fn adopt_leaves_a_tenant_running_where_root_is_squashed_and_its_steps_fini
     in_guest("cd /srv/legacy; echo kept >secret; chmod 600 secret; chmod 700 .; chown -R 999:999 .").await;
     node.create("legacy").await;
     node.claim_volume("legacy", "data", Source::Nfs, &share).await;
-    let mut pod = on_guest("data", "sleep 86400");
-    pod["metadata"] = json!({"labels": {"app": "app"}});
-    pod["spec"]["restartPolicy"] = "Always".into();
-    pod["spec"]["securityContext"] = json!({"runAsUser": 999, "runAsGroup": 999});
-    let template = json!({"metadata": pod["metadata"], "spec": pod["spec"]});
-    let app = json!({
-        "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "app"},
-        "spec": {"selector": {"matchLabels": {"app": "app"}}, "template": template},
-    });
-    node.kubectl("create -n legacy -f -", &app.to_string()).await;
+    node.kubectl("create -n legacy -f -", &deployment_on_guest("data", "sleep 86400").to_string()).await;
     node.kubectl("rollout status -n legacy deployment/app", "").await;
     let reading = async || node.exec("legacy", "deployment/app", "id -u; cat /data/secret").await;
 
     let failed = adopt(node, &["legacy"]).await;
-    assert_eq!((failed.code, reading().await), (Some(2), "999\nkept\n".into()), "{failed:?}");
-    let message = failed.stderr.split_once("error: ").unwrap().1;
+    assert_eq!((failed.code, reading().await), (Some(1), "999\nkept\n".into()), "{failed:?}");
+    let message = failed.stdout.split_once("obstacle: ").unwrap().1;
     let commands: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
     let [stop, chown, finish] = commands[..] else { panic!("{message}") };
     let run = async |command: &str| {

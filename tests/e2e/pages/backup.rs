@@ -1,16 +1,13 @@
-//! `docs/tasks/backup.md`
+//! `docs/tasks/backup.md`. Its restores under other IDs need a node, and are with the tests of `adopt`.
 
 use std::fs;
 
-use serde_json::json;
-use testbed::{Cluster, DEFAULT_CONFIG, Page, Values};
+use testbed::{Cluster, DEFAULT_CONFIG, Page};
 
 use super::{assert_owns, bind_volume, write_files};
 
-const TENANTS: u32 = 30;
-
 #[tokio::test]
-async fn its_commands_bring_back_a_tenant_a_copy_and_a_whole_cluster() {
+async fn its_commands_bring_back_a_tenant() {
     let cluster = &Cluster::installed(DEFAULT_CONFIG).await;
     let mut service = cluster.enable_webhooks(&[]).await;
     let _replica = service.run(cluster, &[]).await;
@@ -37,30 +34,6 @@ async fn its_commands_bring_back_a_tenant_a_copy_and_a_whole_cluster() {
             "",
         )
         .await;
-    page.run_until("Restore a whole cluster").await;
+    page.run_until("Restore a copy under another name").await;
     assert_eq!(cluster.values("shop").await, shop);
-    assert_eq!(cluster.values("shop-copy").await, Values::block(7));
-    assert_owns(&share.join("shop-copy"), &Values::block(7));
-
-    cluster.create_many("living", TENANTS as usize).await;
-    let mut items = Vec::new();
-    for offset in 0..TENANTS {
-        let (name, values) = (format!("restored-{offset}"), Values::block(offset));
-        write_files(&share.join("restored").join(&name), &values);
-        let metadata = json!({
-            "name": name, "resourceVersion": "7", "labels": {"nsalloc.dev/pods": "isolate"},
-            "annotations": values.annotations(),
-        });
-        items.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}));
-    }
-    fs::write(
-        home.join("tenants.yaml"),
-        json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string(),
-    )
-    .unwrap();
-    page.run_to_end().await;
-    for name in (0..TENANTS).map(|offset| format!("restored-{offset}")) {
-        assert_owns(&share.join("restored").join(&name), &cluster.values(&name).await);
-    }
-    cluster.kubeconfig().nsalloc(&["audit"]).await.success();
 }

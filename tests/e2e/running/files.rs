@@ -92,17 +92,24 @@ async fn chown_keeps_what_it_is_told_to_and_says_so() {
 }
 
 #[tokio::test]
-async fn the_pod_of_adopt_changes_only_the_tree_that_was_read() {
+async fn the_pod_of_adopt_changes_only_the_tree_that_was_read_and_the_owners_that_it_had() {
     let node = &Node::shared().await;
-    let [read, other] = ["read", "swapped"].map(|name| prepare(name, "touch file"));
+    let [read, other] = ["read", "swapped"].map(|name| prepare(name, "touch file; mkdir lost+found"));
     let survey = node.kubeconfig().nsalloc(&["survey", read.to_str().unwrap()]).await.success();
     let survey = &serde_json::from_str::<Value>(&survey).unwrap()["Ok"];
-    assert_eq!((&survey["files"], &survey["hindrance"]), (&json!({"0:0": 2}), &Value::Null));
-    let only_if = format!("--only-if={}", survey["identity"].as_str().unwrap());
-    for (tree, status, owner) in [(other, 2, 0), (read, 0, OWN)] {
-        let (finished, _) = node.on_tree(&[&TO_OWN[..], &[&only_if]].concat(), &tree).await;
-        assert_eq!((finished.code, ids(&tree.join("file")).0), (Some(status), owner));
-    }
+    assert_eq!((&survey["files"], &survey["error"]), (&json!({"0:0:0600": 1}), &Value::Null));
+    let table = json!({"uids": {"0": OWN}, "gids": {"0": OWN}});
+    let renumbering =
+        json!({"identity": survey["identity"], "table": table, "topFrom": "0:0", "topTo": "1:1:0700"});
+    let outcome = async |tree: &Path| {
+        let args = ["renumber", tree.to_str().unwrap(), &renumbering.to_string()];
+        (node.kubeconfig().nsalloc(&args).await.code, ids(&tree.join("file")).0, ids(tree).0)
+    };
+    assert_eq!(outcome(&other).await, (Some(2), 0, 0));
+    prepare("read", "touch later; chown 33 later");
+    assert_eq!(outcome(&read).await, (Some(2), 0, 0));
+    prepare("read", "chown 0 later");
+    assert_eq!(outcome(&read).await, (Some(0), OWN, 1));
 }
 
 #[tokio::test]

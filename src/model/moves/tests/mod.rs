@@ -1,6 +1,8 @@
 mod advice;
 mod owners;
 mod plan;
+mod readiness;
+mod restart;
 mod transaction;
 
 use serde_json::{Value, json};
@@ -107,6 +109,13 @@ impl Shop {
 
     fn plan(&self) -> Plan {
         let (view, moving) = self.open();
+        Plan::new(&view, &moving).unwrap()
+    }
+
+    /// Once its claim has been read.
+    fn plan_with(&self, found: Result<Survey, VolumeError>) -> Plan {
+        let (view, mut moving) = self.open();
+        moving.observed.surveys.insert("data".into(), found);
         Plan::new(&view, &moving).unwrap()
     }
 

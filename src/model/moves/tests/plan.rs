@@ -66,7 +66,7 @@ fn each_obstacle_has_its_remedy() {
         (vec![in_spec(of_operator, json!({"replicas": 0}))], "", ""),
         (vec![in_spec(set(), deleting)], "deletes-claims", "whenScaled to Retain"),
         (vec![run_as(0)], "run-as-user", "Deployment/db: pod: runAsUser is 0"),
-        (vec![run_as(7001)], "out-of-reach", "`nsalloc chown --from 7001/1`"),
+        (vec![run_as(7001)], "out-of-reach", "files of 7001/1"),
         (vec![volume("blog", "Bound", &local("/data"))], "shared-files", "--skip-claim data"),
         (vec![workload("StatefulSet", &private_ids)], "user-namespace", "volume \"rows\" outlives the pod"),
         // What only a running pod shows counts too, but for its ephemeral containers, which would not come back.
@@ -76,7 +76,7 @@ fn each_obstacle_has_its_remedy() {
             "run-as-user",
             "container \"mesh-init\"",
         ),
-        (vec![deployment(), of_image], "out-of-reach", "`nsalloc chown --from 7002/1`"),
+        (vec![deployment(), of_image], "out-of-reach", "files of 7002/1"),
         (
             vec![deployment(), in_spec(pod_of("Deployment"), json!({"nodeName": "old"})), node("old", false)],
             "unfit-node",
@@ -276,18 +276,17 @@ fn a_pod_that_ran_out_of_memory_says_so() {
 }
 
 #[test]
-fn pods_decline_an_fs_group_again_when_an_undo_is_rolled_back() {
-    let mut set = workload("StatefulSet", &json!({"template": template()}));
-    let mut apply = |patch_for: &dyn Fn(&Workload) -> Option<Value>| {
-        set = with(set.clone(), &patch_for(&read(&set)).unwrap_or(json!({})));
-        set.to_string().matches("nsalloc.dev/").count()
-    };
-    assert_eq!(apply(&Workload::decline_fs_group_patch), 2);
-    assert_eq!(apply(&|set| set.fs_group_patch_for(PodMode::Off)), 1);
-    assert_eq!(apply(&|set| set.fs_group_patch_for(PodMode::Isolate)), 2);
-    assert_eq!(apply(&Workload::forget_fs_group_patch), 2);
-    apply(&|set| set.fs_group_patch_for(PodMode::Off));
-    assert_eq!(apply(&Workload::forget_fs_group_patch), 0);
+fn an_undo_removes_the_annotation_that_release_0_2_gave_a_template() {
+    let plain = workload("StatefulSet", &json!({"template": template()}));
+    let declining = with(
+        plain.clone(),
+        &json!({"spec": {"template": {"metadata": {"annotations": {"nsalloc.dev/fs-group": "off"}}}}}),
+    );
+    assert_eq!(read(&declining).accept_fs_group_patch(), None);
+    let by_adopt =
+        with(declining, &json!({"metadata": {"annotations": {"nsalloc.dev/fs-group-off-by-adopt": "true"}}}));
+    let undone = with(by_adopt.clone(), &read(&by_adopt).accept_fs_group_patch().unwrap());
+    assert!(!undone.to_string().contains("nsalloc"), "{undone}");
 }
 
 #[test]

@@ -11,6 +11,8 @@ struct World {
     /// None while they are half changed.
     has_new_files: Option<bool>,
     has_new_label: bool,
+    /// Of a workload that is never stopped. None while it may have pods of either mode.
+    serves_new_mode: Option<bool>,
     record: Option<MoveRecord>,
 }
 
@@ -45,13 +47,23 @@ impl World {
                 }
             }
             Step::Label => {
-                then(&|world, _| world.has_new_label = is_to_new);
+                let is_another = is_to_new != self.has_new_label;
+                then(&|_, journal| journal.run.has_relabelled |= is_another);
+                then(&|world, _| {
+                    world.has_new_label = is_to_new;
+                    world.serves_new_mode = world.serves_new_mode.filter(|_| !is_another);
+                });
                 if is_forward {
                     then(&|_, journal| journal.run.stage = RunStage::Labelled);
                 }
             }
-            Step::Start => then(&|world, _| world.is_stopped = false),
-            Step::Read | Step::Await => {}
+            Step::Start => {
+                then(&|world, _| world.is_stopped = false);
+                if journal.rolls_at(position) {
+                    then(&|world, _| world.serves_new_mode = Some(world.has_new_label));
+                }
+            }
+            Step::Read | Step::ReadRest | Step::Await => {}
         }
         states
     }
@@ -72,6 +84,7 @@ fn explore(world: &World, journal: &Journal, position: Position, no_rollback: bo
         match next {
             Next::Take(position) => explore(world, journal, position, no_rollback, left),
             Next::End(Ending::Unfinished) => {}
+            Next::End(Ending::Untouched) => assert!(!world.is_stopped && !journal.is_resumed),
             Next::End(ending) => {
                 let expected =
                     if ending == Ending::Moved { journal.run.to } else { journal.run.from.unwrap() };
@@ -79,6 +92,7 @@ fn explore(world: &World, journal: &Journal, position: Position, no_rollback: bo
                     !world.is_stopped && world.has_new_label == expected.mode.is_on(),
                     "{ending:?} is {world:?}"
                 );
+                assert_eq!(world.serves_new_mode, Some(world.has_new_label), "{ending:?} is {world:?}");
                 left.push(World { record: journal.finished(ending == Ending::Moved), ..world.clone() });
             }
         }
@@ -86,8 +100,9 @@ fn explore(world: &World, journal: &Journal, position: Position, no_rollback: bo
 }
 
 #[test]
-fn a_tenant_runs_only_while_its_files_and_its_label_agree() {
-    let mut worlds = vec![World { has_new_files: Some(false), ..World::default() }];
+fn a_tenant_runs_only_while_its_files_and_its_label_agree_and_ends_with_pods_of_its_mode() {
+    let mut worlds =
+        vec![World { has_new_files: Some(false), serves_new_mode: Some(false), ..World::default() }];
     let mut seen = HashSet::new();
     while let Some(world) = worlds.pop() {
         if !seen.insert(format!("{world:?}")) {
@@ -97,8 +112,7 @@ fn a_tenant_runs_only_while_its_files_and_its_label_agree() {
             [Goal::Isolate, Goal::Undo].into_iter().flat_map(|goal| [(goal, false), (goal, true)])
         {
             let journal = world.open(goal);
-            let begun = World { record: Some(journal.unfinished()), ..world.clone() };
-            explore(&begun, &journal, Position::first(&journal), no_rollback, &mut worlds);
+            explore(&world, &journal, Position::first(&journal), no_rollback, &mut worlds);
         }
     }
     assert!(seen.len() > 20, "{seen:#?}");
@@ -107,7 +121,7 @@ fn a_tenant_runs_only_while_its_files_and_its_label_agree() {
 #[test]
 fn a_failure_is_rolled_back_unless_that_is_forbidden_or_there_is_no_way_back() {
     use Position::{Back, Forward};
-    use Step::{Await, Change, Read, Start, Stop};
+    use Step::{Await, Change, Read, ReadRest, Start, Stop};
     let unchanged = World::default().open(Goal::Isolate);
     let changing = |mut journal: Journal| {
         journal.run.stage = RunStage::Changing;
@@ -115,8 +129,9 @@ fn a_failure_is_rolled_back_unless_that_is_forbidden_or_there_is_no_way_back() {
     };
     let reassigned = changing(World { has_new_label: true, ..World::default() }.open(Goal::Isolate));
     for (position, journal, no_rollback, expected) in [
-        (Forward(Read), unchanged.clone(), false, Next::Take(Back(Start))),
-        (Forward(Read), unchanged.clone(), true, Next::End(Ending::Unfinished)),
+        (Forward(Read), unchanged.clone(), true, Next::End(Ending::Untouched)),
+        (Forward(ReadRest), unchanged.clone(), false, Next::Take(Back(Start))),
+        (Forward(ReadRest), unchanged.clone(), true, Next::End(Ending::Unfinished)),
         (Forward(Await), changing(unchanged.clone()), false, Next::Take(Back(Stop))),
         (Back(Change), changing(unchanged), false, Next::End(Ending::Unfinished)),
         (Forward(Change), reassigned.clone(), false, Next::End(Ending::Unfinished)),
@@ -137,5 +152,8 @@ fn a_tenant_that_is_found_stopped_with_no_record_is_never_started_on_half_change
 #[test]
 fn pods_from_before_their_label_are_not_started_again_on_the_old_files() {
     let journal = Shop::new([deployment(), pod_of("Deployment")]).under(PodMode::Isolate).journal();
-    assert_eq!(Position::Forward(Step::Read).after_failure(&journal, false), Next::End(Ending::Unfinished));
+    assert_eq!(
+        Position::Forward(Step::ReadRest).after_failure(&journal, false),
+        Next::End(Ending::Unfinished)
+    );
 }

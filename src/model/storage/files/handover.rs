@@ -1,6 +1,6 @@
 //! Giving files to a tenant. As under `isolate`, its own IDs stay, and every other becomes its own UID or group.
 
-use super::{Ids, TopFolder};
+use super::{Ids, Ownership};
 use crate::model::{
     allocation::Holdings,
     values::{IdRange, IdSet, Name},
@@ -12,7 +12,7 @@ pub struct TopRule {
     pub fs_group: Option<u32>,
     pub keep_open: bool,
     /// It outranks the other two.
-    pub exactly: Option<TopFolder>,
+    pub exactly: Option<Ownership>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -51,7 +51,7 @@ impl Handover {
     }
 
     /// What the top folder becomes, beyond what any file does. One that is left to its owner stays as it is.
-    pub fn top_folder(&self, top: TopFolder, rule: &TopRule) -> TopFolder {
+    pub fn top_folder(&self, top: Ownership, rule: &TopRule) -> Ownership {
         /// What the kubelet looks for under `OnRootMismatch`: set-group-ID, and everything for the owner and the group.
         const VOLUME_ROOT_BITS: u32 = 0o2770;
 
@@ -61,7 +61,7 @@ impl Handover {
         if let Some(exactly) = rule.exactly {
             return exactly;
         }
-        let mut top = TopFolder { ids: self.apply(top.ids), ..top };
+        let mut top = Ownership { ids: self.apply(top.ids), ..top };
         if let Some(group) = rule.fs_group {
             top.ids.gid = group;
             top.mode |= VOLUME_ROOT_BITS;
@@ -117,8 +117,8 @@ mod tests {
             ("0/1000", (7000, 7000, 0o707), Some(5000), false, (7000, 7000, 0o707)),
         ] {
             let handover = Handover::new(range, &[range], 5000, &[from.parse().unwrap()]);
-            let top = TopFolder { ids: Ids { uid, gid }, mode };
-            let TopFolder { ids, mode } =
+            let top = Ownership { ids: Ids { uid, gid }, mode };
+            let Ownership { ids, mode } =
                 handover.top_folder(top, &TopRule { fs_group, keep_open, exactly: None });
             assert_eq!((ids.uid, ids.gid, mode), expected, "{top:?}");
         }

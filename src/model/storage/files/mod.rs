@@ -3,12 +3,14 @@
 mod census;
 mod handover;
 mod owners;
+mod renumbering;
 mod survey;
 
 pub use census::{Census, FolderOwners, Tally};
 pub use handover::{Handover, TopRule};
 pub use owners::{Owner, Owners};
-pub use survey::{SeveralOwners, Survey, TopFolder, VolumeError, several_owners};
+pub use renumbering::{IdTable, Renumbering};
+pub use survey::{Ownership, Survey, VolumeError};
 
 use crate::model::values::Ids;
 

@@ -10,13 +10,13 @@ use tokio::time::sleep;
 use super::*;
 
 /// Each is announced once the step before it is done.
-const STEPS: [&str; 6] = ["Stopping", "Reading", "Re-owning", "Labelling", "Starting", "Waiting"];
+const STEPS: [&str; 6] = ["Reading", "Stopping", "Re-owning", "Labelling", "Starting", "Waiting"];
 const STEPS_BACK: [&str; 5] = ["Rolling back", "Labelling", "Reading", "Re-owning", "Starting"];
 
 /// The process of the pod that re-owns a claim of `tenant`. The runtime knows it well before the pod's status does.
 async fn chown_process(tenant: &str) -> Pid {
     let label = |key: &str, value: &str| format!("labels.\"io.kubernetes.{key}\"=={value}");
-    let filter = [label("pod.namespace", tenant), label("container.name", "chown")].join(",");
+    let filter = [label("pod.namespace", tenant), label("container.name", "renumber")].join(",");
     eventually("the pod's process", async || {
         let listed =
             Command::new("ctr").args(["-n", "k8s.io", "containers", "list", "-q", &filter]).output().await;
@@ -43,16 +43,23 @@ impl Running {
 
 /// Each step has a tenant of its own, so that they take their time together.
 #[tokio::test]
-async fn a_move_and_an_undo_are_finished() {
+async fn a_move_and_an_undo_are_finished_and_leave_every_file_as_it_was() {
     let node = &Node::shared().await;
     let kill_in = async |(number, step)| {
         let tenant = Tenant::start(node, &format!("killed-{number}"), &app()).await;
+        trees::generate(&tenant.folder);
+        let mut expected = trees::list(&tenant.folder);
         tenant.start_adopt(&[]).kill_during(step).await;
         tenant.adopt(&[]).await.success();
         tenant.assert_is_isolated().await;
+        tenant.kubectl("exec deployment/app -- install -m600 /dev/null /data/common/new").await;
+        expected.insert(tenant.folder.join("common/new"), "999:999:600".into());
+        tenant.restart_pods().await;
+
         tenant.start_adopt(&["--undo"]).kill_during(step).await;
         tenant.adopt(&["--undo"]).await.success();
         tenant.assert_is_as_it_began().await;
+        trees::assert_has(&tenant.folder, &expected);
         tenant.remove().await;
     };
     join_all(STEPS.into_iter().enumerate().map(kill_in)).await;
@@ -64,6 +71,8 @@ async fn a_rollback_is_finished() {
     let node = &Node::shared().await;
     let kill_in = async |(number, step)| {
         let tenant = Tenant::start(node, &format!("broken-{number}"), &app_that_breaks()).await;
+        trees::generate(&tenant.folder);
+        let before = trees::list(&tenant.folder);
         let mut running =
             tenant.start_adopt(&[SHORT]).until("failed: waited 30s for Deployment/app to be ready").await;
         running.said.clear();
@@ -72,6 +81,7 @@ async fn a_rollback_is_finished() {
         let second = tenant.adopt(&[flag]).await;
         assert_eq!(second.code, Some(status), "{second:?}");
         tenant.assert_is_as_it_began().await;
+        trees::assert_has(&tenant.folder, &before);
         tenant.remove().await;
     };
     join_all(STEPS_BACK.into_iter().enumerate().map(kill_in)).await;
@@ -89,7 +99,7 @@ impl Tenant<'_> {
         kill_process(process, Signal::KILL).unwrap();
         let (status, said) = running.end().await;
         assert_eq!(status, Some(2), "{said}");
-        assert_says(&said, &["container chown ended with status 137"]);
+        assert_says(&said, &["container renumber ended with status 137"]);
         said
     }
 

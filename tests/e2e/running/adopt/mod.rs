@@ -4,7 +4,9 @@ mod downtime;
 mod interrupted;
 mod obstacles;
 mod postgres;
+mod serving;
 mod several;
+mod trees;
 
 use std::{
     fs::{self, Permissions},
@@ -63,6 +65,15 @@ fn app_that_breaks() -> Value {
     app
 }
 
+/// With pods that have a label of their own.
+fn as_stateful_set(mut app: Value) -> Value {
+    app["kind"] = "StatefulSet".into();
+    app["spec"].as_object_mut().unwrap().remove("strategy");
+    app["spec"]["selector"]["matchLabels"]["app"] = "set".into();
+    app["spec"]["template"]["metadata"]["labels"]["app"] = "set".into();
+    app
+}
+
 fn write_as(path: &Path, uid: u32) {
     fs::write(path, "kept\n").unwrap();
     fs::set_permissions(path, Permissions::from_mode(0o600)).unwrap();
@@ -71,7 +82,7 @@ fn write_as(path: &Path, uid: u32) {
 
 /// As `UID:GID:MODE`.
 fn state_of(path: &Path) -> String {
-    let found = fs::metadata(path).unwrap();
+    let found = fs::symlink_metadata(path).unwrap();
     format!("{}:{}:{:o}", found.uid(), found.gid(), found.mode() & 0o7777)
 }
 

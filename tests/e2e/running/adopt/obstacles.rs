@@ -47,12 +47,14 @@ async fn a_read_only_volume_leaves_the_tenant_running_and_can_be_skipped(node: &
     node.claim_volume("read-only", "frozen", Source::HostPath, &frozen).await;
     tenant.kubectl("wait pvc/frozen --for=jsonpath={.status.phase}=Bound").await;
 
-    let failed = tenant.adopt(&[]).await;
-    assert_eq!(failed.code, Some(2), "{failed:?}");
+    let pods = tenant.kubectl("get pods -l app=app -o name").await;
+    let blocked = tenant.adopt(&[]).await;
+    assert_eq!(blocked.code, Some(1), "{blocked:?}");
     assert_says(
-        &failed.stderr,
+        &blocked.stdout,
         &["PersistentVolumeClaim/frozen: it is mounted read-only; pass --skip-claim frozen"],
     );
+    assert_eq!(tenant.kubectl("get pods -l app=app -o name").await, pods);
     tenant.assert_is_as_it_began().await;
     tenant.adopt(&["--skip-claim=frozen"]).await.success();
     tenant.assert_is_isolated().await;
@@ -99,12 +101,8 @@ async fn a_chart_in_a_full_quota_is_moved_and_can_be_upgraded(node: &Node) {
 }
 
 async fn a_second_run_is_turned_away_and_an_unready_set_is_not_waited_for(node: &Node) {
-    let (tenant, mut set) = (Tenant::start(node, "twice", &app()).await, app());
+    let (tenant, mut set) = (Tenant::start(node, "twice", &app()).await, as_stateful_set(app()));
     let probe = json!({"exec": {"command": ["test", "!", "-e", "/data/unwell"]}, "periodSeconds": 1, "failureThreshold": 1});
-    set["kind"] = "StatefulSet".into();
-    set["spec"].as_object_mut().unwrap().remove("strategy");
-    set["spec"]["selector"]["matchLabels"]["app"] = "set".into();
-    set["spec"]["template"]["metadata"]["labels"]["app"] = "set".into();
     set["spec"]["template"]["spec"]["containers"][0]["readinessProbe"] = probe;
     tenant.create(&set).await;
     tenant.kubectl("rollout status statefulset/app --timeout=100s").await;

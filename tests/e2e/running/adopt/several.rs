@@ -8,7 +8,15 @@ use super::*;
 async fn of_eight_tenants_one_is_skipped_and_one_that_breaks_ends_as_it_began() {
     let node = &Node::shared().await;
     let start = async |number| {
-        let workload = if number == 8 { app_that_breaks() } else { app() };
+        let mut workload = if number == 8 { app_that_breaks() } else { app() };
+        let containers = workload["spec"]["template"]["spec"]["containers"].as_array_mut().unwrap();
+        if number == 3 {
+            let mounts = &containers[0]["volumeMounts"];
+            containers.push(json!({
+                "name": "second", "image": "busybox:e2e", "command": ["sh", "-c", STAY],
+                "securityContext": {"runAsUser": 20001}, "volumeMounts": mounts,
+            }));
+        }
         let tenant = Tenant::start(node, &format!("wave-{number}"), &workload).await;
         node.patch(&tenant.name, json!({"labels": {"wave": "first"}})).await;
         tenant
@@ -28,7 +36,7 @@ async fn of_eight_tenants_one_is_skipped_and_one_that_breaks_ends_as_it_began() 
     assert_eq!(results, ["moved", "moved", "blocked", "moved", "moved", "moved", "moved", "rolledBack"]);
     assert_says(
         &report["tenants"][2]["obstacles"].to_string(),
-        &["the UIDs 999, 20001", "--merge-owners data"],
+        &["lose access to 1 file of ", "--merge-owners data"],
     );
     assert_eq!(state_of(&tenants[2].folder.join("home")), "20001:20001:600");
 
