@@ -20,7 +20,8 @@ const FULL_NODE: &str = "can be read only after a stop, since its node is full";
 impl Steps<'_> {
     /// While the tenant runs.
     pub(super) async fn read(&mut self) -> Taken {
-        self.root_pods().delete_all().await?;
+        // One that a killed run has left may still be changing owners.
+        self.api.wait("to end", async || self.root_pods().delete_all().await).await?;
         let (mut read, mut has_selinux) = (Vec::new(), BTreeMap::new());
         let claims: Vec<ClaimPlan> =
             self.plan.claims.iter().filter(|claim| claim.read_later.is_none()).cloned().collect();

@@ -129,11 +129,13 @@ impl RootPods<'_> {
         Ok(())
     }
 
-    /// Those that a killed run has left.
-    pub async fn delete_all(&self) -> Result<()> {
+    /// Those that a killed run has left. Gives their names, since they take a moment to go.
+    pub async fn delete_all(&self) -> Result<Vec<String>> {
+        let mut names = Vec::new();
         for left_over in self.api.read().await?.workloads().filter(|workload| workload.is_adopt_pod()) {
             self.api.workloads.delete_pod(left_over.name()).await?;
+            names.push(left_over.to_string());
         }
-        Ok(())
+        Ok(names)
     }
 }

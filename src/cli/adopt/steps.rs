@@ -113,11 +113,10 @@ impl Steps<'_> {
         self.release_fields().await?;
 
         let has_moved = ending == Ending::Moved;
-        if self.moving.mode_after(has_moved) != PodMode::Isolate {
-            let known = cluster.holdings.volumes().in_namespace(&namespace.name);
-            let declining = known.filter(|volume| volume.declines_fs_group).map(|volume| &*volume.name);
-            for volume in declining.chain(self.plan.declining.iter().map(|(volume, _)| volume.as_str())) {
-                self.volumes().set_declines_fs_group(volume, false).await?;
+        if journal.mode_after(has_moved) != PodMode::Isolate {
+            let volumes = cluster.holdings.volumes().in_namespace(&namespace.name);
+            for volume in volumes.filter(|volume| journal.origin.declining.contains(&*volume.name)) {
+                self.volumes().set_declines_fs_group(&volume.name, false).await?;
             }
         } else if has_moved {
             // Only now, when no rollback can give their files an earlier range again.
@@ -154,6 +153,8 @@ impl Steps<'_> {
     async fn change(&mut self) -> Result<()> {
         self.check_still_stopped().await?;
         for (volume, _) in &self.plan.declining {
+            self.moving.journal.origin.declining.insert(volume.clone());
+            self.save_journal().await?;
             self.volumes().set_declines_fs_group(volume, true).await?;
         }
         for claim in &self.plan.claims {

@@ -110,7 +110,10 @@ impl ClaimPlan {
         let skip = format!("give `nsalloc adopt` the flag --skip-claim {name}");
         check_others(&name, volume, &skip, view, moving)?;
         let users: Vec<&Workload> = view.contents.users_of(&name).collect();
-        let user = users.first().copied();
+        let node = view.contents.node_using(&name);
+        let is_on_that_node = |top: &&&Workload| view.contents.pods_of(top).any(|pod| pod.node() == node);
+        let user = users.iter().find(is_on_that_node).or(users.first()).copied();
+        let mut writers = users.iter().filter(|user| !user.pod.spec.only_reads(&name));
         let is_on_every_node = volume.is_host_path && !volume.has_node_affinity;
         if is_on_every_node && view.nodes.len() > 1 && !user.is_some_and(Workload::is_pinned) {
             return Err(Finding::fault("unknown-node", "it is a host path that may have files on any node")
@@ -128,17 +131,19 @@ impl ClaimPlan {
         let facts = ClaimFacts {
             uids: [claim.metadata.uid.clone(), Some(volume.uid.to_string())],
             placement: user.map(Placement::of).unwrap_or_default(),
-            node: view.contents.node_using(&name).map(Into::into),
+            node: node.map(Into::into),
             is_host_path: volume.is_host_path,
             has_another_level: !volume.is_host_path
                 && !volume.location.is_on_nfs()
                 && !view.contents.pods_naming(&name).all(has_level),
-            is_opaque: volume.location.is_opaque(),
+            // The original may mount an export without a volume, or by another name of its server.
+            is_opaque: volume.location.is_opaque()
+                || (!moving.copied.is_empty() && volume.location.is_on_nfs()),
             opens_again: opens_at_mount(volume).filter(|_| is_taken),
             earlier: volume.ranges().filter(|ids| !is_own(ids)).collect(),
             users: users.iter().map(ToString::to_string).collect(),
             asked_for: user.and_then(|user| user.pod.spec.owner_of_files()),
-            gains_fs_group: applies_fs_group && users.iter().all(|user| user.pod.spec.fs_group().is_none()),
+            gains_fs_group: applies_fs_group && writers.all(|user| user.pod.spec.fs_group().is_none()),
             declines_fs_group: volume.declines_fs_group,
             export: volume.export.as_deref().map(Into::into),
             new_owner,

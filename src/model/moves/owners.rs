@@ -71,15 +71,17 @@ impl Move<'_> {
         }
         let (top, files) = (survey.top_folder, survey.count_changed(&table));
         let renumbered_top = Ownership { ids: table.apply(top.ids), ..top };
-        // A killed run may have changed the top folder's owner, and not yet its mode.
-        if files == 0 && renumbered_top == top && !self.journal.has_begun_on(&claim.volume) {
+        let new_top = former.top_folder.unwrap_or(renumbered_top);
+        // Under any other mode, the top folder is as the tenant has left it, unless a killed run was at it.
+        let is_top_closed = self.mode == PodMode::Isolate || self.journal.has_begun_on(&claim.volume);
+        if files == 0 && renumbered_top == top && (new_top == top || !is_top_closed) {
             return Ok(ClaimChange::default());
         }
         // Where several IDs become one, it goes back to the tenant's own.
         let changed = table.entries().chain(back.entries()).filter(|(_, from, to)| from != to);
         let way_back = changed.map(|(kind, from, to)| (kind, to, from)).collect();
         Ok(ClaimChange {
-            renumbering: Some(survey.renumbering(table, former.top_folder.unwrap_or(renumbered_top))),
+            renumbering: Some(survey.renumbering(table, new_top)),
             way_back: Some(WayBack::new(way_back, top)),
             files,
             ..ClaimChange::default()
@@ -91,7 +93,10 @@ impl Move<'_> {
         let obstacle = |id, message: String, remedy: String| {
             Err(Finding::fault(id, message).on_claim(&claim.name).remedy(remedy))
         };
-        if self.ids.has(kind, id) && self.ids.owns(IdRange::only(id)) {
+        // Any other group that it was granted stays.
+        let is_tenants =
+            self.ids.range.contains(id) || id == kind.of(self.own) || back[kind].contains_key(&id);
+        if is_tenants && self.ids.owns(IdRange::only(id)) {
             let former = back[kind].get(&id).or(back[kind].get(&kind.of(self.own)));
             return former
                 .copied()

@@ -188,7 +188,10 @@ impl RootPod {
         }
 
         let Task::Renumber(renumbering) = &pod.task else { return Ok(()) };
-        check_ids(renumbering, &ids, Sharing::new(holdings, &namespace.name).has_to_itself(&pod.claim))
+        // Until a pod has a node, its claim can be deleted and made again on another volume.
+        let is_alone =
+            spec["nodeName"].is_string() && Sharing::new(holdings, &namespace.name).has_to_itself(&pod.claim);
+        check_ids(renumbering, &ids, is_alone)
     }
 
     /// An update may change a running pod's labels or finalizers, and where it runs, but nothing of what it runs.

@@ -96,6 +96,14 @@ impl WayBack {
         Self { table, one_owner: None, top_folder }
     }
 
+    /// A resumed run may find IDs that the first did not. Of all others, only the first knows how they were.
+    fn add_new_ids(&mut self, later: &Self) {
+        let is_new =
+            |kind: IdKind, id: u32| self.table[kind].iter().all(|(&from, &to)| id != from && id != to);
+        let added = later.table.entries().filter(|&(kind, from, to)| is_new(kind, from) && is_new(kind, to));
+        self.table = self.table.entries().chain(added).collect();
+    }
+
     pub(super) fn is_of_one_owner(&self) -> bool {
         self.one_owner.is_some()
     }
@@ -120,6 +128,9 @@ pub struct Origin {
     pub labelling: Labelling,
     /// By the volume's name.
     pub volumes: BTreeMap<String, FormerOwner>,
+    /// The volumes that a move has made decline an `fsGroup`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub declining: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -181,9 +192,8 @@ impl Journal {
         range: IdRange,
         contents: &Contents,
     ) -> Self {
-        let never_moved =
-            MoveRecord { origin: Origin { labelling: now, volumes: BTreeMap::new() }, unfinished: None };
-        let MoveRecord { mut origin, unfinished } = stored.unwrap_or(never_moved);
+        let origin = Origin { labelling: now, volumes: BTreeMap::new(), declining: BTreeSet::new() };
+        let MoveRecord { mut origin, unfinished } = stored.unwrap_or(MoveRecord { origin, unfinished: None });
         // After a `reassign`, an earlier run's changes are about IDs that the tenant no longer has.
         let earlier = unfinished.filter(|run| run.range == range);
         let is_half_done = earlier.as_ref().is_some_and(|run| run.stage != RunStage::Unchanged);
@@ -242,8 +252,10 @@ impl Journal {
     /// To be stored before the volume is changed.
     pub fn note(&mut self, volume: &str, change: &ClaimChange) {
         self.run.stage = RunStage::Changing;
-        if !self.has_begun_on(volume) {
-            self.run.volumes.insert(volume.into(), change.way_back.clone());
+        match (self.run.volumes.entry(volume.into()).or_default(), &change.way_back) {
+            (Some(stored), Some(later)) => stored.add_new_ids(later),
+            (Some(_), None) => {}
+            (stored, later) => stored.clone_from(later),
         }
         if let Some(owner) = &change.former_owner {
             self.origin.volumes.insert(volume.into(), owner.clone());
@@ -259,6 +271,11 @@ impl Journal {
         MoveRecord { origin: self.origin.clone(), unfinished: Some(self.run.clone()) }
     }
 
+    /// Once the move has ended well, or has been rolled back.
+    pub fn mode_after(&self, has_arrived: bool) -> PodMode {
+        self.run.from.filter(|_| !has_arrived).unwrap_or(self.run.to).mode
+    }
+
     /// What is kept of a move that has ended well or has been rolled back. None if there is nothing to undo.
     pub fn finished(&self, has_arrived: bool) -> Option<MoveRecord> {
         let is_needed = if has_arrived {
@@ -266,7 +283,11 @@ impl Journal {
         } else {
             self.origin.labelling != self.run.from.unwrap_or(self.run.to) || !self.origin.volumes.is_empty()
         };
-        is_needed.then(|| MoveRecord { origin: self.origin.clone(), unfinished: None })
+        let mut origin = self.origin.clone();
+        if self.mode_after(has_arrived) != PodMode::Isolate {
+            origin.declining.clear();
+        }
+        is_needed.then_some(MoveRecord { origin, unfinished: None })
     }
 }
 

@@ -44,7 +44,7 @@ impl Taking<'_> {
         if files == 0 && top_folder == survey.top_folder {
             return Ok(ClaimChange::default());
         }
-        former.others.extend(added.clone());
+        former.others = added.entries().chain(former.others.entries()).collect();
         former.other_files += self.merged_files(&former, &added);
         Ok(ClaimChange {
             losses: self.losses(&former, &table),
@@ -105,7 +105,7 @@ impl Taking<'_> {
         });
         FormerOwner {
             ids,
-            top_folder: (ids.is_some() && (self.is_entering() || self.is_foreign(top.ids.uid)))
+            top_folder: (self.is_entering() || (ids.is_some() && self.is_foreign(top.ids.uid)))
                 .then_some(top),
             others: kept.map(|(kind, id)| (kind, id, id)).collect(),
             other_files: if ids.is_some() {
@@ -125,12 +125,7 @@ impl Taking<'_> {
         if self.has_tenants_files() && of_user.is_none_or(|uid| files_of(&uid) == 0) {
             return None;
         }
-        let has_run_as_root = self.users().any(|user| user.uid == 0);
-        let of_most = self
-            .survey
-            .ids(IdKind::User)
-            .into_iter()
-            .max_by_key(|uid| (has_run_as_root || *uid != 0, files_of(uid)));
+        let of_most = self.survey.ids(IdKind::User).into_iter().max_by_key(files_of);
         let uid = of_user.or(of_most).unwrap_or(self.survey.top_folder.ids.uid);
         self.is_foreign(uid).then(|| Ids { uid, gid: self.main_group(uid) })
     }
@@ -170,14 +165,23 @@ impl Taking<'_> {
         self.moving.options.merged.contains(&self.claim.name) || begun.is_some_and(WayBack::is_of_one_owner)
     }
 
-    /// Gives each ID on a file that is not `known` a spare one, or with `--merge-owners` the own one.
+    /// Whether nothing is left to decide for an ID. One that a finished move has given a spare is on new files now.
+    fn is_settled(&self, known: &IdTable, kind: IdKind, id: u32) -> bool {
+        let is_resumed = self.moving.journal.has_begun_on(&self.claim.volume) && !self.is_merging();
+        known[kind].get(&id).is_some_and(|&new| {
+            is_resumed || new == kind.of(self.moving.own) || self.carried_over(kind, id).is_some()
+        })
+    }
+
+    /// Gives each other ID on a file a spare one, or with `--merge-owners` the own one.
     fn number_the_rest(&self, known: &IdTable) -> Result<IdTable, Finding> {
         let mut added = IdTable::default();
         for kind in IdKind::BOTH {
             let (own, taken) = (kind.of(self.moving.own), BTreeSet::from_iter(known[kind].values()));
             let mut spares = self.moving.ids.after(kind, own).filter(|id| !taken.contains(id));
-            for id in self.survey.ids(kind).into_iter().filter(|id| !known[kind].contains_key(id)) {
-                let new = if self.is_merging() { Some(own) } else { spares.next() };
+            for id in self.survey.ids(kind).into_iter().filter(|&id| !self.is_settled(known, kind, id)) {
+                let spare = known[kind].get(&id).copied().or_else(|| spares.next());
+                let new = if self.is_merging() { Some(own) } else { spare };
                 let too_few =
                     || self.obstacle("the tenant has too few IDs to give each of its owners and groups one");
                 added[kind].insert(id, new.ok_or_else(too_few)?);

@@ -130,7 +130,9 @@ impl<'a> Move<'a> {
             observed: Observations::default(),
             ids,
         };
-        if view.contents.stoppable().any(|top| moving.has_outdated_pods(top, view)) {
+        if !moving.journal.is_half_done()
+            && view.contents.stoppable().any(|top| moving.has_outdated_pods(top, view))
+        {
             // Started again, they would not be as they were: they would have other IDs than their files.
             moving.journal.run.stage = RunStage::Changing;
         }
@@ -147,13 +149,15 @@ impl<'a> Move<'a> {
 
     /// By their pods, unless those have been given the tenant's IDs, and else by their templates.
     fn users_of(&self, claim: &str, view: &TenantView<'_>) -> BTreeSet<User> {
+        // Only a pod that runs shows the user of its image, which may be root.
+        let assumed = if self.mode.gives_own_uid() { self.own.uid } else { 0 };
         let mut users = BTreeSet::new();
         for top in view.contents.users_of(claim) {
-            let of_pods =
-                view.contents.pods_of(top).flat_map(|pod| pod.pod.spec.users_of(claim, &pod.real_ids()));
+            let started = view.contents.pods_of(top).filter(|pod| !pod.is_pending());
+            let of_pods = started.flat_map(|pod| pod.pod.spec.users_of(claim, &pod.real_ids(), assumed));
             let of_pods: Vec<User> = of_pods.filter(|user| !self.ids.range.contains(user.uid)).collect();
             users.extend(if of_pods.is_empty() {
-                top.next_pod(None).spec.users_of(claim, &BTreeMap::new())
+                top.next_pod(None).spec.users_of(claim, &BTreeMap::new(), assumed)
             } else {
                 of_pods
             });
@@ -185,11 +189,6 @@ impl<'a> Move<'a> {
 
     pub fn destination(&self) -> PodMode {
         self.journal.run.to.mode
-    }
-
-    /// Once the move has ended well, or has been rolled back.
-    pub fn mode_after(&self, has_moved: bool) -> PodMode {
-        if has_moved { self.destination() } else { self.journal.run.from.map_or(self.mode, |from| from.mode) }
     }
 
     /// For a move that is left unfinished. An `--undo` is undone by the move that it takes back.

@@ -29,8 +29,8 @@ impl User {
 }
 
 impl PodSpec {
-    /// Those of the containers that mount `claim`, as far as `real_ids` or the spec tell them.
-    pub fn users_of(&self, claim: &str, real_ids: &BTreeMap<String, RealIds>) -> Vec<User> {
+    /// Those of the containers that mount `claim`, by `real_ids` or else the spec. Where neither has a UID, it is `assumed`.
+    pub fn users_of(&self, claim: &str, real_ids: &BTreeMap<String, RealIds>, assumed: u32) -> Vec<User> {
         let is_of_claim = |volume: &PodVolume| match &volume.source {
             VolumeSource::Claim { name, .. } => name == claim,
             VolumeSource::ClaimTemplate(_) => claim.starts_with(&format!("{}-", volume.name)),
@@ -44,16 +44,16 @@ impl PodSpec {
             }
             users.extend(match real_ids.get(&container.name) {
                 Some(real) => User::new(real.uid, Some(real.gid), real.supplemental_groups.clone()),
-                None => self.user_at(&place),
+                None => self.user_at(&place, assumed),
             });
         }
         users
     }
 
-    fn user_at(&self, place: &Place) -> Option<User> {
+    fn user_at(&self, place: &Place, assumed: u32) -> Option<User> {
         let others = self.context(&Place::Pod).supplemental_groups.iter().flatten().copied();
         User::new(
-            self.effective(place, |context| context.run_as_user)?,
+            self.effective(place, |context| context.run_as_user).unwrap_or(assumed.into()),
             self.effective(place, |context| context.run_as_group),
             others.chain(self.fs_group()),
         )
@@ -74,6 +74,12 @@ impl PodSpec {
         self.volumes()
             .iter()
             .any(|volume| matches!(volume.source, Claim { is_read_only: false, .. } | ClaimTemplate(_)))
+    }
+
+    pub fn only_reads(&self, claim: &str) -> bool {
+        self.volumes().iter().any(
+            |volume| matches!(&volume.source, VolumeSource::Claim { name, is_read_only: true } if name == claim),
+        )
     }
 
     /// Whether each of its containers asks for `level`.

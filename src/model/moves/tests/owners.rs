@@ -55,7 +55,8 @@ impl Shop {
     fn admits(&self, renumbering: &Renumbering) -> Result<(), NotAdoptPod> {
         let pod = RootPod { claim: "data".into(), task: Task::Renumber(renumbering.clone()) };
         let Move { cluster, namespace, .. } = self.open().1;
-        let built = pod.build("nsalloc", namespace, &Placement::default(), &self.plan().resources);
+        let built =
+            pod.build("nsalloc", namespace, &Placement::default().on(Some("one")), &self.plan().resources);
         RootPod::check(&built["spec"], "nsalloc", namespace, &cluster.holdings)
     }
 
@@ -130,6 +131,23 @@ fn files_that_would_be_closed_to_the_tenant_are_an_obstacle() {
         survey("0:0:0", &[("5000:5000:0644", 505)]).files
     );
     assert!(joined(merging.going_to(Goal::Undo).plan().warnings, "").contains(loss));
+}
+
+#[test]
+fn a_workload_that_runs_no_pod_and_names_no_user_may_run_as_root() {
+    let mut idle = running_as(&["33:33"]);
+    idle.objects.all.retain(|object| object["kind"] != "Pod");
+    let obstacle = idle.obstacles_in(&survey("0:0:0755", &[("0:0:0644", 504), ("33:33:0644", 1)]));
+    assert!(obstacle.contains("would lose access to 1 file of 33:33"), "{obstacle}");
+}
+
+#[test]
+fn a_rollback_covers_the_ids_that_only_a_resumed_run_has_found() {
+    let mut shop = running_as(&["999:999"]);
+    shop.change(&survey("0:0:0777", &[("999:999:0600", 2)]));
+    let tree = survey("0:0:0777", &[("999:999:0600", 2), ("33:33:0600", 1)]);
+    let moved = shop.change(&tree);
+    assert_eq!(shop.rolls_back(&moved), tree);
 }
 
 #[test]
@@ -222,12 +240,38 @@ fn files_that_are_put_among_an_isolated_tenants_need_its_consent_to_be_merged() 
 }
 
 #[test]
+fn so_do_those_with_an_id_that_its_move_has_given_a_spare_one() {
+    let (mut shop, old) = (running_as(&["999:999"]), [("999:999:0600", 9), ("0:0:0644", 1)]);
+    let mut added = shop.moves(Goal::Isolate, &survey("0:0:0777", &old));
+    added.files.insert("0:0:0600".parse().unwrap(), 1);
+    assert!(shop.obstacles_in(&added).contains("lose access to 1 file of 0:0"));
+    let mut shop = shop.merging();
+    let merged = shop.moves(Goal::Isolate, &added);
+    assert_eq!(shop.moves(Goal::Undo, &merged), survey("0:0:0777", &[("999:999:0600", 10), old[1]]));
+}
+
+#[test]
+fn an_undo_opens_the_top_folder_of_a_tenant_that_had_its_ids_before() {
+    let mut shop = Shop::new([]).under(PodMode::Enforce);
+    let tree = survey("5000:5000:0777", &[("5000:5000:0600", 9)]);
+    let moved = shop.moves(Goal::Isolate, &tree);
+    assert_ne!(moved, tree);
+    assert_eq!(shop.moves(Goal::Undo, &moved), tree);
+}
+
+#[test]
 fn the_groups_that_the_tenant_was_granted_are_kept() {
     let mut shop = running_as(&["999:999"]).patched("Namespace", &with_ids("5000/100", "5000/100,60/1"));
     let tree = survey("999:60:0770", &[("999:60:0660", 1)]);
     let moved = shop.moves(Goal::Isolate, &tree);
     assert_eq!(moved, survey("5000:5000:2770", &[("5000:60:0660", 1)]));
     assert_eq!(shop.moves(Goal::Undo, &moved), tree);
+
+    // Also one that no file had when it was moved.
+    let mut shop = running_as(&["999:999"]).patched("Namespace", &with_ids("5000/100", "5000/100,61/1"));
+    shop.moves(Goal::Isolate, &survey("999:999:0770", &[]));
+    let undone = shop.moves(Goal::Undo, &survey("5000:5000:2770", &[("5000:61:0660", 1)]));
+    assert_eq!(undone, survey("999:999:0770", &[("999:61:0660", 1)]));
 }
 
 #[test]
@@ -256,6 +300,13 @@ fn the_volume_of_a_closed_top_folder_or_a_skipped_claim_declines_an_fs_group() {
     let declining = [("shop".to_owned(), "data".to_owned())];
     assert_eq!(shop.plan_with(Ok(tree.clone())).declining, declining);
     assert_eq!(shop.change(&tree).top_folder.to_string(), "5000:5000:0700");
+
+    // The kubelet applies no `fsGroup` to what a pod only reads.
+    let volumes = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data", "readOnly": true}}]);
+    let reader =
+        with(template(), &json!({"spec": {"securityContext": {"fsGroup": 999}, "volumes": volumes}}));
+    let shop = Shop::new([deployment(), workload("DaemonSet", &json!({"template": reader}))]);
+    assert_eq!(shop.plan_with(Ok(tree)).declining, declining);
 
     let mut shop = Shop::new([deployment()]);
     assert_eq!(shop.plan_with(Ok(survey("0:0:0700", &[]))).declining, []);

@@ -141,3 +141,12 @@ fn the_moves_own_restart_is_no_unfinished_rollout_and_a_later_template_is() {
         ["unfinished-rollout", "", "unfinished-rollout"]
     );
 }
+
+#[test]
+fn a_run_that_was_killed_while_pods_rolled_stops_nothing_again() {
+    let mut shop = Shop::new([deployment(), pod_of("Deployment")]);
+    let mut journal = shop.journal();
+    journal.run.stage = RunStage::Labelled;
+    shop.record = Some(journal.unfinished());
+    assert_eq!(Position::first(&shop.under(PodMode::Isolate).journal()), Position::Forward(Step::Start));
+}

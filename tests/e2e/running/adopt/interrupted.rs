@@ -52,7 +52,7 @@ async fn a_move_and_an_undo_are_finished_and_leave_every_file_as_it_was() {
         tenant.start_adopt(&[]).kill_during(step).await;
         tenant.adopt(&[]).await.success();
         tenant.assert_is_isolated().await;
-        tenant.kubectl("exec deployment/app -- install -m600 /dev/null /data/common/new").await;
+        node.exec(&tenant.name, "deployment/app", "umask 77; : >/data/common/new").await;
         expected.insert(tenant.folder.join("common/new"), "999:999:600".into());
         tenant.restart_pods().await;
 
