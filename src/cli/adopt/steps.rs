@@ -73,7 +73,7 @@ impl Steps<'_> {
                 self.stop().await?;
             }
             Position::Forward(Step::ReadRest) | Position::Back(Step::ReadRest) => {
-                self.read_the_rest().await?
+                self.read_the_rest().await?;
             }
             Position::Forward(Step::Change) => self.change().await?,
             Position::Back(Step::Change) => self.change_back().await?,

@@ -121,7 +121,7 @@ impl Plan {
         contents.running_pods().partition(|pod| to_go.contains(&pod.uid()) || pod.is_adopt_pod())
     }
 
-    /// For each CronJob that must stop, and whose Job runs on a claim. That may take any time to end.
+    /// For each `CronJob` that must stop, and whose Job runs on a claim. That may take any time to end.
     pub fn running_jobs(&self, contents: &Contents) -> Vec<Finding> {
         let names = self.named(Restart::Stop);
         let stopped = contents

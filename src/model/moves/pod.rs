@@ -209,7 +209,8 @@ fn check_ids(renumbering: &Renumbering, ids: &TenantIds<'_>, is_alone: bool) -> 
         if is_alone {
             continue;
         }
-        if !ids.can_reach(IdRange::only(from)) && !(from == to && ids.has(kind, from)) {
+        let stays_its_own = from == to && ids.has(kind, from);
+        if !stays_its_own && !ids.can_reach(IdRange::only(from)) {
             return Err(NotAdoptPod::OtherTenant(from));
         }
         if from != to && !ids.has(kind, to) && !ids.owns(IdRange::only(from)) {

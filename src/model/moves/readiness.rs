@@ -10,7 +10,7 @@ use crate::model::cluster::{Contents, Workload};
 /// Without a readiness probe, a container is ready for a moment before each crash.
 const STEADY: Duration = Duration::from_secs(10);
 /// How long no pod may get ready, while all that are not have failed.
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_mins(1);
 
 /// Each with the workloads that are not ready.
 #[derive(Debug, PartialEq, Eq)]

@@ -177,7 +177,8 @@ impl Taking<'_> {
     fn number_the_rest(&self, known: &IdTable) -> Result<IdTable, Finding> {
         let mut added = IdTable::default();
         for kind in IdKind::BOTH {
-            let (own, taken) = (kind.of(self.moving.own), BTreeSet::from_iter(known[kind].values()));
+            let own = kind.of(self.moving.own);
+            let taken: BTreeSet<&u32> = known[kind].values().collect();
             let mut spares = self.moving.ids.after(kind, own).filter(|id| !taken.contains(id));
             for id in self.survey.ids(kind).into_iter().filter(|&id| !self.is_settled(known, kind, id)) {
                 let spare = known[kind].get(&id).copied().or_else(|| spares.next());

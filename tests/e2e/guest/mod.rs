@@ -72,7 +72,7 @@ impl Node {
     }
 
     /// Gives all that the commands print, whether or not they succeed.
-    async fn exec(&self, namespace: &str, pod: &str, commands: &str) -> String {
+    pub async fn exec(&self, namespace: &str, pod: &str, commands: &str) -> String {
         let script = format!("({commands}) 2>&1; true");
         self.kubeconfig()
             .kubectl(&["exec", "-n", namespace, pod, "--", "sh", "-c", &script], "")
