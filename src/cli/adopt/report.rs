@@ -82,7 +82,11 @@ impl TenantMove {
         });
         write_unless_empty(out, ["WORKLOAD", "REPLICAS", "RESTART", "WHY"], workloads.collect())?;
         let claims = plan.claims.iter().map(|claim| {
-            let files = claim.files.map_or("not read".into(), |count| count.to_string());
+            let files = match claim.files {
+                Some(count) => count.to_string(),
+                None if claim.is_read => String::new(),
+                None => "not read".into(),
+            };
             let is_as_it_is = claim.files.is_some() && claim.change.renumbering.is_none();
             let owner = match claim.owner {
                 _ if is_as_it_is => String::new(),
@@ -93,7 +97,7 @@ impl TenantMove {
             [claim.name.clone(), claim.volume.clone(), files, owner]
         });
         write_unless_empty(out, ["CLAIM", "VOLUME", "FILES TO CHANGE", "NEW OWNER"], claims.collect())?;
-        if plan.claims.iter().any(|claim| claim.files.is_none()) {
+        if plan.claims.iter().any(|claim| !claim.is_read) {
             writeln!(
                 out,
                 "Files that have not been read may hold an obstacle, or need a stop of what uses them."

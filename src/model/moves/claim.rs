@@ -38,8 +38,10 @@ pub struct ClaimPlan {
     pub fs_group: Option<u32>,
     /// Who gets the tenant's files, if they are given away.
     pub owner: Option<Ids>,
-    /// How many files below its top folder change. None until it is read.
+    /// How many files below its top folder change. None until it is read, or if they hold an obstacle.
     pub files: Option<u64>,
+    #[serde(skip)]
+    pub is_read: bool,
     #[serde(skip)]
     pub change: ClaimChange,
     /// If it cannot be read while it is in use, the reason.
@@ -155,6 +157,7 @@ impl ClaimPlan {
             fs_group: (is_taken && applies_fs_group).then(|| expected_fs_group(user, view, moving)),
             owner: if let NewOwner::Former(owner) = &facts.new_owner { owner.ids } else { None },
             files: None,
+            is_read: false,
             change: ClaimChange::default(),
             read_later: (is_for_one_pod && facts.node.is_some()).then_some(FOR_ONE_POD),
             has_files_to_change: moving.journal.has_begun_on(&volume.name),
@@ -203,6 +206,7 @@ impl ClaimPlan {
     pub(super) fn add_observations(&mut self, moving: &Move<'_>) -> Result<Vec<Finding>, Finding> {
         self.read_later = self.read_later.or(moving.observed.read_later.get(&self.name).copied());
         let Some(reading) = moving.observed.surveys.get(&self.name) else { return Ok(Vec::new()) };
+        self.is_read = true;
         let change = moving.change(self, reading);
         self.has_files_to_change |= !change.as_ref().is_ok_and(|change| change.renumbering.is_none());
         self.change = change?;

@@ -193,7 +193,9 @@ impl Plan {
             }
             if claim.is_to_decline_fs_group(moving) {
                 let message = "its top folder is kept closed, so its volume gets the annotation nsalloc.dev/fs-group=off";
-                self.add(Finding::note("closed-top-folder", message).on_claim(&claim.name));
+                if moving.destination() == PodMode::Isolate {
+                    self.add(Finding::note("closed-top-folder", message).on_claim(&claim.name));
+                }
                 self.declining.push((claim.volume.clone(), claim.name.clone()));
             }
             self.claims.push(claim);
