@@ -151,7 +151,9 @@ async fn adopt_leaves_a_tenant_running_where_root_is_squashed_and_its_steps_fini
         adopt(node, &command.strip_prefix("nsalloc adopt ").unwrap().split(' ').collect::<Vec<_>>()).await
     };
     assert_eq!(run(stop).await.code, Some(2));
-    assert_eq!(node.kubectl("get -n legacy pods -l app=app -o name", "").await, "");
+    // A pod that has ended is listed until its kubelet has cleaned up.
+    let running = "get -n legacy pods -l app=app --field-selector=status.phase=Running -o name";
+    assert_eq!(node.kubectl(running, "").await, "");
     in_guest(&format!("{chown} --yes")).await;
     run(finish).await.success();
     assert_eq!(reading().await, format!("{}\nkept\n", node.own_uid("legacy").await));
