@@ -43,7 +43,7 @@ async fn a_conflict_is_found_explained_and_ended() {
         "new 1000060000/10000 1000060000/10000,6000/1 s0:c8,c2",
         "1 running pod",
         "1 volume claim",
-        "`nsalloc chown copy FOLDER --from 1000000000/10000`",
+        "`nsalloc adopt copy --from 1000000000/10000`",
         "\"gitops\"",
     ];
     assert_prints(&run("reassign copy --dry-run", "").await, 0, &words);
