@@ -86,7 +86,8 @@ async fn with_its_data_at_the_top(node: &Node) {
     assert_says(&unknown.stdout, &["pass --owner data-db-0=999:999"]);
     shop.adopt(&["--undo", "--owner=data-db-0=999:999"]).await.success();
     shop.assert_has_its_rows("off", 999).await;
-    assert!(!shop.kubectl("get statefulset/db pv/at-the-top-data-db-0 -o yaml").await.contains("fs-group"));
+    // With no record, the annotation may be an administrator's.
+    assert!(shop.kubectl("get pv/at-the-top-data-db-0 -o yaml").await.contains("fs-group"));
     assert!(!shop.kubectl("get statefulset/db -o yaml").await.contains("nsalloc"));
     shop.remove().await;
 }
