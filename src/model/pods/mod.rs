@@ -31,7 +31,7 @@ pub use running::{RealIds, RunningPod};
 pub use shapes::{FoundPod, find_pods};
 pub use spec::{Pod, PodSpec, PodTooLarge, template_pointer};
 pub use tenant::{HIGHEST_MAPPED_ID, NoOwnIds, NoValues, Tenant};
+pub use users::User;
 pub use violation::{Rule, Violation};
 
 pub const MIRROR_ANNOTATION: &str = "kubernetes.io/config.mirror";
-pub use users::User;
